@@ -1,0 +1,214 @@
+"""What the server answers. Values are in base units; a client ignores fields it does not know."""
+
+from datetime import datetime
+from typing import Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from opwatch_agent.wire.run import Better, Scalar, Status
+
+Verdict = Literal[
+    "regression", "improvement", "unchanged", "inconclusive", "new", "missing", "wrong", "failed"
+]
+GateVerdict = Literal["pass", "fail", "pending", "no_baseline"]
+IncidentKind = Literal["regression", "improvement", "wrong_result", "failure", "unstable"]
+Cause = Literal["commit", "environment", "machine", "unknown"]
+State = Literal["open", "acknowledged", "expected", "noise", "recovered"]
+# Where a verdict's noise came from.
+Basis = Literal["history", "samples", "none"]
+
+Item = TypeVar("Item")
+
+
+class Answer(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+class Page(Answer, Generic[Item]):
+    items: list[Item]
+    next: str | None = None
+    """The `cursor` that gives the following page."""
+
+
+class FieldError(Answer):
+    field: str
+    message: str
+
+
+class Problem(Answer):
+    """An RFC 9457 problem document."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    errors: list[FieldError] = []
+
+
+class Receipt(Answer):
+    id: str
+    url: str
+    results: int
+
+
+class ImportReceipt(Answer):
+    format: str
+    runs: list[Receipt]
+    created: int
+    """How many of the runs were new."""
+    warnings: list[str]
+    """What was left out, with its line."""
+
+
+class GraphReceipt(Answer):
+    commits: int
+    branches: int
+
+
+class Health(Answer):
+    status: Literal["ok"] = "ok"
+    analysis_backlog: int
+
+
+class Series(Answer):
+    id: int
+    case: int
+    """Series of one case line up across devices."""
+    device: str
+    backend: str
+    variant: str
+    suite: str
+    name: str
+    params: dict[str, Scalar]
+    version: str
+    metric: str
+    unit: str
+    better: Better | None
+    """Null, with an empty metric and unit, for a case that has only ever failed."""
+    control: bool
+
+    @property
+    def title(self) -> str:
+        """The case as people read it: "ops/add_bias[batch=200]"."""
+        params = ",".join(f"{key}={value}" for key, value in self.params.items())
+        name = f"{self.suite}/{self.name}" if self.suite else self.name
+        return f"{name}[{params}]" if params else name
+
+
+class Point(Answer):
+    commit: str
+    epoch: str
+    value: float
+    runs: int
+
+
+class Baseline(Answer):
+    level: float
+    commits: list[str]
+    """The points whose median is the level, oldest first."""
+
+
+class Difference(Answer):
+    """One series at the head, against its base."""
+
+    series: Series
+    base: float | None = None
+    """The value at `base_commit`."""
+    head: float | None = None
+    ratio: float | None = None
+    """Head over base. Null unless both are positive."""
+    verdict: Verdict
+    reason: str = ""
+    base_commit: str | None = None
+    base_status: Status | None = None
+    baseline: Baseline | None = None
+    noise: float | None = None
+    """The run-to-run standard deviation, in the series' unit."""
+    basis: Basis = "none"
+    muted: bool = False
+    accepted: bool = False
+    fails_gate: bool = False
+
+
+class GateDevice(Answer):
+    device: str
+    verdict: GateVerdict
+    required: bool
+    base: str | None
+    distance: int | None
+    """How many commits the base lies before the merge base. Null across a break in the graph."""
+    awaited: list[str] = []
+    """The suites and variants that the base has and the head does not have yet."""
+
+
+class Gate(Answer):
+    verdict: GateVerdict
+    reason: str
+    head: str
+    merge_base: str | None
+    devices: list[GateDevice]
+    rows: list[Difference]
+
+
+class DevicePair(Answer):
+    """One case on two devices."""
+
+    series_a: Series
+    series_b: Series
+    a: float
+    b: float
+    ratio: float | None
+    """B over A."""
+    commit_a: str
+    commit_b: str
+
+
+class Change(Answer):
+    series: Series
+    ratio: float | None
+    before: float | None
+    after: float | None
+    last_good: str | None
+    first_bad: str
+    confirmed: bool
+    remaining: float | None
+    """The share of the change that is still there at the head, from 0 to 1."""
+    recovered_in: str | None
+
+
+class Event(Answer):
+    """One entry in an incident's history."""
+
+    at: datetime
+    actor: str
+    state: State | None = None
+    cause: Cause | None = None
+    note: str | None = None
+    link: str | None = None
+
+
+class Incident(Answer):
+    id: int
+    kind: IncidentKind
+    cause: Cause
+    state: State
+    confirmed: bool
+    summary: str
+    """The incident as one sentence."""
+    last_good: str | None
+    first_bad: str
+    last_good_at: datetime | None
+    first_bad_at: datetime | None
+    commits: int | None
+    """How many commits are suspects. Null where the range crosses a break in the graph."""
+    recovered_in: str | None
+    severity: float
+    """The largest change that remains at the head, as a share of the level before it."""
+    devices: list[str]
+    unaffected_devices: list[str]
+    evidence: list[str]
+    changes: list[Change]
+    note: str | None
+    link: str | None
+    history: list[Event]
+    opened_at: datetime
