@@ -1,0 +1,166 @@
+"""What agents, CI and the server tell each other about jobs.
+
+A job names commits and a bench, and nothing here can carry a command.
+"""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field, StringConstraints
+
+from opwatch_agent.wire.answers import Answer
+from opwatch_agent.wire.fields import Document, Key, Text
+
+# In the order in which they are served.
+JobKind = Literal["request", "confirm", "bisect"]
+# A measured job waits for the server to judge it, which may queue it for another step.
+JobState = Literal["queued", "leased", "measured", "done", "failed", "refused", "cancelled"]
+RequestState = Literal["waiting", "running", "done", "failed"]
+
+# Agents hand these to git, so a label that could read as an option or a ref is not allowed.
+Hash = Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{7,64}$", to_lower=True)]
+AgentId = Annotated[str, StringConstraints(pattern=r"^[0-9a-z-]{1,64}$")]
+Name = Annotated[Key, Field(max_length=1000)]
+Sentence = Annotated[Text, Field(max_length=1000)]
+
+
+class Offer(Document):
+    """One bench, with one build, on one device."""
+
+    device: Name
+    bench: Name
+    variant: Sentence = ""
+
+
+class Announcement(Document):
+    """An agent's word on what it can do. It replaces the agent's previous one."""
+
+    host: Name
+    branch: Name
+    offers: Annotated[list[Offer], Field(max_length=1000, fail_fast=True)]
+    pull_requests: bool = False
+    """Whether its watch file lets it build approved commits off the branch."""
+    activity: Sentence = ""
+
+
+class LeaseRequest(Document):
+    agent: AgentId
+    kinds: list[JobKind] = Field(default=["request", "confirm", "bisect"], max_length=3)
+
+
+class Claim(Document):
+    """Which step of a job an agent believes that it holds."""
+
+    agent: AgentId
+    step: Annotated[int, Field(ge=0, lt=2**31)]
+
+
+class Report(Claim):
+    """The end of a step. Its runs must have been uploaded first."""
+
+    outcome: Literal["measured", "failed", "refused"]
+    """A failed step is tried again, a bounded number of times. A refused one is not."""
+    message: Sentence = ""
+
+
+class CommitRequest(Document):
+    commit: Hash
+    branch: Name | None = None
+    """Where the runs are filed if the commit is not on the watched branch."""
+    devices: Annotated[list[Name], Field(max_length=1000, fail_fast=True)] = []
+    """Empty means every device that an agent offers."""
+
+
+class Job(Answer):
+    id: int
+    kind: JobKind
+    state: JobState
+    device: str
+    bench: str
+    variant: str
+    step: int
+    commits: list[Hash]
+    """What this step measures, interleaved. To a request's commit the agent adds the merge base."""
+    rounds: int
+    """How many times this step measures each of them."""
+    branch: str | None
+    approved: bool
+    """A `ci` token asked, so a watch file may allow a commit that is off its branch."""
+    incident: int | None
+    request: int | None
+    host: str | None
+    """Where it runs, or last ran."""
+    attempts: int
+    """How many times this step has been leased."""
+    message: str
+    """What it found, or why it ended."""
+    created_by: str
+    created_at: datetime
+    finished_at: datetime | None
+    wait: float | None = None
+    """For a queued job, the estimated seconds until it starts. Null if there is no telling."""
+
+
+class Lease(Answer):
+    job: Job | None
+    seconds: float
+    """How long a lease lasts without a heartbeat."""
+    settled: bool
+    """Every run has been analysed and every job judged, so no job is about to appear."""
+
+
+class Agent(Answer):
+    id: str
+    host: str
+    branch: str
+    offers: list[Offer]
+    pull_requests: bool
+    activity: str
+    last_contact: datetime
+    present: bool
+    """Whether it has been heard from within the length of a lease."""
+
+
+class RequestStatus(Answer):
+    id: int
+    commit: str
+    branch: str | None
+    devices: list[str]
+    approved: bool
+    state: RequestState
+    message: str
+    """The state as one sentence."""
+    jobs: list[Job]
+    created_at: datetime
+    finished_at: datetime | None
+
+
+class Probe(Answer):
+    """A commit that a bisection has measured."""
+
+    commit: str
+    verdict: Literal["good", "bad", "between", "unsure", "untestable"]
+    runs: int
+    value: float | None
+    """The median, in the series' unit."""
+
+
+class Suspects(Answer):
+    """The commits after `last_good`, up to and including `first_bad`."""
+
+    last_good: str
+    first_bad: str
+    commits: int
+
+
+class Bisection(Answer):
+    job: Job
+    outcome: Literal["culprit", "range", "two_culprits", "not_repeated"] | None
+    """Null until it has an answer."""
+    summary: str
+    """The progress, or the answer, as one sentence."""
+    commits: int
+    """How many suspects it began with."""
+    suspects: list[Suspects]
+    probes: list[Probe]
+    """Oldest commit first."""
