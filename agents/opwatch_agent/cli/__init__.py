@@ -1,0 +1,55 @@
+"""The `opwatch-agent` command.
+
+Each command's module imports what is slow inside its function, so that `--help` starts quickly.
+"""
+
+import importlib
+import importlib.util
+import sys
+from typing import Annotated
+
+import typer
+
+from opwatch_agent import __version__
+from opwatch_agent.errors import AgentError
+
+# Rich's help takes longer to import than all the rest, and its tracebacks could show the token.
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+for name in "devices run upload flush commits compare gate accept request watch".split():
+    if importlib.util.find_spec(f"{__name__}.{name}"):
+        app.command()(getattr(importlib.import_module(f"{__name__}.{name}"), name))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"opwatch-agent {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, help="Print the version and exit."),
+    ] = False,
+) -> None:
+    """Measure benchmarks, send results to an opwatch server, and ask it for verdicts.
+
+    OPWATCH_URL is the server's address, and OPWATCH_TOKEN the token for it.
+    """
+
+
+def main() -> None:
+    try:
+        app(prog_name="opwatch-agent")
+    except (AgentError, OSError) as error:
+        from opwatch_agent.terminal import say
+
+        say(f"error: {error}", "red")
+        sys.exit(2)

@@ -1,0 +1,170 @@
+"""The REST API as typed methods, for the agent's commands, scripts and notebooks."""
+
+import gzip
+import json
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+from urllib.parse import quote
+
+from pydantic import BaseModel
+
+from opwatch_agent.client.http import Connection, Model, project_path
+from opwatch_agent.wire import Commit, CommitGraph, Run
+from opwatch_agent.wire.answers import (
+    Cause,
+    DevicePair,
+    Difference,
+    Gate,
+    GraphReceipt,
+    Health,
+    ImportReceipt,
+    Incident,
+    IncidentKind,
+    Page,
+    Point,
+    Receipt,
+    Series,
+    State,
+)
+
+_PAGE_SIZE = 1000
+_COMMITS_PER_REQUEST = 10_000
+
+
+class Client(Connection):
+    """An opwatch server. Lists are read to their end, and passing faults are retried."""
+
+    def health(self) -> Health:
+        return self.call("GET", "/healthz", Health, prefix="")
+
+    def post_run(self, run: Run | Mapping[str, Any]) -> Receipt:
+        """Store a run. One without an id gets a new one, so each call counts as a measurement."""
+        return self.post_run_json(encode(with_id(Run.model_validate(run))))
+
+    def post_run_json(self, document: bytes) -> Receipt:
+        return self._post("/runs", document, Receipt)
+
+    def post_file(
+        self,
+        project: str,
+        content: bytes,
+        *,
+        name: str = "results",
+        run: Mapping[str, Any] | None = None,
+        **options: str | None,
+    ) -> ImportReceipt:
+        """Store another tool's result file.
+
+        The options `commit`, `branch`, `device`, `variant`, `format` and `id` win over the file.
+        `run` is a run document without results, which fills in what the file does not say.
+        """
+        return self.call(
+            "POST",
+            project_path(project, "imports"),
+            ImportReceipt,
+            params=options,
+            files={"file": (name, content, "application/octet-stream")},
+            data={"run": json.dumps(run)} if run else None,
+        )
+
+    def post_commits(
+        self, project: str, commits: Sequence[Commit], branches: Mapping[str, str] | None = None
+    ) -> None:
+        """Send commits, listed children first as git does, and then move the branches' heads."""
+        path = project_path(project, "commits")
+        oldest_first = list(reversed(commits))
+        starts = range(0, max(len(commits), 1), _COMMITS_PER_REQUEST)
+        for start in starts:
+            graph = CommitGraph(
+                commits=oldest_first[start : start + _COMMITS_PER_REQUEST],
+                branches=dict(branches or {}) if start == starts[-1] else {},
+            )
+            self._post(path, encode(graph), GraphReceipt)
+
+    def run(self, run_id: str) -> Run:
+        response = self.send("GET", f"/runs/{quote(run_id, safe='')}")
+        return Run.model_validate_json(response.content, extra="ignore")
+
+    def series(self, project: str, **filters: str) -> list[Series]:
+        """`device`, `backend`, `variant`, `suite` and `name` match exactly, and `q` searches."""
+        return self._items(project_path(project, "series"), Page[Series], filters)
+
+    def points(self, project: str, series: Series | int, branch: str | None = None) -> list[Point]:
+        """A series' whole history on a branch, oldest first."""
+        number = series.id if isinstance(series, Series) else series
+        path = project_path(project, f"series/{number}/points")
+        pages = list(self._pages(path, Page[Point], {"branch": branch}))
+        return [point for page in reversed(pages) for point in page]
+
+    def compare(self, project: str, base: str, head: str) -> list[Difference]:
+        query = {"base": base, "head": head}
+        return self._items(project_path(project, "compare"), Page[Difference], query)
+
+    def compare_devices(
+        self, project: str, a: str, b: str, commit: str | None = None
+    ) -> list[DevicePair]:
+        query = {"a": a, "b": b, "commit": commit}
+        return self._items(project_path(project, "compare-devices"), Page[DevicePair], query)
+
+    def gate(
+        self, project: str, head: str, base: str | None = None, require: Iterable[str] = ()
+    ) -> Gate:
+        devices = [require] if isinstance(require, str) else list(require)
+        query = {"head": head, "base": base, "require": devices}
+        return self.call("GET", project_path(project, "gate"), Gate, params=query)
+
+    def accept(self, project: str, commit: str, series: str = "*", note: str = "") -> None:
+        """Let a commit pass the gate although the series that match a glob are slower."""
+        body = {"commit": commit, "series": series, "note": note}
+        self.send("POST", project_path(project, "acceptances"), json=body)
+
+    def incidents(
+        self, project: str, state: State | None = None, kind: IncidentKind | None = None
+    ) -> list[Incident]:
+        query = {"state": state, "kind": kind}
+        return self._items(project_path(project, "incidents"), Page[Incident], query)
+
+    def incident(self, project: str, number: int) -> Incident:
+        return self.call("GET", project_path(project, f"incidents/{number}"), Incident)
+
+    def triage(
+        self,
+        project: str,
+        number: int,
+        *,
+        state: State | None = None,
+        cause: Cause | None = None,
+        note: str | None = None,
+        link: str | None = None,
+    ) -> Incident:
+        given = {"state": state, "cause": cause, "note": note, "link": link}
+        body = {field: value for field, value in given.items() if value is not None}
+        return self.call("PATCH", project_path(project, f"incidents/{number}"), Incident, json=body)
+
+    def _post(self, path: str, document: bytes, answer: type[Model]) -> Model:
+        headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
+        return self.call("POST", path, answer, content=gzip.compress(document, 1), headers=headers)
+
+    def _items(self, path: str, shape: type[Page[Model]], query: Mapping[str, Any]) -> list[Model]:
+        return [item for page in self._pages(path, shape, query) for item in page]
+
+    def _pages(
+        self, path: str, shape: type[Page[Model]], query: Mapping[str, Any]
+    ) -> Iterator[list[Model]]:
+        cursor = None
+        while True:
+            params = {**query, "limit": _PAGE_SIZE, "cursor": cursor}
+            page = self.call("GET", path, shape, params=params)
+            yield page.items
+            if not (cursor := page.next):
+                return
+
+
+def with_id(run: Run) -> Run:
+    return run if run.id else run.model_copy(update={"id": str(uuid.uuid4())})
+
+
+def encode(document: BaseModel) -> bytes:
+    # Defaults are left out, so that an older server meets a newer field only where it is used.
+    return document.model_dump_json(exclude_defaults=True).encode()
