@@ -1,0 +1,40 @@
+"""Errors whose messages are meant for users. Routes answer with `status`; commands print them."""
+
+
+class OpwatchError(Exception):
+    status = 500
+
+    def __init__(self, message: str, field: str = "") -> None:
+        super().__init__(f"{field}: {message}" if field else message)
+        self.message = message
+        self.field = field
+
+
+class Unauthenticated(OpwatchError):
+    status = 401
+
+
+class Forbidden(OpwatchError):
+    status = 403
+
+
+class NotFound(OpwatchError):
+    status = 404
+
+
+class Conflict(OpwatchError):
+    status = 409
+
+
+class TooLarge(OpwatchError):
+    status = 413
+
+
+class Invalid(OpwatchError):
+    status = 422
+
+
+class Unavailable(OpwatchError):
+    """A passing fault: the same request may succeed later."""
+
+    status = 503
