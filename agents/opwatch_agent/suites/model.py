@@ -1,0 +1,96 @@
+"""What a suite is made of."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Literal, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
+
+from opwatch_agent.wire import Device, Result, Scalar
+
+Facts = dict[str, Scalar]
+MOST_THREADS = 1024
+_Count = Annotated[int, Field(ge=1, lt=2**31)]
+
+
+class Options(BaseModel):
+    """What the user chose: the options of `run`, or a bench's `params`. None means the default."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    quick: bool = False
+    reps: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    batch: _Count | None = None
+    lanes: _Count | None = None
+    steps: _Count | None = None
+    tokens: _Count | None = None
+    threads: Annotated[int, Field(ge=1, le=MOST_THREADS)] | None = None
+    cores: tuple[Annotated[int, Field(ge=0, lt=2**16)], ...] = Field((), max_length=MOST_THREADS)
+    chain: tuple[str, ...] = ()
+    dtype: str | None = None
+    layout: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    """One thing to measure. A suite may subclass it to tell its backends more."""
+
+    name: str
+    params: Mapping[str, Scalar] = field(default_factory=dict)
+    version: str = ""
+    bytes: int = 0
+    """How many must move in one call."""
+    operations: int = 0
+    """How many must be done in one call."""
+    memory: int = 0
+    """How many bytes of the device's memory the case needs."""
+    repetitions: int = 20
+    unit: Literal["s", "B/s", "FLOP/s"] = "s"
+    """A sample is the time of one call, or `bytes` or `operations` over that time."""
+    seeded: bool = False
+    """Each repetition computes something else, so each is checked, not only the last."""
+    smaller: "Case | None" = None
+    """What to measure instead where this case does not fit in memory."""
+
+    def with_params(self, **params: Scalar) -> Self:
+        return replace(self, params={**self.params, **params})
+
+    def count(self, param: str) -> int:
+        """A param that is a whole number."""
+        return int(str(self.params[param]))
+
+
+class Output(Protocol):
+    """The memory that a kernel writes, as a flat array, wherever it lives."""
+
+    @property
+    def size(self) -> int:
+        """How many elements it has."""
+
+    def fill(self, byte: int) -> None:
+        """Set every byte."""
+
+    def read(self, start: int, count: int) -> NDArray[Any]:
+        """These elements on the host. It may be a view, which the next call overwrites."""
+
+
+Lines = Callable[[Sequence[Result], Device], list[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suite:
+    name: str
+    cases: Callable[[Options], Sequence[Case]]
+    """Raises AgentError for options that it cannot take."""
+    check: Callable[[Case, Output, int], None]
+    """Raises WrongOutputError unless the output of the given repetition is right."""
+    repeatability: Callable[[NDArray[np.generic], NDArray[np.generic]], Facts] | None = None
+    """Details drawn from the whole of the first and the last repetition's outputs."""
+    summary: Lines | None = None
+    """The lines that follow the table, given the suite's results."""
+    classic: Lines | None = None
+    """What the original program prints, given the suite's results."""
+    kernels: Mapping[str, str] = field(default_factory=dict)
+    """For a suite from another package: by backend, the module that has its `prepare`."""
