@@ -30,6 +30,8 @@ class Point(NamedTuple):
     measured_at: float = 0.0
     # How many series were tested together with this one.
     tested: int = 1
+    # How many of its results were wrong or failed. More than one confirms the fault.
+    faults: int = 0
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,12 @@ class Rule:
     better: Better
     # The smallest change that matters, as a share of the level.
     smallest: float = 0.0
+
+    def kind_of(self, shift: float) -> Literal["regression", "improvement"]:
+        return "regression" if (shift > 0) == (self.better == "lower") else "improvement"
+
+    def matters(self, before: float, after: float) -> bool:
+        return after != before and abs(after - before) >= self.smallest * abs(before)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,163 @@
+"""What a series' history says to expect of its next point: a level, noise and outliers."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from statistics import median, stdev
+
+from scipy.special import ndtri, stdtrit
+
+from opwatch.analysis.model import Point
+from opwatch.analysis.steps import find_steps
+from opwatch_agent.wire.answers import Basis
+
+BASELINE = 30
+"""The most points that make a level."""
+FALSE_ALARMS = 0.003
+"""The chance that Gaussian noise alone makes a regression of any of the series tested together."""
+FEWEST_TESTED = 200
+"""Fewer series count as this many, so that a run and a whole commit are judged alike."""
+STANDS_OFF = 3.0
+"""A value this many times the noise from a level is not at that level."""
+OUTLIER = 4.0
+"""A point this many times the noise from its level is an outlier, and no part of the noise."""
+ENOUGH_HISTORY = 8
+"""With fewer points the noise comes from the samples, if there are any."""
+LEAST_HISTORY = 5
+"""With fewer points and no samples the noise is assumed."""
+LEAST_SAMPLE_NOISE = 0.015
+"""Samples understate the noise between runs, so it is taken to be at least this share."""
+ASSUMED_NOISE = 0.05
+"""The noise, as a share, of a series with neither history nor samples."""
+LARGEST_TICK = 0.05
+"""In a mostly constant series, a smallest deviation up to this share is the timer's tick."""
+ROUNDING = 1e-9
+"""Values that differ by less than this share are equal."""
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """Distances are differences of logarithms if `relative`, and otherwise in the series' unit."""
+
+    points: Sequence[Point]
+    level: float
+    relative: bool
+    basis: Basis
+    noise: float
+    # The least distance that noise does not explain.
+    limit: float
+    # The farthest that single runs have strayed below and above their level, both positive.
+    strays: tuple[float, float]
+
+    def distance(self, value: float, origin: float | None = None) -> float:
+        """How far a value lies above `origin`, which defaults to the level."""
+        origin = self.level if origin is None else origin
+        return math.log(value) - math.log(origin) if self.relative else value - origin
+
+    def stands_off(self, value: float, origin: float | None = None) -> bool:
+        return abs(self.distance(value, origin)) > STANDS_OFF * self.noise
+
+    def has_strayed(self, distance: float) -> bool:
+        """Whether a past outlier was as large as this, give or take the noise."""
+        stray = self.strays[distance > 0]
+        return stray > STANDS_OFF * self.noise and abs(distance) <= stray + STANDS_OFF * self.noise
+
+    def is_repeated(self, values: Sequence[float]) -> bool:
+        """Whether most of these values, and at least two, leave the level the same way."""
+        distance = self.distance(median(values))
+        repeats = sum(
+            self.stands_off(value) and self.distance(value) * distance >= distance**2 / 2
+            for value in values
+        )
+        return repeats > max(1, len(values) / 2)
+
+
+def baseline_for(history: Sequence[Point], head: Point) -> Baseline:
+    """The baseline that ends at the last of `history`, whose points all have values."""
+    relative = all(
+        value > 0 for point in (*history, head) for value in (point.value, *point.values)
+    )
+    starts = [0, *(step.index for step in find_steps([point.value for point in history]))]
+    baseline = _measure(history, starts, head, relative)
+
+    # The last points may be a step too young for the detector. They are no evidence of noise.
+    young = _trailing_departure(history, starts[-1], baseline)
+    if young == len(history):
+        return baseline
+    earlier = _measure(history[:young], starts, head, relative)
+    values = [value for point in history[young:] for value in point.values]
+    distance = earlier.distance(median(values))
+    is_step = (
+        abs(distance) > earlier.limit
+        and earlier.is_repeated(values)
+        and (len(values) > len(history) - young or not earlier.has_strayed(distance))
+    )
+    return _measure(history, [*starts, young], head, relative) if is_step else earlier
+
+
+def _trailing_departure(history: Sequence[Point], start: int, baseline: Baseline) -> int:
+    """The index from which every point stands off the level as the last one does."""
+    last = baseline.distance(history[-1].value)
+    index = len(history)
+    while index > start + 1:
+        value = history[index - 1].value
+        if not baseline.stands_off(value) or baseline.distance(value) / (last or math.inf) < 0.5:
+            break
+        index -= 1
+    return index
+
+
+def _measure(history: Sequence[Point], starts: list[int], head: Point, relative: bool) -> Baseline:
+    scaled = [math.log(point.value) if relative else point.value for point in history]
+    residuals = []
+    for start, end in pairwise([*starts, len(scaled)]):
+        middle = median(scaled[start:end])
+        residuals += [value - middle for value in scaled[start:end]]
+    points = history[starts[-1] :][-BASELINE:]
+    level = median(point.value for point in points)
+    unit = 1.0 if relative else abs(level)
+    chance = FALSE_ALARMS / max(head.tested, FEWEST_TESTED)
+    spreads = [point.spread for point in (*points, head) if point.spread is not None]
+    freedom = len(history) - len(starts)
+
+    basis: Basis
+    if freedom + 1 >= (ENOUGH_HISTORY if spreads else LEAST_HISTORY):
+        basis = "history"
+        noise, freedom = _noise(residuals, len(starts), unit)
+        if noise == 0 and spreads:
+            noise = unit * median(spreads) / math.sqrt(max(head.samples, 1))
+        multiple = _student(freedom, chance)
+    else:
+        basis = "samples" if spreads else "none"
+        share = max(median(spreads), LEAST_SAMPLE_NOISE) if spreads else ASSUMED_NOISE
+        # A few points can show that the noise is large, though not that it is small.
+        noise = max(share * unit, 2 * stdev(residuals) if freedom else 0)
+        multiple = -float(ndtri(chance))
+    noise = max(noise, ROUNDING * unit)
+
+    # The level is uncertain too: the variance of a median is π/2 times that of a mean.
+    limit = multiple * noise * math.sqrt(1 + min(1, math.pi / 2 / len(points)))
+    lone = [r for r, point in zip(residuals, history, strict=True) if len(point.values) < 2]
+    strays = (-min(lone, default=0.0), max(lone, default=0.0))
+    return Baseline(points, level, relative, basis, noise, limit, strays)
+
+
+def _noise(residuals: list[float], levels: int, unit: float) -> tuple[float, int]:
+    """The standard deviation without the outliers, and its degrees of freedom."""
+    sizes = sorted(map(abs, residuals))
+    # Three quarters of Gaussian noise lie within 1.15 standard deviations.
+    rough = sizes[len(sizes) * 3 // 4] / 1.15
+    kept = [size for size in sizes if size <= OUTLIER * rough]
+    freedom = max(len(kept) - levels, 1)
+    noise = math.hypot(*kept) / math.sqrt(freedom)
+    if noise == 0:
+        tick = next((size for size in sizes if size > 0), 0.0)
+        noise = tick / STANDS_OFF if tick <= LARGEST_TICK * unit else 0.0
+    return noise, freedom
+
+
+@lru_cache(maxsize=4096)
+def _student(freedom: int, chance: float) -> float:
+    return -float(stdtrit(freedom, chance))

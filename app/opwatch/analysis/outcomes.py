@@ -1,0 +1,129 @@
+"""What became of each change in a series: whether it was undone, or is one flip among many."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from opwatch.analysis.model import Change, Outcome
+
+RESIDUE = 0.15
+"""A change has recovered when no more than this share of it is left, or only noise."""
+FLIPS = 5
+"""This many like changes, back and forth, make a series unstable."""
+FLIP_GAP = 100
+"""Flips lie no more than this many commits apart."""
+FLIP_LIKENESS = 1.5
+"""Flips differ in size by no more than this factor."""
+
+
+@dataclass
+class _Move:
+    """A change of level and what is left of it. Sizes are positive, on the series' scale."""
+
+    change: Change
+    size: float
+    after: float
+    noise: float
+    left: float
+    opens: bool = True
+    unstable: bool = False
+    recovered_at: int | None = None
+
+    @property
+    def is_environment(self) -> bool:
+        return self.change.epoch != self.change.epoch_before
+
+    @property
+    def residue(self) -> float:
+        return min(max(RESIDUE * self.size, 2 * self.noise), self.size / 2)
+
+
+def follow(changes: Sequence[Change]) -> list[Outcome]:
+    """One outcome for each of a series' changes, which are all given, in order."""
+    moves = _moves(changes)
+    _mark_flips(list(moves.values()))
+    standing: list[_Move] = []
+    for move in moves.values():
+        if move.opens and not move.unstable:
+            _undo(move, [other for other in standing if other.change.kind != move.change.kind])
+            standing = [other for other in (*standing, move) if other.opens and other.left]
+
+    outcomes = []
+    repaired_at = None
+    for index, change in reversed(list(enumerate(changes))):
+        if change.kind == "repair":
+            repaired_at = change.position
+            outcomes.append(Outcome(None))
+        elif index not in moves:
+            outcomes.append(Outcome(change.kind, float(repaired_at is None), repaired_at))
+        elif (move := moves[index]).unstable:
+            outcomes.append(Outcome("unstable"))
+        else:
+            kind = change.kind if move.opens else None
+            outcomes.append(Outcome(kind, move.left / move.size, move.recovered_at))
+    return outcomes[::-1]
+
+
+def _moves(changes: Sequence[Change]) -> dict[int, _Move]:
+    """The changes of level by index, as ratios if every level is positive."""
+    levels = {
+        index: (change.before, change.after)
+        for index, change in enumerate(changes)
+        if change.before is not None and change.after is not None and change.before != change.after
+    }
+    relative = all(min(pair) > 0 for pair in levels.values())
+    moves = {}
+    for index, (before, after) in levels.items():
+        noise = changes[index].noise or 0.0
+        size = abs(after - before)
+        if relative:
+            size, noise = math.log1p(size / min(before, after)), noise / max(before, after)
+            after = math.log(after)
+        moves[index] = _Move(changes[index], size, after, noise, left=size)
+    return moves
+
+
+def _mark_flips(moves: list[_Move]) -> None:
+    chains: list[list[_Move]] = []
+    live: list[list[_Move]] = []
+    for move in moves:
+        live = [c for c in live if move.change.position - c[-1].change.position <= FLIP_GAP]
+        chain = max((c for c in live if _continues(c, move)), key=len, default=None)
+        if chain is None:
+            chain = []
+            chains.append(chain)
+            live.append(chain)
+        chain.append(move)
+    for chain in chains:
+        if len(chain) >= FLIPS:
+            chain[0].unstable = True
+            for move in chain[1:]:
+                move.opens = False
+
+
+def _continues(chain: list[_Move], move: _Move) -> bool:
+    last = chain[-1]
+    if max(last.size, move.size) > FLIP_LIKENESS * min(last.size, move.size):
+        return False
+    # The same flip twice means that the way back was too brief to find.
+    return move.change.kind != last.change.kind or abs(move.after - last.after) < move.size / 2
+
+
+def _undo(move: _Move, opposites: list[_Move]) -> None:
+    """Set a move against earlier ones the other way: one of its own size, else newest first."""
+    twin = next((m for m in reversed(opposites) if abs(m.left - move.size) <= m.residue), None)
+    # A faster driver does not mend a slow commit, unless it gives back just what was lost.
+    targets = [twin] if twin else [m for m in opposites if m.is_environment == move.is_environment]
+    spare = move.size
+    for target in reversed(targets):
+        taken = min(spare, target.left)
+        spare -= taken
+        if target.left - taken <= target.residue:
+            target.left = 0.0
+            if target.change.kind == "regression":
+                target.recovered_at = move.change.position
+        else:
+            target.left -= taken
+        if twin or spare <= move.residue:
+            move.opens = move.change.kind == "regression"
+            return
