@@ -1,0 +1,187 @@
+"""The watch file: what to follow, how to build it and what to run."""
+
+import difflib
+import tomllib
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ByteSize,
+    Field,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from opwatch_agent.errors import AgentError
+from opwatch_agent.wire.fields import Document, Facts, Label, Segment, Text
+from opwatch_agent.wire.jobs import Name
+from opwatch_agent.wire.run import BUILD_RESULT
+
+
+def _inside_checkout(text: str) -> str:
+    path = PurePosixPath(text)
+    if path.is_absolute() or {"..", ".git"} & set(path.parts) or not path.parts:
+        raise ValueError("must be a file or folder inside the checkout, such as 'build/bin'")
+    return str(path)
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _no_repeats(names: list[str]) -> list[str]:
+    return list(dict.fromkeys(names))
+
+
+Words = Annotated[Text, Field(pattern=r"\S")]
+Names = Annotated[
+    list[Name], Field(min_length=1), BeforeValidator(_listed), AfterValidator(_no_repeats)
+]
+Seconds = Annotated[float, Field(gt=0, le=30 * 86400, strict=True)]
+
+
+class Step(Document):
+    timeout: Seconds = 3600
+    env: dict[Annotated[Text, Field(pattern=r"^[^=]+$")], Label] = Field(default_factory=dict)
+
+
+class Recipe(Step):
+    """How one variant is built."""
+
+    command: Words
+    artifacts: Annotated[
+        list[Annotated[Text, AfterValidator(_inside_checkout)]], BeforeValidator(_listed)
+    ] = []
+
+
+class Bench(Step):
+    name: Name
+    build: Names | None = None
+    devices: Names | None = None
+    command: Words | None = None
+    suite: Name | None = None
+    backend: Name | None = None
+    lib: Words | None = None
+    params: Facts = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _is_a_suite_or_a_command(self) -> Self:
+        if (self.command is None) == (self.suite is None):
+            raise ValueError("needs either `suite` or `command`, and not both")
+        for key in ("backend", "lib", "params"):
+            if self.command and key in self.model_fields_set:
+                raise ValueError(f"`{key}` goes with `suite`, not with `command`")
+        if self.name == BUILD_RESULT:
+            raise ValueError(f"the `name` {BUILD_RESULT!r} is kept for broken builds")
+        return self
+
+
+class WatchFile(Document):
+    project: Segment
+    repo: Words
+    branch: Name | None = None
+    history: Annotated[int, Field(ge=0, strict=True)] = 30
+    every: Annotated[int, Field(ge=1, strict=True)] = 1
+    paths: Annotated[list[Words], BeforeValidator(_listed)] = []
+    pull_requests: Literal["never", "approved"] = "never"
+    poll: Seconds = 60
+    settle: Annotated[float, Field(ge=0, le=86400, strict=True)] = 120
+    cache: ByteSize = ByteSize(20 * 10**9)
+    build: dict[Annotated[Text, Field(max_length=1000)], Recipe] = Field(default_factory=dict)
+    """By variant. A single build has the variant ""."""
+    bench: Annotated[list[Bench], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _names_are_sound(self) -> Self:
+        for index, bench in enumerate(self.bench):
+            key = _key(("bench", index))
+            if any(other.name == bench.name for other in self.bench[:index]):
+                raise ValueError(f"{key}.name: another bench is already called {bench.name!r}")
+            for variant in bench.build or []:
+                if variant not in self.build:
+                    known = ", ".join(filter(None, self.build)) or "none"
+                    raise ValueError(
+                        f"{key}.build: there is no [build.{variant}]; named builds: {known}"
+                    )
+        return self
+
+    def variants(self, bench: Bench) -> list[str]:
+        return bench.build or list(self.build) or [""]
+
+
+def read_watch_file(path: Path) -> WatchFile:
+    """The checked file, with a local `repo` made absolute. Every mistake is given with its key."""
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise AgentError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise AgentError(f"{path} is not UTF-8 text", "Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise AgentError(f"{path} is not valid TOML: {error}") from None
+    try:
+        watch = WatchFile.model_validate(table | {"build": _by_variant(table.get("build", {}))})
+    except ValidationError as error:
+        raise mistakes(path, [_explain(details) for details in error.errors()]) from None
+    return watch.model_copy(update={"repo": _locate(watch.repo, path.absolute().parent)})
+
+
+def mistakes(path: Path, lines: list[str]) -> AgentError:
+    return AgentError(
+        "\n".join(f"{path}: {line}" for line in lines), "Mend the file; nothing has been built."
+    )
+
+
+def bench_key(watch: WatchFile, bench: Bench) -> str:
+    return _key(("bench", watch.bench.index(bench)))
+
+
+def _by_variant(build: Any) -> Any:
+    """Give `build = "make"` and a plain [build] table the shape of named builds."""
+    if isinstance(build, str):
+        return {"": {"command": build}}
+    if isinstance(build, dict) and any(
+        not isinstance(value, dict) or key == "env" for key, value in build.items()
+    ):
+        return {"": build}
+    return build
+
+
+def _locate(repo: str, folder: Path) -> str:
+    """A local path starts at the watch file. As for git, a colon before any slash marks a URL."""
+    if ":" in repo.partition("/")[0]:
+        return repo
+    return str((folder / Path(repo).expanduser()).resolve())
+
+
+def _key(location: tuple[int | str, ...]) -> str:
+    """A key as "bench[2].devices", counting from 1."""
+    parts = [f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in location]
+    return "".join(part for part in parts if part not in (".", ".[key]")).lstrip(".")
+
+
+def _explain(details: ErrorDetails) -> str:
+    location = details["loc"]
+    message = details["msg"].removeprefix("Value error, ")
+    if details["type"] == "extra_forbidden":
+        message = _unknown_key(location)
+    elif details["type"] == "missing":
+        message = "is required"
+    elif location == ("bench",) and details["type"] == "list_type":
+        message = "write each bench as [[bench]], with two brackets"
+    elif details["type"] == "string_pattern_mismatch":
+        message = "is not a variable's name" if location[-1] == "[key]" else "must not be blank"
+    return f"{_key(location)}: {message}" if location else message
+
+
+def _unknown_key(location: tuple[int | str, ...]) -> str:
+    key = str(location[-1])
+    table = WatchFile if len(location) == 1 else Bench if location[0] == "bench" else Recipe
+    if key in WatchFile.model_fields:
+        return "belongs at the top of the file, above the first [table]"
+    if close := difflib.get_close_matches(key.lower(), table.model_fields, n=1):
+        return f"unknown key; did you mean `{close[0]}`?"
+    return f"unknown key; the keys here are {', '.join(table.model_fields)}"
