@@ -1,0 +1,149 @@
+"""What readers find in files: results with their runs, and notes on what was left out."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import Field, ValidationError
+
+from opwatch_agent.wire import Better, Commit, Device, Result, Run, units
+from opwatch_agent.wire.fields import Segment
+
+_MOST_WARNINGS = 1000
+_NEVER_NEGATIVE = ("time", "rate", "bandwidth", "compute")
+
+
+class Draft(Run):
+    """A run as far as a file knows it."""
+
+    project: Segment | None = None  # type: ignore[assignment]
+    commit: Commit | None = None  # type: ignore[assignment]
+    device: Device | None = None  # type: ignore[assignment]
+    results: list[Result] = Field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One result, and the run that it belongs to."""
+
+    place: str
+    run: Draft
+    slot: str
+    """Where the card sits, such as CUDA1. It only tells a file's devices apart."""
+    batch: int
+    """Rows of different batches never share a run."""
+    result: Result
+
+
+@dataclass
+class Findings:
+    """Collects the rows of one file, or of all the files in one folder."""
+
+    better: Better | None = None
+    """The user's direction for units that imply none."""
+    path: str = ""
+    """The file being read, where there are several."""
+    rows: list[Row] = field(default_factory=list)
+    _warnings: dict[str, None] = field(default_factory=dict)
+    _unlisted: int = 0
+    _batch: int = 0
+    _line: int = 0
+
+    @property
+    def warnings(self) -> list[str]:
+        more = [f"and {self._unlisted:,} more warnings"] if self._unlisted else []
+        return [*self._warnings, *more]
+
+    def warn(self, message: str, line: int = 0, *, place: str | None = None) -> None:
+        place = self._place(line) if place is None else place
+        if len(self._warnings) >= _MOST_WARNINGS:
+            self._unlisted += 1
+        else:
+            self._warnings[printable(f"{place}: {message}" if place else message)] = None
+
+    def leave_out(self, line: int, reason: str) -> None:
+        self.warn(f"left out: {reason}", line)
+
+    @contextmanager
+    def at(self, line: int) -> Iterator[None]:
+        """Read the record on a line. A ValueError leaves out that record alone."""
+        self._line = line
+        try:
+            yield
+        except ValueError as error:
+            self.leave_out(line, explain(error))
+
+    def start_run(self) -> None:
+        """What follows is another run, even on the same commit and device."""
+        self._batch += 1
+
+    def add(self, run: Draft, /, *, slot: str = "", **fields: Any) -> None:
+        """Add a result, given as the fields of `Result`. None stands for unknown."""
+        fields = {key: value for key, value in fields.items() if value is not None}
+        if "details" in fields:
+            fields["details"] = {
+                key: value for key, value in fields["details"].items() if _is_fact(value)
+            }
+        if not 0 <= fields.get("deviation", 0) < math.inf:
+            del fields["deviation"]
+        unit = units.parse(fields.get("unit", ""))
+        _set_placeholder_aside(fields, unit)
+        if unit.base and not unit.better and "better" not in fields:
+            fields["better"] = self.better or "lower"
+            if not self.better:
+                self.warn(
+                    f"the unit {unit.base!r} implies no direction, so lower counts as better. "
+                    "If higher is, pass --better higher."
+                )
+        self.rows.append(Row(self._place(self._line), run, slot, self._batch, Result(**fields)))
+
+    def _place(self, line: int) -> str:
+        return ", ".join(filter(None, [self.path, line and f"line {line}"]))
+
+
+def _is_fact(value: object) -> bool:
+    if isinstance(value, float):
+        return math.isfinite(value)
+    return isinstance(value, str | int) and value != ""
+
+
+def _set_placeholder_aside(fields: dict[str, Any], unit: units.Unit) -> None:
+    """Tools write NaN, or a negative time or rate, where they have no value."""
+    least = 0 if unit.metric in _NEVER_NEGATIVE else -math.inf
+
+    def measured(number: float) -> bool:
+        return math.isfinite(number) and number >= least
+
+    samples = fields.get("samples", [])
+    if not all(map(measured, samples)):
+        del fields["samples"]
+    numbers = [fields["value"]] if "value" in fields else samples
+    placeholder = next((number for number in numbers if not measured(number)), None)
+    if placeholder is None:
+        return
+    for key in ("value", "samples", "deviation", "repetitions"):
+        fields.pop(key, None)
+    if fields.get("status", "ok") == "ok":
+        fields.update(status="skipped", message=f"the file has {placeholder:g} in place of a value")
+
+
+def explain(error: ValueError) -> str:
+    """The cause of a record's refusal, in one line."""
+    if not isinstance(error, ValidationError):
+        return str(error)
+    first = error.errors(include_url=False)[0]
+    message = first["msg"].removeprefix("Value error, ")
+    if first["type"] == "string_unicode" or "valid Unicode" in message:
+        message = "holds bytes that are not UTF-8. Save the file as UTF-8."
+    elif first["type"] == "model_type":
+        message = "must be an object"
+    name = ".".join(map(str, first["loc"]))
+    return f"`{name}`: {message}" if name else message
+
+
+def printable(text: str, longest: int = 400) -> str:
+    """A message that quotes a file, made safe for a terminal or a JSON answer."""
+    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:longest])
+    return shown + "…" * (len(text) > longest)

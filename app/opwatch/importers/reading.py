@@ -1,0 +1,146 @@
+"""Reading one input, a file or a folder, whatever its format."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import PurePosixPath
+
+from opwatch.errors import Invalid
+from opwatch.importers import archives, assemble, values
+from opwatch.importers.assemble import Options
+from opwatch.importers.findings import Draft, Findings, printable
+from opwatch.importers.formats import FORMATS
+from opwatch.importers.source import Format, Source
+from opwatch_agent.wire import Run
+
+DEFAULT_LIMIT = 1 << 30
+_ASKED_FOR = ("project", "commit", "device")
+_FORMAT_NAMES = ", ".join(format.name for format in FORMATS)
+_COMPANIONS = {name for format in FORMATS for name in format.companions}
+
+
+@dataclass(frozen=True)
+class Reading:
+    format: str
+    """For a folder that mixes formats, their names joined by commas."""
+    runs: list[Draft]
+    warnings: list[str]
+    is_history: bool
+
+    def complete(self) -> list[Run]:
+        """The runs as the server takes them. What they still lack is asked for by name."""
+        if missing := [key for key in _ASKED_FOR if any(not getattr(r, key) for r in self.runs)]:
+            raise Invalid(
+                f"the {self.format} input does not name every result's {' and '.join(missing)}. "
+                f"Pass {' and '.join(f'--{key}' for key in missing)}.",
+                missing[0],
+            )
+        return [
+            Run(**{key: getattr(run, key) for key in run.model_fields_set}) for run in self.runs
+        ]
+
+
+def read(data: bytes, options: Options | None = None, *, limit: int = DEFAULT_LIMIT) -> Reading:
+    """Read a file, which may be gzip or a zip archive of a folder, of `limit` bytes unpacked."""
+    reader = _Reader(options or Options(), archives.Unpacker(limit))
+    data = reader.gunzip(data)
+    if archives.is_zip(data):
+        members = reader.unpacker.unzip(data)
+        reader.read_files(members, members.__getitem__)
+    else:
+        reader.read_source(Source(data))
+    return reader.finish()
+
+
+def read_folder(
+    paths: Iterable[str], load: Callable[[str], bytes], options: Options | None = None
+) -> Reading:
+    """Read the files at these relative paths. One that cannot be read becomes a warning."""
+    reader = _Reader(options or Options(), archives.Unpacker(DEFAULT_LIMIT))
+    reader.read_files(paths, load)
+    return reader.finish()
+
+
+@dataclass
+class _Reader:
+    options: Options
+    unpacker: archives.Unpacker
+    found: Findings = field(default_factory=Findings)
+    formats: dict[str, None] = field(default_factory=dict)
+    is_history: bool = False
+
+    def __post_init__(self) -> None:
+        self.found.better = self.options.better
+        stated = (self.options.format or "").lower()
+        self.candidates = [format for format in FORMATS if stated in ("", format.name)]
+        if not self.candidates:
+            raise Invalid(f"no format is named {stated!r:.60}. Use: {_FORMAT_NAMES}.", "format")
+
+    def gunzip(self, data: bytes) -> bytes:
+        data, whole = self.unpacker.gunzip(data)
+        if not whole:
+            self.found.warn("the gzip data is cut off: only its whole lines are read")
+        return data
+
+    def read_files(self, paths: Iterable[str], load: Callable[[str], bytes]) -> None:
+        listed = {path: PurePosixPath(path) for path in sorted(paths)}
+
+        @cache
+        def neighbour(path: str) -> Source | None:
+            return Source(self.gunzip(load(path)), path) if path in listed else None
+
+        for path, parsed in listed.items():
+            if any(part.startswith((".", "__MACOSX")) for part in parsed.parts):
+                continue
+            self.found.path = path
+            try:
+                source = Source(self.gunzip(load(path)), path, neighbour)
+                if parsed.name not in _COMPANIONS or self._format_of(source):
+                    self.read_source(source)
+            except Invalid as error:
+                self.found.leave_out(0, str(error))
+        self.found.path = ""
+
+    def read_source(self, source: Source) -> None:
+        format = self._format_of(source)
+        if format is None:
+            raise Invalid(self._why_unknown(source))
+        self.formats[format.name] = None
+        self.is_history |= format.is_history(source)
+        before = len(self.found.rows)
+        self.found.start_run()
+        format.read(source, self.found)
+        if source.path and len(self.found.rows) == before:
+            self.found.warn("the file holds no results")
+
+    def _format_of(self, source: Source) -> Format | None:
+        return next((format for format in self.candidates if format.recognises(source)), None)
+
+    def _why_unknown(self, source: Source) -> str:
+        if not source.is_database and not source.text.strip():
+            return "the file is empty"
+        cause = "the file is in no format that opwatch reads"
+        if self.options.format:
+            cause = f"the file is not in the format {self.candidates[0].name}"
+        if source.json.faults:
+            line, fault = source.json.faults[0]
+            cause += f" (line {line}: {fault})"
+        return f"{cause}. The formats are: {_FORMAT_NAMES}."
+
+    def finish(self) -> Reading:
+        format = ", ".join(self.formats)
+        if not self.found.rows:
+            what = f"the {format} input" if format else "the folder"
+            raise Invalid("\n".join([f"{what} holds no results", *self.found.warnings[:10]]))
+        runs = [self._with_device(run) for run in assemble.runs(self.found, self.options)]
+        return Reading(format, runs, self.found.warnings, self.is_history)
+
+    def _with_device(self, run: Draft) -> Draft:
+        """A history without a device takes its suite's name."""
+        if run.device or not self.is_history:
+            return run
+        try:
+            return run.model_copy(update={"device": values.device(run.results[0].suite)})
+        except ValueError:
+            suite = printable(run.results[0].suite, 60)
+            raise Invalid(f"the suite {suite} cannot name a device. Pass --device.") from None

@@ -1,0 +1,85 @@
+"""A file to be read, and what a format's module offers to read it."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from opwatch.errors import Invalid
+from opwatch.importers import jsontext
+from opwatch.importers.findings import Findings
+from opwatch.importers.jsontext import Record
+
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]")
+_LINE_END = re.compile(r"\r\r?\n|\r")
+
+
+@dataclass
+class Source:
+    data: bytes
+    path: str = ""
+    """Within its folder or archive, with forward slashes."""
+    neighbour: Callable[[str], "Source | None"] = field(default=lambda path: None)
+    """Another file of the same folder or archive."""
+
+    @property
+    def is_database(self) -> bool:
+        return self.data.startswith(b"SQLite format 3\0")
+
+    @cached_property
+    def text(self) -> str:
+        if self.is_database:
+            return ""
+        try:
+            # A stray byte in a log harms nothing. In a name it gets that row refused.
+            text = self.data.decode(json.detect_encoding(self.data), "surrogateescape")
+        except UnicodeDecodeError:
+            raise Invalid("the file is not text. Save it as UTF-8.") from None
+        return _LINE_END.sub("\n", _COLOUR.sub("", text))
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """The lines that are not blank, stripped, with their numbers."""
+        for number, line in enumerate(self.text.split("\n"), 1):
+            if stripped := line.strip():
+                yield number, stripped
+
+    @cached_property
+    def json(self) -> jsontext.Documents:
+        return jsontext.parse(self.text)
+
+    def has_json(self, *keys: str) -> bool:
+        """Whether a top-level JSON object has all these keys."""
+        return any(record.keys() >= {*keys} for record in self.json.records)
+
+    def documents(self, found: Findings, *keys: str) -> Iterator[Record]:
+        """The top-level JSON objects that have all these keys. The rest is reported."""
+        for line, fault in self.json.faults:
+            found.warn(fault, line)
+        for record in self.json.records:
+            if missing := [key for key in keys if key not in record]:
+                if record.whole:
+                    found.leave_out(record.line, f"an object without `{missing[0]}`")
+            else:
+                yield record
+
+
+def whole(items: Iterable[Any], found: Findings, line: int = 0) -> Iterator[Record]:
+    """The objects among the items, but for one that the file's end cuts short."""
+    for item in items:
+        if not isinstance(item, Record):
+            found.leave_out(line, "an item that is not an object")
+        elif item.whole:
+            yield item
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    recognises: Callable[[Source], bool]
+    read: Callable[[Source, Findings], None]
+    is_history: Callable[[Source], bool] = lambda source: False
+    """Whether the file is a project's past, which brings its own commits and machines."""
+    companions: tuple[str, ...] = ()
+    """The names of files in a folder that only help to read the others."""

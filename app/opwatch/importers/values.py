@@ -1,0 +1,64 @@
+"""Single values as other tools write them: numbers, dates, commits and devices."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from opwatch_agent.wire import Commit, Device, Scalar
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
+_NO_COMMIT = ("", "unknown", "unversioned", "none")
+_ADDRESS = re.compile(r"[<(]?(?<![^\s<(])[^\s<>()@]++@[^\s<>()]++[>)]?")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def number(value: object, what: str = "the value") -> float:
+    """A number that may be written as text. NaN and the infinities pass."""
+    try:
+        if isinstance(value, str):
+            return float(value.replace("−", "-"))
+        if isinstance(value, int | float) and not isinstance(value, bool):
+            return float(value)
+    except (ValueError, OverflowError):
+        pass
+    raise ValueError(f"{what} is {value!r:.60}, which is not a plain number such as 1234.5")
+
+
+def scalar(text: str) -> Scalar:
+    """A param's text, as an integer where it is one."""
+    return int(text) if _INTEGER.fullmatch(text) else text
+
+
+def moment(text: str | None) -> datetime | None:
+    """A time in ISO 8601, whose order of day and month is beyond doubt."""
+    if not text:
+        return None
+    try:
+        return datetime.fromisoformat(text.strip().replace("/", "-").removesuffix(" UTC"))
+    except ValueError:
+        raise ValueError(f"the date {text!r:.60} is not written as 2026-05-20 09:14") from None
+
+
+def from_milliseconds(milliseconds: float) -> datetime:
+    try:
+        return _EPOCH + timedelta(milliseconds=milliseconds)
+    except OverflowError:
+        raise ValueError(f"{milliseconds:g} is not a date in milliseconds") from None
+
+
+def commit(sha: str | None, **facts: Any) -> Commit | None:
+    """A commit, unless the tool says that it knows none."""
+    if sha is None or sha.strip().lower() in _NO_COMMIT:
+        return None
+    return Commit(sha=sha.strip(), **{key: fact for key, fact in facts.items() if fact})
+
+
+def device(name: str | None, **facts: str | None) -> Device | None:
+    if not name or not name.strip():
+        return None
+    return Device(name=name.strip(), **{key: fact for key, fact in facts.items() if fact})
+
+
+def without_address(author: str | None) -> str | None:
+    """An author's name, less any e-mail address."""
+    return _ADDRESS.sub("", author or "").strip() or None
