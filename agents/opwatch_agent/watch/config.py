@@ -54,7 +54,7 @@ class Recipe(Step):
     command: Words
     artifacts: Annotated[
         list[Annotated[Text, AfterValidator(_inside_checkout)]], BeforeValidator(_listed)
-    ] = []
+    ] = Field(default_factory=list)
 
 
 class Bench(Step):
@@ -85,7 +85,7 @@ class WatchFile(Document):
     branch: Name | None = None
     history: Annotated[int, Field(ge=0, strict=True)] = 30
     every: Annotated[int, Field(ge=1, strict=True)] = 1
-    paths: Annotated[list[Words], BeforeValidator(_listed)] = []
+    paths: Annotated[list[Words], BeforeValidator(_listed)] = Field(default_factory=list)
     pull_requests: Literal["never", "approved"] = "never"
     poll: Seconds = 60
     settle: Annotated[float, Field(ge=0, le=86400, strict=True)] = 120
