@@ -1,0 +1,145 @@
+"""Two neighbouring stretches of a series: their levels and noise, and how surely they differ."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
+
+import numpy as np
+
+from opwatch.analysis.step_search import Values, normal_scores
+
+# The median deviation would see only the larger of two modes. This quantile sees both.
+SPREAD_QUANTILE = 0.8
+SPREAD_IN_SIGMAS = NormalDist().inv_cdf((1 + SPREAD_QUANTILE) / 2)
+# No point pulls on a level harder than one this many standard deviations away.
+OUTLIER_SIGMAS = 2.5
+# A stretch's own spread is a rough figure. It counts only beyond this multiple of the shared one.
+SPREAD_TOLERANCE = 1.5
+# A few equal values do not prove a series exact, so tests add one residual of this share.
+PRESUMED_RESIDUAL = 0.01
+HIGHEST_CORRELATION = 0.9
+# The weight of the heavy tail that allows for outliers when placing a step.
+TAIL_WEIGHT = 0.02
+# The loss of log-likelihood that bounds a change point's 99% confidence set (Siegmund, 1988).
+PLAUSIBLE_LOSS = -math.log(1 - math.sqrt(0.99))
+TINY = 1e-40
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """One level for `values[:cut]` and another for `values[cut:]`."""
+
+    values: Values
+    cut: int
+    before: float
+    after: float
+    noise: float
+    # From each stretch's median, as they are.
+    deviations: Values
+    # From each stretch's level, with outliers pulled in.
+    residuals: Values
+
+    @property
+    def size(self) -> float:
+        return abs(self.after - self.before)
+
+    @property
+    def level(self) -> float:
+        return max(abs(self.before), abs(self.after))
+
+    @cached_property
+    def correlation(self) -> float:
+        """Between consecutive residuals, plus what fitting two levels takes out of it."""
+        squares = float(self.residuals @ self.residuals)
+        seen = float(self.residuals[1:] @ self.residuals[:-1]) / squares if squares else 0.0
+        bias = (2 + 3 * max(seen, 0)) / len(self.values)
+        return min(max(seen + bias, 0), HIGHEST_CORRELATION)
+
+    @cached_property
+    def placement(self) -> tuple[int, int, int]:
+        """The earliest plausible, the likeliest and the latest plausible cut between the levels."""
+        sigma = max(self.noise, self.size / 1000, TINY)
+        squares = ((self.values - np.array([[self.before], [self.after]])) / sigma) ** 2
+        old, new = np.log(np.exp(-np.minimum(squares, 200) / 2) + TAIL_WEIGHT / (1 + squares))
+        likelihood = np.cumsum(old - new)[:-1]
+        best = int(likelihood.argmax())
+        (plausible,) = (likelihood >= likelihood[best] - PLAUSIBLE_LOSS).nonzero()
+        return int(plausible[0]) + 1, best + 1, int(plausible[-1]) + 1
+
+    @cached_property
+    def evidence(self) -> float:
+        """Twice the log-likelihood ratio of two levels to one, by values or else by ranks."""
+        freedom = max(len(self.values) - 2, 1)
+        return freedom * math.log1p(max(self._signal(freedom), self._rank_signal()))
+
+    def _signal(self, freedom: int) -> float:
+        """Welch's t, squared, per degree of freedom."""
+        presumed = (PRESUMED_RESIDUAL * self.level) ** 2 / freedom + TINY**2
+        variance = 0.0
+        for side in (self.deviations[: self.cut], self.deviations[self.cut :]):
+            sigma = max(self.noise, _spread(side, self.size) / SPREAD_TOLERANCE)
+            variance += (sigma**2 + presumed) * _variance_of_mean(len(side), self.correlation)
+        return self.size**2 / variance / freedom
+
+    def _rank_signal(self) -> float:
+        """The same for ranks, which are the keener test where noise has two modes."""
+        lengths = (self.cut, len(self.values) - self.cut)
+        independent = sum(1 / length for length in lengths)
+        correlated = sum(_variance_of_mean(length, self.correlation) for length in lengths)
+        explained = float(normal_scores(self.values)[: self.cut].sum()) ** 2 * independent
+        return (
+            explained / max(1 - explained, TINY) * independent / correlated if self.cut > 1 else 0
+        )
+
+    @cached_property
+    def support(self) -> tuple[int, int]:
+        """How many points of each stretch are nearer to its own level than to the other."""
+        new = (self.values > (self.before + self.after) / 2) == (self.after > self.before)
+        return int(np.count_nonzero(~new[: self.cut])), int(np.count_nonzero(new[self.cut :]))
+
+    @property
+    def abruptness(self) -> float:
+        """The share of the step that is left once a slope through both stretches is allowed."""
+        count = len(self.values)
+        time = np.arange(count) - (self.cut - 1) / 2
+        time[self.cut :] -= count / 2
+        slope = float(time @ self.residuals) / float(time @ time)
+        return 1 - slope * count / 2 / (self.after - self.before)
+
+
+def fit_levels(values: Values, cut: int) -> Fit:
+    """Winsorised means: they ignore outliers, yet do not flip between modes or ticks as medians do."""
+    before, after = _median(values[:cut]), _median(values[cut:])
+    deviations = np.concatenate((values[:cut] - before, values[cut:] - after))
+    limit = OUTLIER_SIGMAS * _spread(deviations, abs(after - before))
+    residuals = np.minimum(np.maximum(deviations, -limit), limit)
+    old, new = residuals[:cut], residuals[cut:]
+    old_offset, new_offset = float(old.sum()) / len(old), float(new.sum()) / len(new)
+    old -= old_offset
+    new -= new_offset
+    noise = math.sqrt(float(residuals @ residuals) / max(len(values) - 2, 1))
+    return Fit(values, cut, before + old_offset, after + new_offset, noise, deviations, residuals)
+
+
+def _median(values: Values) -> float:
+    # Several times faster than np.median on so few values.
+    ordered = np.sort(values)
+    return float(ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
+
+
+def _spread(deviations: Values, step: float) -> float:
+    """A robust standard deviation, which allows for timer ticks that could pass for the step."""
+    sizes = np.sort(np.abs(deviations))
+    spread = float(sizes[int(SPREAD_QUANTILE * (len(sizes) - 1))]) / SPREAD_IN_SIGMAS
+    exact = int(sizes.searchsorted(0, "right"))
+    if exact < len(sizes) and (tick := float(sizes[exact])) <= 2 * step:
+        return max(spread, tick * math.sqrt(1 - exact / len(sizes)))
+    return spread
+
+
+def _variance_of_mean(count: int, correlation: float) -> float:
+    """For consecutive points of first-order autoregressive noise with a variance of 1."""
+    endless = (1 + correlation) / (1 - correlation)
+    ends = 2 * correlation * (1 - correlation**count) / (count * (1 - correlation) ** 2)
+    return (endless - ends) / count

@@ -1,0 +1,128 @@
+"""Where steps may be, going by the order of values alone, which no outlier or scale can upset."""
+
+import math
+from functools import cache
+from itertools import pairwise
+from statistics import NormalDist
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+Values = NDArray[np.float64]
+
+# A level needs this many points at either end of a series, and this many between two steps.
+SHORTEST_END = 3
+SHORTEST_MIDDLE = 5
+
+# Each point is compared with this many neighbours on either side.
+NEAR = 12
+FAR = 50
+# In standard deviations. Lower values examine more windows, and find next to nothing more.
+WORTH_A_LOOK = 3.0
+WORTH_A_LOOK_BRIEFLY = 3.3
+LANDMARK_SPACING = 10
+
+# A stretch that leaves the level and returns can hide from every single cut, so these are tried.
+DETOUR_LENGTHS = (5, 7, 10, 14, 20, 28)
+# Added to Schwarz's penalty. Both are generous, because every cut is tested afterwards.
+CUT_PENALTY = 2.0
+DETOUR_PENALTY = 5.0
+
+
+def landmarks(values: Values) -> list[int]:
+    """The indices around which to look for steps: both ends, and wherever the order is unusual.
+
+    Whether an index is one depends on `FAR + LANDMARK_SPACING + 2` points on either side. The
+    sums are of integers, so that no rounding carries over from further away.
+    """
+    size = len(values)
+    neighbours = sliding_window_view(_padded(values, FAR, math.nan), 2 * FAR + 1)
+    column = values[:, None]
+    signs = (neighbours > column).view(np.int8) - (neighbours < column).view(np.int8)
+    near = signs[:, FAR - NEAR : FAR + NEAR + 1].sum(axis=1, dtype=np.int8)
+    far = signs.sum(axis=1, dtype=np.int8)
+    sharp, faint, brief = _shift(near, NEAR), _shift(far, FAR), _extremity(far)
+    # The sharper the sign of a step, the better it places it, so it outranks the others.
+    interest = np.where(faint > WORTH_A_LOOK, faint, 0)
+    interest = np.where(brief > WORTH_A_LOOK_BRIEFLY, brief + 100, interest)
+    interest = np.where(sharp > WORTH_A_LOOK_BRIEFLY, sharp + 200, interest)
+    around = sliding_window_view(_padded(interest, LANDMARK_SPACING, 0), 2 * LANDMARK_SPACING + 1)
+    peaks = np.flatnonzero(around.argmax(axis=1) == LANDMARK_SPACING)
+    return sorted({0, *peaks.tolist(), size})
+
+
+def _padded(values: Values, width: int, filler: float) -> Values:
+    margin = np.full(width, filler)
+    return np.concatenate((margin, values, margin))
+
+
+def _shift(balance: NDArray[np.int8], radius: int) -> Values:
+    """How far the pairs that straddle each index agree on a direction, in standard deviations."""
+    # A pair that lies wholly before the index is counted from both of its ends, and cancels.
+    straddling = np.cumsum(balance, dtype=np.float64) - balance
+    return np.abs(straddling) / math.sqrt(2 * (radius + 0.5) ** 3 / 9)
+
+
+def _extremity(balance: NDArray[np.int8]) -> Values:
+    """How far the few points about each index stand out together, in standard deviations."""
+    index = np.arange(len(balance))
+    compared = np.minimum(index, FAR) + np.minimum(index[::-1], FAR) + 1
+    ranks = _padded(np.rint(1000 * (balance / compared)), SHORTEST_MIDDLE // 2, 0)
+    sums = np.convolve(ranks, np.ones(SHORTEST_MIDDLE), "valid")
+    return np.abs(sums) / (1000 * math.sqrt(SHORTEST_MIDDLE / 3))
+
+
+def propose_cuts(values: Values) -> list[int]:
+    """More cuts than there are steps, by circular binary segmentation of the ranks."""
+    cuts = _best_cuts(values)
+    if not cuts:
+        return []
+    for start, stop in pairwise([0, *cuts, len(values)]):
+        cuts += [start + cut for cut in propose_cuts(values[start:stop])]
+    return sorted(cuts)
+
+
+def _best_cuts(values: Values) -> list[int]:
+    """The one cut, or the two ends of a detour, that explain enough of the ranks."""
+    size = len(values)
+    if size < 2 * SHORTEST_END:
+        return []
+    totals = np.zeros(size + 1)
+    np.cumsum(normal_scores(values), out=totals[1:])
+    starts, stops, weights = _stretches(size)
+    explained = (totals[stops] - totals[starts]) ** 2 * weights
+
+    def gain(choice: np.intp) -> float:
+        penalty = 2 * math.log(size) + (DETOUR_PENALTY if starts[choice] else CUT_PENALTY)
+        return -size * math.log1p(-explained[choice]) - penalty
+
+    best_single = explained[: size - 2 * SHORTEST_END + 1].argmax()
+    best = max(best_single, explained.argmax(), key=gain)
+    return [int(cut) for cut in (starts[best], stops[best]) if cut] if gain(best) > 0 else []
+
+
+@cache
+def _stretches(size: int) -> tuple[NDArray[np.intp], NDArray[np.intp], Values]:
+    """The starts, stops and weights of the stretches to try, those that start at 0 first."""
+    last = size - SHORTEST_END
+    spans = [(0, stop) for stop in range(SHORTEST_END, last + 1)]
+    for length in DETOUR_LENGTHS:
+        spans += [(start, start + length) for start in range(SHORTEST_END, last - length + 1)]
+    starts, stops = np.array(spans).T.copy()
+    lengths = stops - starts
+    return starts, stops, size / (lengths * (size - lengths))
+
+
+def normal_scores(values: Values) -> Values:
+    """Ranks spaced like a normal sample, whose squares sum to 1. Tied values share their mean."""
+    ordered = np.sort(values)
+    below, through = ordered.searchsorted(values), ordered.searchsorted(values, "right")
+    totals = _score_totals(len(values))
+    return (totals[through] - totals[below]) / (through - below)
+
+
+@cache
+def _score_totals(size: int) -> Values:
+    scores = np.array([NormalDist().inv_cdf((rank + 0.5) / size) for rank in range(size)])
+    return np.concatenate(([0.0], np.cumsum(scores / np.linalg.norm(scores))))
