@@ -17,12 +17,15 @@ OUTLIER_SIGMAS = 2.5
 # A stretch's own spread is a rough figure. It counts only beyond this multiple of the shared one.
 SPREAD_TOLERANCE = 1.5
 # A few equal values do not prove a series exact, so tests add one residual of this share.
-PRESUMED_RESIDUAL = 0.01
+PRESUMED_RESIDUAL = 0.02
 HIGHEST_CORRELATION = 0.9
 # The weight of the heavy tail that allows for outliers when placing a step.
 TAIL_WEIGHT = 0.02
 # The loss of log-likelihood that bounds a change point's 99% confidence set (Siegmund, 1988).
 PLAUSIBLE_LOSS = -math.log(1 - math.sqrt(0.99))
+# On a slope, the jump itself must be this share of the step, or stand this far out of the noise.
+ABRUPT_SHARE = 0.6
+ABRUPT_SIGMAS = 3.0
 TINY = 1e-40
 
 
@@ -50,10 +53,10 @@ class Fit:
 
     @cached_property
     def correlation(self) -> float:
-        """Between consecutive residuals, plus what fitting two levels takes out of it."""
+        """Between consecutive residuals, plus a margin, since a short sample understates it."""
         squares = float(self.residuals @ self.residuals)
         seen = float(self.residuals[1:] @ self.residuals[:-1]) / squares if squares else 0.0
-        bias = (2 + 3 * max(seen, 0)) / len(self.values)
+        bias = (3 + 3 * max(seen, 0)) / len(self.values)
         return min(max(seen + bias, 0), HIGHEST_CORRELATION)
 
     @cached_property
@@ -88,9 +91,7 @@ class Fit:
         independent = sum(1 / length for length in lengths)
         correlated = sum(_variance_of_mean(length, self.correlation) for length in lengths)
         explained = float(normal_scores(self.values)[: self.cut].sum()) ** 2 * independent
-        return (
-            explained / max(1 - explained, TINY) * independent / correlated if self.cut > 1 else 0
-        )
+        return explained / max(1 - explained, TINY) * independent / correlated
 
     @cached_property
     def support(self) -> tuple[int, int]:
@@ -99,17 +100,20 @@ class Fit:
         return int(np.count_nonzero(~new[: self.cut])), int(np.count_nonzero(new[self.cut :]))
 
     @property
-    def abruptness(self) -> float:
-        """The share of the step that is left once a slope through both stretches is allowed."""
+    def is_drift(self) -> bool:
+        """Whether little of the step is left once both stretches may follow one slope."""
         count = len(self.values)
+        # Counted from the middle of each stretch. The two middles lie count / 2 apart.
         time = np.arange(count) - (self.cut - 1) / 2
         time[self.cut :] -= count / 2
         slope = float(time @ self.residuals) / float(time @ time)
-        return 1 - slope * count / 2 / (self.after - self.before)
+        jump = self.size * (1 - slope * count / 2 / (self.after - self.before))
+        scatter = float(np.std(self.residuals - slope * time))
+        return jump < ABRUPT_SHARE * self.size and jump < ABRUPT_SIGMAS * scatter + self.size / 10
 
 
 def fit_levels(values: Values, cut: int) -> Fit:
-    """Winsorised means: they ignore outliers, yet do not flip between modes or ticks as medians do."""
+    """Winsorised means, which resist outliers yet do not flip between modes as medians do."""
     before, after = _median(values[:cut]), _median(values[cut:])
     deviations = np.concatenate((values[:cut] - before, values[cut:] - after))
     limit = OUTLIER_SIGMAS * _spread(deviations, abs(after - before))

@@ -1,7 +1,7 @@
-"""Where steps may be, going by the order of values alone, which no outlier or scale can upset."""
+"""Where steps may be, going by how the values are ordered, which no outlier can upset."""
 
 import math
-from functools import cache
+from functools import cache, reduce
 from itertools import pairwise
 from statistics import NormalDist
 
@@ -47,9 +47,30 @@ def landmarks(values: Values) -> list[int]:
     interest = np.where(faint > WORTH_A_LOOK, faint, 0)
     interest = np.where(brief > WORTH_A_LOOK_BRIEFLY, brief + 100, interest)
     interest = np.where(sharp > WORTH_A_LOOK_BRIEFLY, sharp + 200, interest)
-    around = sliding_window_view(_padded(interest, LANDMARK_SPACING, 0), 2 * LANDMARK_SPACING + 1)
-    peaks = np.flatnonzero(around.argmax(axis=1) == LANDMARK_SPACING)
+    interest[_cliffs(values)] = 300
+    padded = _padded(interest, LANDMARK_SPACING, 0)
+    highest = _running(np.maximum, padded, 2 * LANDMARK_SPACING + 1)
+    peaks = np.flatnonzero((interest == highest) & (np.diff(interest, prepend=0) > 0))
     return sorted({0, *peaks.tolist(), size})
+
+
+def _cliffs(values: Values) -> NDArray[np.intp]:
+    """The indices with a clear gap between the few points before and the few from there on.
+
+    Ranks cannot tell such a gap from a near miss, and so lose steps that crowd together.
+    """
+    width = SHORTEST_MIDDLE
+    # Halved, so that no difference overflows.
+    low, high = _running(np.minimum, values, width) / 2, _running(np.maximum, values, width) / 2
+    gap = np.maximum(low[width:] - high[:-width], low[:-width] - high[width:])
+    scatter = high - low
+    return np.flatnonzero(gap > np.maximum(scatter[width:], scatter[:-width]) / 2) + width
+
+
+def _running(extreme: np.ufunc, values: Values, width: int) -> Values:
+    """The least or greatest of every `width` consecutive values."""
+    count = len(values) - width + 1
+    return reduce(extreme, (values[shift : shift + count] for shift in range(width)))
 
 
 def _padded(values: Values, width: int, filler: float) -> Values:
@@ -74,13 +95,18 @@ def _extremity(balance: NDArray[np.int8]) -> Values:
 
 
 def propose_cuts(values: Values) -> list[int]:
-    """More cuts than there are steps, by circular binary segmentation of the ranks."""
+    """Where to cut a window, erring towards too many cuts."""
+    return sorted({*_cuts_by_rank(values), *_cliffs(values).tolist()})
+
+
+def _cuts_by_rank(values: Values) -> list[int]:
+    """Circular binary segmentation (Olshen and others, 2004) of the ranks."""
     cuts = _best_cuts(values)
     if not cuts:
         return []
     for start, stop in pairwise([0, *cuts, len(values)]):
-        cuts += [start + cut for cut in propose_cuts(values[start:stop])]
-    return sorted(cuts)
+        cuts += [start + cut for cut in _cuts_by_rank(values[start:stop])]
+    return cuts
 
 
 def _best_cuts(values: Values) -> list[int]:

@@ -23,14 +23,12 @@ HALF_MIDDLE = 20
 # A step at index i, and every field of it, depends only on values[i - REACH : i + REACH].
 REACH = HALF_WINDOW + HALF_MIDDLE
 
-# The evidence that a step needs beyond Schwarz's penalty. It sets the rate of false alarms.
-EVIDENCE_NEEDED = 11.0
+# The evidence that a step needs, about 4.5 standard errors. It sets the rate of false alarms.
+EVIDENCE_NEEDED = 20.0
 # Real machines wander by less than this share of the level, however quiet they are run to run.
 SMALLEST_STEP = 0.01
 # They wander further for a moment, so a level that is over sooner than this must differ by more.
 SETTLED = 20
-# A difference that a steady slope explains more of than this is drift.
-LEAST_ABRUPTNESS = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,7 @@ def _window_steps(window: Values, offset: int) -> Iterator[Step]:
         return
     scaled, unit = _near_one(window)
     for start, fit in _prune(scaled, cuts):
-        if fit.abruptness >= LEAST_ABRUPTNESS:
+        if not fit.is_drift:
             earliest, _, latest = fit.placement
             yield Step(
                 index=offset + start + fit.cut,
@@ -99,7 +97,6 @@ def _near_one(window: Values) -> tuple[Values, float]:
 
 def _prune(window: Values, cuts: list[int]) -> list[tuple[int, Fit]]:
     """Settle the cuts and drop the weakest until all are steps. Gives each fit with its start."""
-    needed = 2 * math.log(len(window)) + EVIDENCE_NEEDED
 
     @cache
     def fit(start: int, cut: int, stop: int) -> Fit:
@@ -108,7 +105,9 @@ def _prune(window: Values, cuts: list[int]) -> list[tuple[int, Fit]]:
     @cache
     def standing(start: int, cut: int, stop: int) -> tuple[bool, float]:
         pair = fit(start, cut, stop)
-        is_step = pair.evidence > needed and _matters(pair, start == 0, stop == len(window))
+        is_step = pair.evidence > EVIDENCE_NEEDED and _matters(
+            pair, start == 0, stop == len(window)
+        )
         return is_step, pair.evidence
 
     bounds = [0, *cuts, len(window)]
