@@ -1,8 +1,8 @@
 """Other tools' result files as runs: `read` a file or `read_folder`, then `Reading.complete`."""
 
-from opwatch.importers.assemble import Options
 from opwatch.importers.findings import Draft
 from opwatch.importers.formats import FORMATS
+from opwatch.importers.options import Options
 from opwatch.importers.reading import Reading, read, read_folder
 
 __all__ = ["FORMATS", "Draft", "Options", "Reading", "read", "read_folder"]

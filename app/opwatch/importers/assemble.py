@@ -1,43 +1,32 @@
-"""From rows to runs: the user's options, devices' names, reruns, and one unit for each series."""
+"""From rows to runs: names taken apart, devices told apart, one unit a series, and reruns."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
+from dataclasses import replace
 
 from pydantic import ValidationError
 
 from opwatch.errors import Invalid
 from opwatch.importers import names, values
 from opwatch.importers.findings import Draft, Findings, Row, explain, printable
-from opwatch_agent.wire import Better, Commit, Device, Result, units
+from opwatch.importers.options import Options, refuse_to_merge
+from opwatch_agent.wire import Better, Device, Result, units
 
 _RESULT_GROUPS = ("name", "suite", "backend", "variant")
-
-
-@dataclass(frozen=True)
-class Options:
-    """What the user states. It wins over the file."""
-
-    project: str | None = None
-    commit: str | None = None
-    branch: str | None = None
-    device: str | None = None
-    variant: str | None = None
-    format: str | None = None
-    better: Better | None = None
-    name_pattern: str | None = None
-    split_names: Callable[[str, Sequence[str]], list[names.Parts | None]] = names.split
-    """Applies the pattern. A server passes one that cannot run for ever."""
 
 
 def runs(found: Findings, options: Options) -> list[Draft]:
     try:
         rows = _split_names(found, options) if options.name_pattern else found.rows
         rows = _name_devices(rows)
-        _refuse_to_merge(rows, options)
-        if options.variant is not None:
-            rows = [_edit(row, variant=options.variant) for row in rows]
-        return [_with_options(run, options) for run in _group(_settle_series(rows, found))]
+        refuse_to_merge(rows, options)
+        if stated := options.for_results():
+            rows = [_edit(row, **stated) for row in rows]
+        one_device = len({_device_text(row.run) for row in rows} - {""}) <= 1
+        return [
+            options.apply(first, results, one_device=one_device)
+            for first, results in _group(_settle_series(rows, found))
+        ]
     except ValidationError as error:
         raise Invalid(printable(explain(error))) from None
 
@@ -57,7 +46,7 @@ def _split_names(found: Findings, options: Options) -> list[Row]:
         share = f"{len(unmatched):,} of {len(distinct):,} names, such as {unmatched[0]!r:.200}"
         if len(unmatched) == len(distinct):
             raise Invalid(f"the name pattern misses {share}", "name_pattern")
-        found.warn(f"the name pattern misses {share}. They stay as they are.", place="")
+        found.warn(f"the name pattern misses {share}. They stay as they are.")
     return [_with_parts(row, dict(parts[row.result.name] or {})) for row in found.rows]
 
 
@@ -91,29 +80,6 @@ def _name_devices(rows: list[Row]) -> list[Row]:
     return [named(row) for row in rows]
 
 
-def _refuse_to_merge(rows: list[Row], options: Options) -> None:
-    devices = sorted({row.run.device.name for row in rows if row.run.device})
-    # A hash and its own abbreviation are one commit.
-    shas = sorted({row.run.commit.sha for row in rows if row.run.commit})
-    commits = [a for a, b in zip(shas, [*shas[1:], ""], strict=False) if not same_commit(a, b)]
-    for option, stated, known in (
-        ("device", options.device, devices),
-        ("commit", options.commit, commits),
-    ):
-        if stated and len(known) > 1:
-            listed = printable(", ".join(known[:4])) + ", …" * (len(known) > 4)
-            raise Invalid(
-                f"--{option} names one {option}, but the input has {len(known):,}: {listed}. "
-                f"Leave --{option} out, or import each {option}'s results on their own.",
-                option,
-            )
-
-
-def same_commit(a: str, b: str) -> bool:
-    short, long = sorted((a, b), key=len)
-    return a == b or (len(short) >= 7 and len(long) in (40, 64) and long.startswith(short))
-
-
 def _series(result: Result) -> Hashable:
     params = sorted((key, _as_text(value)) for key, value in result.params.items())
     metric = result.metric or (result.unit and units.parse(result.unit).metric)
@@ -140,55 +106,26 @@ def _settle_series(rows: list[Row], found: Findings) -> list[Row]:
                 found.warn(
                     f"{row.result.name!r:.200} changes its unit to {unit.base!r}, which does not "
                     f"convert: those results are the metric {row.result.metric!r}",
-                    place="",
                 )
             better = row.result.better or unit.better
             if (first := directions.setdefault(_series(row.result), better)) != better:
                 row = _edit(row, better=first)
-                found.warn(f"{row.result.name!r:.200} changes direction: {first} stays", place="")
+                found.warn(f"{row.result.name!r:.200} changes direction: {first} stays")
         settled.append(row)
     return settled
 
 
-def _group(rows: list[Row]) -> list[Draft]:
+def _group(rows: list[Row]) -> list[tuple[Row, list[Result]]]:
     """Rows of one commit and device make a run. A series that comes again starts a rerun."""
-    groups: list[tuple[Draft, dict[Hashable, Result]]] = []
+    groups: list[tuple[Row, dict[Hashable, Result]]] = []
     current: dict[Hashable, dict[Hashable, Result]] = {}
     for row in rows:
         run, series = row.run, _series(row.result)
         key = (row.batch, run.commit and run.commit.sha, run.branch, _device_text(run))
         if key not in current or series in current[key]:
             if key in current and run.id:
-                run = run.model_copy(update={"id": None})
+                row = replace(row, run=run.model_copy(update={"id": None}))
             current[key] = {}
-            groups.append((run, current[key]))
+            groups.append((row, current[key]))
         current[key][series] = row.result
-    return [run.model_copy(update={"results": list(results.values())}) for run, results in groups]
-
-
-def _with_options(run: Draft, options: Options) -> Draft:
-    commit, device = run.commit, run.device
-    if options.commit:
-        known = commit and same_commit(commit.sha, options.commit)
-        facts = commit.model_dump(exclude_unset=True) if commit and known else {}
-        commit = Commit(**facts | {"sha": options.commit})
-    if options.device and options.device != _device_text(run):
-        device = renamed(device, Device(name=options.device))
-    stated = {
-        "project": options.project or run.project,
-        "commit": commit,
-        "branch": options.branch or run.branch,
-        "device": device,
-    }
-    fields = {key: getattr(run, key) for key in run.model_fields_set}
-    changed = any(getattr(run, key) != value for key, value in stated.items())
-    if changed or options.variant is not None or options.name_pattern:
-        # The file's id stands for the run as the file has it.
-        fields.pop("id", None)
-    return Draft(**{key: value for key, value in (fields | stated).items() if value is not None})
-
-
-def renamed(device: Device | None, stated: Device) -> Device:
-    """A device under the name that its user gives it. The file's text becomes the model."""
-    facts = {"model": device.name} | device.model_dump(exclude_none=True) if device else {}
-    return Device(**facts | stated.model_dump(exclude_none=True))
+    return [(first, list(results.values())) for first, results in groups]

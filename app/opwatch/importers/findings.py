@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
@@ -13,6 +13,9 @@ from opwatch_agent.wire.fields import Segment
 
 _MOST_WARNINGS = 1000
 _NEVER_NEGATIVE = ("time", "rate", "bandwidth", "compute")
+
+# How much a file knows by itself: only results, opwatch's whole runs, or a project's past.
+Scope = Literal["results", "runs", "history"]
 
 
 class Draft(Run):
@@ -28,7 +31,7 @@ class Draft(Run):
 class Row:
     """One result, and the run that it belongs to."""
 
-    place: str
+    scope: Scope
     run: Draft
     slot: str
     """Where the card sits, such as CUDA1. It only tells a file's devices apart."""
@@ -45,19 +48,20 @@ class Findings:
     """The user's direction for units that imply none."""
     path: str = ""
     """The file being read, where there are several."""
+    line: int = 0
+    scope: Scope = "results"
     rows: list[Row] = field(default_factory=list)
     _warnings: dict[str, None] = field(default_factory=dict)
     _unlisted: int = 0
     _batch: int = 0
-    _line: int = 0
 
     @property
     def warnings(self) -> list[str]:
         more = [f"and {self._unlisted:,} more warnings"] if self._unlisted else []
         return [*self._warnings, *more]
 
-    def warn(self, message: str, line: int = 0, *, place: str | None = None) -> None:
-        place = self._place(line) if place is None else place
+    def warn(self, message: str, line: int = 0) -> None:
+        place = ", ".join(part for part in (self.path, f"line {line}" if line else "") if part)
         if len(self._warnings) >= _MOST_WARNINGS:
             self._unlisted += 1
         else:
@@ -67,25 +71,29 @@ class Findings:
         self.warn(f"left out: {reason}", line)
 
     @contextmanager
-    def at(self, line: int) -> Iterator[None]:
+    def at(self, line: int, name: str = "") -> Iterator[None]:
         """Read the record on a line. A ValueError leaves out that record alone."""
-        self._line = line
+        self.line = line
         try:
             yield
         except ValueError as error:
-            self.leave_out(line, explain(error))
+            self.leave_out(line, f"{name!r:.200}: {explain(error)}" if name else explain(error))
 
     def start_run(self) -> None:
         """What follows is another run, even on the same commit and device."""
         self._batch += 1
 
-    def add(self, run: Draft, /, *, slot: str = "", **fields: Any) -> None:
+    def add(self, run: Draft, slot: str = "", /, **fields: Any) -> None:
         """Add a result, given as the fields of `Result`. None stands for unknown."""
         fields = {key: value for key, value in fields.items() if value is not None}
         if "details" in fields:
             fields["details"] = {
                 key: value for key, value in fields["details"].items() if _is_fact(value)
             }
+        # What is empty is left out, so that a run's document says only what its file does.
+        for key in ("params", "details"):
+            if fields.get(key) == {}:
+                del fields[key]
         if not 0 <= fields.get("deviation", 0) < math.inf:
             del fields["deviation"]
         unit = units.parse(fields.get("unit", ""))
@@ -97,10 +105,7 @@ class Findings:
                     f"the unit {unit.base!r} implies no direction, so lower counts as better. "
                     "If higher is, pass --better higher."
                 )
-        self.rows.append(Row(self._place(self._line), run, slot, self._batch, Result(**fields)))
-
-    def _place(self, line: int) -> str:
-        return ", ".join(filter(None, [self.path, line and f"line {line}"]))
+        self.rows.append(Row(self.scope, run, slot, self._batch, Result(**fields)))
 
 
 def _is_fact(value: object) -> bool:

@@ -6,10 +6,10 @@ from functools import cache
 from pathlib import PurePosixPath
 
 from opwatch.errors import Invalid
-from opwatch.importers import archives, assemble, values
-from opwatch.importers.assemble import Options
-from opwatch.importers.findings import Draft, Findings, printable
+from opwatch.importers import archives, assemble
+from opwatch.importers.findings import Draft, Findings
 from opwatch.importers.formats import FORMATS
+from opwatch.importers.options import Options
 from opwatch.importers.source import Format, Source
 from opwatch_agent.wire import Run
 
@@ -67,7 +67,6 @@ class _Reader:
     unpacker: archives.Unpacker
     found: Findings = field(default_factory=Findings)
     formats: dict[str, None] = field(default_factory=dict)
-    is_history: bool = False
 
     def __post_init__(self) -> None:
         self.found.better = self.options.better
@@ -95,26 +94,29 @@ class _Reader:
             self.found.path = path
             try:
                 source = Source(self.gunzip(load(path)), path, neighbour)
-                if parsed.name not in _COMPANIONS or self._format_of(source):
+                if parsed.name not in _COMPANIONS or self._formats_of(source):
                     self.read_source(source)
             except Invalid as error:
                 self.found.leave_out(0, str(error))
         self.found.path = ""
 
     def read_source(self, source: Source) -> None:
-        format = self._format_of(source)
-        if format is None:
+        formats = self._formats_of(source)
+        if not formats:
             raise Invalid(self._why_unknown(source))
+        format, *others = formats
+        for other in others:
+            self.found.leave_out(0, f"what looks like {other.name}. Use --format to read that.")
         self.formats[format.name] = None
-        self.is_history |= format.is_history(source)
+        self.found.scope = "results"
         before = len(self.found.rows)
         self.found.start_run()
         format.read(source, self.found)
         if source.path and len(self.found.rows) == before:
             self.found.warn("the file holds no results")
 
-    def _format_of(self, source: Source) -> Format | None:
-        return next((format for format in self.candidates if format.recognises(source)), None)
+    def _formats_of(self, source: Source) -> list[Format]:
+        return [format for format in self.candidates if format.recognises(source)]
 
     def _why_unknown(self, source: Source) -> str:
         if not source.is_database and not source.text.strip():
@@ -132,15 +134,6 @@ class _Reader:
         if not self.found.rows:
             what = f"the {format} input" if format else "the folder"
             raise Invalid("\n".join([f"{what} holds no results", *self.found.warnings[:10]]))
-        runs = [self._with_device(run) for run in assemble.runs(self.found, self.options)]
-        return Reading(format, runs, self.found.warnings, self.is_history)
-
-    def _with_device(self, run: Draft) -> Draft:
-        """A history without a device takes its suite's name."""
-        if run.device or not self.is_history:
-            return run
-        try:
-            return run.model_copy(update={"device": values.device(run.results[0].suite)})
-        except ValueError:
-            suite = printable(run.results[0].suite, 60)
-            raise Invalid(f"the suite {suite} cannot name a device. Pass --device.") from None
+        runs = assemble.runs(self.found, self.options)
+        is_history = all(row.scope == "history" for row in self.found.rows)
+        return Reading(format, runs, self.found.warnings, is_history)

@@ -45,6 +45,14 @@ class Source:
             if stripped := line.strip():
                 yield number, stripped
 
+    def mentions(self, *words: str) -> bool:
+        """Whether the file has these lower-case words in any case, which is quick to tell."""
+        return all(word in self._folded for word in words)
+
+    @cached_property
+    def _folded(self) -> str:
+        return self.text.lower()
+
     @cached_property
     def json(self) -> jsontext.Documents:
         return jsontext.parse(self.text)
@@ -79,7 +87,5 @@ class Format:
     name: str
     recognises: Callable[[Source], bool]
     read: Callable[[Source, Findings], None]
-    is_history: Callable[[Source], bool] = lambda source: False
-    """Whether the file is a project's past, which brings its own commits and machines."""
     companions: tuple[str, ...] = ()
     """The names of files in a folder that only help to read the others."""

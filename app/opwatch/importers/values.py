@@ -24,6 +24,24 @@ def number(value: object, what: str = "the value") -> float:
     raise ValueError(f"{what} is {value!r:.60}, which is not a plain number such as 1234.5")
 
 
+def items(value: object, what: str) -> list[Any]:
+    if not isinstance(value, list):
+        raise ValueError(f"`{what}` must be an array")
+    return value
+
+
+def spread(
+    samples: list[float] | None, deviation: float | None, count: float | None
+) -> dict[str, Any]:
+    """A result's samples or, without them, what the tool says about their spread."""
+    if samples:
+        return {"samples": samples}
+    if deviation is None:
+        return {}
+    counted = count is not None and 1 <= count < 2**53
+    return {"deviation": deviation, "repetitions": int(count) if count and counted else None}
+
+
 def scalar(text: str) -> Scalar:
     """A param's text, as an integer where it is one."""
     return int(text) if _INTEGER.fullmatch(text) else text

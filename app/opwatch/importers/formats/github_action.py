@@ -1,6 +1,7 @@
 """github-action-benchmark: a whole history in data.js, and the custom JSON of a single run."""
 
 import re
+from collections import Counter
 from contextlib import suppress
 from typing import Any
 
@@ -8,6 +9,7 @@ from pydantic import BaseModel
 
 from opwatch.importers import values
 from opwatch.importers.findings import Draft, Findings
+from opwatch.importers.formats.google_benchmark import is_aggregate
 from opwatch.importers.jsontext import Record
 from opwatch.importers.source import Format, Source, whole
 from opwatch_agent.wire import Better, units
@@ -15,7 +17,6 @@ from opwatch_agent.wire import Better, units
 _STATED: dict[str, Better] = {"customBiggerIsBetter": "higher", "customSmallerIsBetter": "lower"}
 _RATE_TOOLS = ("pytest", "benchmarkjs")
 _RANGE = re.compile(r"(?:±|\+/?-|stddev:)?\s*+([0-9.eE+-]++)\s*+(%?)")
-_AGGREGATE = re.compile(r"_(mean|median|stddev|cv|BigO|RMS)$")
 
 
 class _Person(BaseModel):
@@ -56,6 +57,7 @@ def _read(source: Source, found: Findings) -> None:
         benches = source.documents(found, "name", "value", "unit")
         _add_benches(list(whole(benches, found)), Draft(), "", "", found)
         return
+    found.scope = "history"
     for document in source.documents(found, "entries"):
         suites = document["entries"]
         for suite, entries in suites.items() if isinstance(suites, Record) else [("", None)]:
@@ -96,15 +98,14 @@ def _add_benches(records: list[Record], run: Draft, suite: str, tool: str, found
 
 def _without_aggregates(records: list[Record]) -> list[Record]:
     """Google Benchmark's aggregates pass through as benches. One with no repetitions is a case."""
-    names = {str(record.get("name")) for record in records}
+    names = Counter(str(record.get("name")) for record in records)
     kept = []
     for record in records:
         name = str(record.get("name"))
-        suffix = _AGGREGATE.search(name)
-        case = name[: suffix.start()] if suffix else name
-        if not suffix or not (suffix[1] in ("BigO", "RMS") or f"{case}_stddev" in names):
+        case, _, suffix = name.rpartition("_")
+        if not is_aggregate(name, names):
             kept.append(record)
-        elif case not in names and suffix[1] == ("median" if f"{case}_median" in names else "mean"):
+        elif case not in names and suffix == ("median" if f"{case}_median" in names else "mean"):
             kept.append(Record(record | {"name": case}, record.line))
     return kept
 
@@ -128,4 +129,4 @@ def _deviation(bench: _Bench, tool: str) -> float | None:
     return None
 
 
-FORMAT = Format("github-action-benchmark", _recognises, _read, _is_history)
+FORMAT = Format("github-action-benchmark", _recognises, _read)

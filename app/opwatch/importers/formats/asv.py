@@ -1,0 +1,168 @@
+"""airspeed velocity: a folder with benchmarks.json, and a file per machine and commit."""
+
+import itertools
+import math
+import posixpath
+from collections.abc import Iterator
+from statistics import NormalDist
+from typing import Any
+
+from pydantic import BaseModel
+
+from opwatch.errors import Invalid
+from opwatch.importers import values
+from opwatch.importers.findings import Draft, Findings
+from opwatch.importers.jsontext import Record
+from opwatch.importers.source import Format, Source, whole
+from opwatch_agent.wire import Scalar, units
+
+_KEYS = ("commit_hash", "params", "results")
+# For benchmarks that benchmarks.json no longer lists: asv takes the kind from the name too.
+_UNITS = {"time": "seconds", "mem": "bytes", "peakmem": "bytes"}
+_QUARTILE_RANGE = 2 * NormalDist().inv_cdf(0.75)
+_MOST_COMBINATIONS = 10_000
+
+
+class _Machine(BaseModel):
+    machine: str
+    cpu: str | None = None
+    arch: str | None = None
+    os: str | None = None
+
+
+class _File(BaseModel):
+    commit_hash: str
+    date: float | None = None
+    env_name: str | None = None
+    params: _Machine
+    results: dict[str, Any]
+    result_columns: list[str] | None = None
+    benchmark_version: dict[str, str | None] = {}
+
+
+class _Benchmark(BaseModel):
+    unit: str | None = None
+    param_names: list[str] = []
+
+
+class _Measured(BaseModel):
+    """One benchmark in one file. Each list has an item for each combination of `params`."""
+
+    result: list[float | None] | None = None
+    params: list[list[str]] | None = None
+    version: str | None = None
+    started_at: float | None = None
+    samples: list[list[float] | None] | None = None
+    stats_q_25: list[float | None] | None = None
+    stats_q_75: list[float | None] | None = None
+    stats_repeat: list[int | None] | None = None
+
+
+def _read(source: Source, found: Findings) -> None:
+    found.scope = "history"
+    folder = posixpath.dirname(posixpath.dirname(source.path))
+    listing = source.neighbour(posixpath.join(folder, "benchmarks.json"))
+    if not listing or not listing.json.records:
+        raise Invalid(
+            "an asv result file has no units or param names. "
+            "Import the folder that holds benchmarks.json and the machines' folders."
+        )
+    for record in whole(source.documents(found, *_KEYS), found):
+        with found.at(record.line):
+            file = _File.model_validate(record)
+            # Files are named after their commit and their environment.
+            variant = file.env_name or posixpath.basename(source.path).partition("-")[2]
+            _add_file(file, variant.removesuffix(".json"), listing.json.records[0], found)
+
+
+def _add_file(file: _File, variant: str, listing: Record, found: Findings) -> None:
+    line, measured = found.line, {}
+    for name, row in file.results.items():
+        with found.at(line, name):
+            measured[name] = _measured(file, name, row)
+    started = min((each.started_at for each in measured.values() if each.started_at), default=None)
+    machine = file.params
+    run = Draft(
+        commit=values.commit(
+            file.commit_hash, committed_at=file.date and values.from_milliseconds(file.date)
+        ),
+        device=values.device(machine.machine, model=machine.cpu, arch=machine.arch),
+        environment={"os": machine.os} if machine.os else {},
+        started_at=values.from_milliseconds(started) if started else None,
+    )
+    for name, each in measured.items():
+        with found.at(line, name):
+            benchmark = _Benchmark.model_validate(listing.get(name, {}))
+            unit = benchmark.unit or _unit_by_name(name)
+            for index, params in enumerate(_combinations(each, benchmark)):
+                found.add(
+                    run,
+                    suite="asv",
+                    name=name,
+                    variant=variant,
+                    params=params,
+                    version=each.version,
+                    unit=unit,
+                    better=units.parse(unit).better or found.better or "lower",
+                    **_outcome(each, index),
+                )
+
+
+def _measured(file: _File, name: str, row: Any) -> _Measured:
+    if file.result_columns and isinstance(row, list):
+        return _Measured.model_validate(dict(zip(file.result_columns, row, strict=False)))
+    # Version 1 has a bare number, or an object whose result is a list only if there are params.
+    fields = dict(row) if isinstance(row, dict) else {"result": row}
+    if not isinstance(fields.get("result"), list | None):
+        fields.update(result=[fields["result"]], samples=None)
+    return _Measured.model_validate(fields | {"version": file.benchmark_version.get(name)})
+
+
+def _unit_by_name(name: str) -> str:
+    kind = name.rpartition(".")[2].lower()
+    return next((unit for prefix, unit in _UNITS.items() if kind.startswith(prefix)), "unit")
+
+
+def _combinations(measured: _Measured, benchmark: _Benchmark) -> Iterator[dict[str, Scalar]]:
+    axes = measured.params or []
+    count = math.prod(len(axis) for axis in axes[:64])
+    if measured.result is None:
+        if len(axes) > 64 or count > _MOST_COMBINATIONS:
+            raise ValueError("it failed, and has too many combinations of params to list")
+    elif len(axes) > 64 or count != len(measured.result):
+        raise ValueError(f"{len(measured.result)} values do not fit its combinations of params")
+    keys = benchmark.param_names
+    if len(set(keys)) != len(axes):
+        keys = [f"param{number}" for number in range(1, len(axes) + 1)]
+    for combination in itertools.product(*axes):
+        yield {key: _param(text) for key, text in zip(keys, combination, strict=True)}
+
+
+def _param(text: str) -> Scalar:
+    """Params are Python reprs. A number's text keeps its quotes, to differ from the number."""
+    if len(text) >= 2 and text[0] == text[-1] == "'" and not text[1:-1].isdigit():
+        return text[1:-1]
+    return values.scalar(text)
+
+
+def _outcome(measured: _Measured, index: int) -> dict[str, Any]:
+    def at(column: list[Any] | None) -> Any:
+        return column[index] if column and index < len(column) else None
+
+    value = at(measured.result)
+    if value is None:
+        return {"status": "failed", "message": "the benchmark failed"}
+    if samples := at(measured.samples):
+        return {"value": value, "samples": samples}
+    low, high, count = at(measured.stats_q_25), at(measured.stats_q_75), at(measured.stats_repeat)
+    if low is None or high is None or not count:
+        return {"value": value}
+    return {"value": value, "deviation": (high - low) / _QUARTILE_RANGE, "repetitions": count}
+
+
+FORMAT = Format(
+    "asv",
+    lambda source: source.has_json(*_KEYS),
+    _read,
+    companions=("benchmarks.json", "machine.json"),
+)

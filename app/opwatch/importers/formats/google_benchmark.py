@@ -1,0 +1,193 @@
+"""Google Benchmark's JSON and CSV."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from statistics import median
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from opwatch.importers import csvtext, values
+from opwatch.importers.findings import Draft, Findings
+from opwatch.importers.jsontext import Record
+from opwatch.importers.source import Format, Source, whole
+from opwatch_agent.wire import Scalar, units
+
+_COLUMNS = ("name", "iterations", "real_time", "cpu_time")
+_NUMBERS = ("real_time", "cpu_time", "bytes_per_second", "items_per_second")
+# Up to error_message: a skipped row has no cells for the counters.
+_FIXED_COLUMNS = 10
+_STATISTICS = ("mean", "median", "stddev", "cv")
+_FITS = ("BigO", "RMS")
+_NOT_COUNTERS = (
+    "family_index",
+    "per_family_instance_index",
+    "repetitions",
+    "repetition_index",
+    "threads",
+    "aggregate_unit",
+)
+
+
+class _Context(BaseModel):
+    date: str | None = None
+    host_name: str | None = None
+    # Not Google Benchmark's own, but what --benchmark_context can add.
+    commit: str | None = None
+    branch: str | None = None
+
+
+class _Row(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+    run_name: str | None = None
+    run_type: str | None = None
+    aggregate_name: str | None = None
+    iterations: float | None = None
+    real_time: float | None = None
+    time_unit: str | None = None
+    label: str | None = None
+    error_occurred: bool = False
+    error_message: str | None = None
+    skipped: bool = False
+    skip_message: str | None = None
+
+
+@dataclass
+class _Case:
+    line: int
+    repetitions: list[_Row] = field(default_factory=list)
+    aggregates: dict[str, _Row] = field(default_factory=dict)
+
+
+def _recognises(source: Source) -> bool:
+    return source.has_json("context", "benchmarks") or bool(csvtext.header(source, *_COLUMNS))
+
+
+def _read(source: Source, found: Findings) -> None:
+    if not source.has_json("context", "benchmarks"):
+        rows = csvtext.records(source, found, *_COLUMNS, numbers=_NUMBERS, least=_FIXED_COLUMNS)
+        filled = (Record(((k, v) for k, v in row.items() if v), row.line) for row in rows)
+        _add_cases(filled, Draft(), found)
+        return
+    for document in source.documents(found, "context", "benchmarks"):
+        found.start_run()
+        with found.at(document.line):
+            run = _run(_Context.model_validate(document["context"]))
+            items = values.items(document["benchmarks"], "benchmarks")
+            _add_cases(whole(items, found, document.line), run, found)
+
+
+def _run(context: _Context) -> Draft:
+    started_at = None
+    # Old builds wrote the date as their locale did, which leaves day and month in doubt.
+    with suppress(ValueError):
+        started_at = values.moment(context.date)
+    return Draft(
+        commit=values.commit(context.commit),
+        branch=context.branch or None,
+        device=values.device(context.host_name, host=context.host_name),
+        started_at=started_at,
+    )
+
+
+def _add_cases(records: Iterable[Record], run: Draft, found: Findings) -> None:
+    rows = []
+    for record in records:
+        with found.at(record.line):
+            rows.append((record.line, _Row.model_validate(record)))
+    names = Counter(row.name for _, row in rows)
+    cases: dict[str, _Case] = {}
+    for line, row in rows:
+        name, aggregate = _case_of(row, names)
+        if aggregate in _FITS:
+            continue
+        # Appended output has the case again after its aggregates.
+        if (case := cases.get(name)) and (
+            aggregate in case.aggregates if aggregate else case.aggregates
+        ):
+            _add(name, cases.pop(name), run, found)
+        case = cases.setdefault(name, _Case(line))
+        if aggregate:
+            case.aggregates[aggregate] = row
+        else:
+            case.repetitions.append(row)
+    for name, case in cases.items():
+        _add(name, case, run, found)
+
+
+def _case_of(row: _Row, names: Counter[str]) -> tuple[str, str | None]:
+    """The row's case, and which aggregate of it the row is, if any."""
+    stem, _, suffix = row.name.rpartition("_")
+    if row.run_type == "aggregate":
+        return row.run_name or stem, row.aggregate_name or suffix
+    if row.run_type is None and is_aggregate(row.name, names):
+        return stem, suffix
+    return row.run_name or row.name, None
+
+
+def is_aggregate(name: str, names: Counter[str]) -> bool:
+    """Without `run_type` only its siblings tell an aggregate from a case that ends in _mean."""
+    stem, _, suffix = name.rpartition("_")
+    if suffix in _FITS:
+        return f"{stem}_BigO" in names
+    follows_repetitions = names[stem] > names[name]
+    has_siblings = f"{stem}_mean" in names and f"{stem}_stddev" in names
+    return suffix in _STATISTICS and (follows_repetitions or has_siblings)
+
+
+def _add(name: str, case: _Case, run: Draft, found: Findings) -> None:
+    with found.at(case.line, name):
+        found.add(run, suite="google-benchmark", name=name, **_outcome(case))
+
+
+def _outcome(case: _Case) -> dict[str, Any]:
+    rows = case.repetitions
+    if failed := next((row for row in rows if row.error_occurred), None):
+        return {"status": "failed", "message": failed.error_message}
+    # CSV marks a skipped row only by its message.
+    if skipped := next((row for row in rows if row.skipped or row.error_message), None):
+        return {"status": "skipped", "message": skipped.skip_message or skipped.error_message}
+    if rows:
+        unit = rows[0].time_unit or "ns"
+        samples = [_time(row, unit) for row in rows]
+        return {"unit": unit, "samples": samples, "details": _details(rows)}
+    centre = case.aggregates.get("median") or case.aggregates.get("mean")
+    if centre is None:
+        raise ValueError("it has no repetition, median or mean")
+    unit, stddev = centre.time_unit or "ns", case.aggregates.get("stddev")
+    return {
+        "unit": unit,
+        "value": _time(centre, unit),
+        "details": _details([centre]),
+        **values.spread(None, stddev and stddev.real_time, centre.iterations),
+    }
+
+
+def _time(row: _Row, unit: str) -> float:
+    if row.real_time is None:
+        raise ValueError("it has no `real_time`")
+    own = row.time_unit or "ns"
+    if units.parse(own).base != "s":
+        raise ValueError(f"{own!r:.60} is not a unit of time")
+    if own == unit:
+        return row.real_time
+    return units.parse(own).to_base(row.real_time) / units.parse(unit).to_base(1)
+
+
+def _details(rows: list[_Row]) -> dict[str, Scalar]:
+    """The medians of the CPU time, the rates and the user's counters, which have no direction."""
+    counters: dict[str, list[float]] = {}
+    for row in rows:
+        for key, stated in (row.model_extra or {}).items():
+            with suppress(ValueError):
+                if key not in _NOT_COUNTERS and math.isfinite(number := values.number(stated)):
+                    counters.setdefault(key, []).append(number)
+    return {key: median(numbers) for key, numbers in counters.items()} | {"label": rows[0].label}
+
+
+FORMAT = Format("google-benchmark", _recognises, _read)

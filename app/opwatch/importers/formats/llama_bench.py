@@ -1,0 +1,166 @@
+"""llama.cpp's llama-bench: Markdown, CSV, JSON, JSON Lines, SQL and a SQLite database."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from opwatch.importers import csvtext, ggml, sqltext, values
+from opwatch.importers.findings import Draft, Findings
+from opwatch.importers.formats import llama_markdown
+from opwatch.importers.jsontext import Record
+from opwatch.importers.source import Format, Source, whole
+from opwatch_agent.wire import Device, Scalar
+
+_MARKS = ("build_commit", "avg_ts")
+_TABLES = ("llama_bench", "test")
+_NUMBERS = ("avg_ts", "stddev_ts", "tensor_split", "defrag_thold", "model_size")
+# Before `backends` there was a flag for each.
+_BACKEND_FLAGS = ("cuda", "vulkan", "kompute", "opencl", "metal", "sycl", "rpc", "gpu_blas", "blas")
+_NOT_SETTINGS = (*_BACKEND_FLAGS, "model_n_params", "avg_ns", "stddev_ns", "samples_ns")
+# Markdown leaves out a setting that has its default, so a case does too, in every format.
+# Where the default has changed, each value that means "as the build likes" is listed.
+_DEFAULTS = {
+    "n_batch": ("2048",),
+    "n_ubatch": ("512",),
+    "cpu_mask": ("0x0",),
+    "poll": ("50",),
+    "type_k": ("f16",),
+    "type_v": ("f16",),
+    "n_gpu_layers": ("99", "-1"),
+    "split_mode": ("layer",),
+    "tensor_split": ("0",),
+    "tensor_buft_overrides": ("none",),
+    "defrag_thold": ("-1",),
+    "load_mode": ("auto", "mmap"),
+    "fit_min_ctx": ("0", "4096"),
+    **dict.fromkeys(("use_mmap", "f16_kv", "mul_mat_q"), ("1",)),
+}
+_WHOLE_NUMBER = re.compile(r"(-?\d++)\.0++")
+
+
+class _Test(BaseModel):
+    """One row. The fields that are not named here are its settings."""
+
+    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)
+
+    build_commit: str | None = None
+    build_number: str | None = None
+    cpu_info: str | None = None
+    gpu_info: str | None = None
+    backends: str | None = None
+    model_filename: str = ""
+    model_type: str
+    model_size: str | None = None
+    main_gpu: int = 0
+    devices: str = "auto"
+    n_prompt: int
+    n_gen: int
+    n_depth: int = 0
+    test_time: str | None = None
+    avg_ts: float
+    stddev_ts: float | None = None
+    samples_ts: list[float] | None = None
+
+
+def _recognises(source: Source) -> bool:
+    return (
+        source.has_json(*_MARKS)
+        or sqltext.holds(source, _TABLES, "avg_ts")
+        or bool(csvtext.header(source, *_MARKS))
+        or llama_markdown.has_table(source)
+    )
+
+
+def _records(source: Source, found: Findings) -> Iterable[Record]:
+    """With `-oe` a log has each test twice, so only its most exact form is read."""
+    forms = {
+        "JSON": source.has_json(*_MARKS) and whole(source.documents(found, *_MARKS), found),
+        "SQL": sqltext.holds(source, _TABLES, "avg_ts") and sqltext.records(source, found, _TABLES),
+        "CSV": bool(csvtext.header(source, *_MARKS))
+        and csvtext.records(source, found, *_MARKS, numbers=_NUMBERS),
+        "Markdown": llama_markdown.has_table(source) and llama_markdown.records(source, found),
+    }
+    present: list[tuple[str, Iterator[Record]]] = [(k, rows) for k, rows in forms.items() if rows]
+    (first, records), *others = present
+    for form, _ in others:
+        found.warn(f"left out: the file's {form}, taken to repeat its {first}")
+    return records
+
+
+def _read(source: Source, found: Findings) -> None:
+    for record in _records(source, found):
+        with found.at(record.line):
+            test = _Test.model_validate({key: cell for key, cell in record.items() if cell != ""})
+            _add(test, found)
+
+
+def _add(test: _Test, found: Findings) -> None:
+    settings = {key: _setting(cell) for key, cell in (test.model_extra or {}).items()}
+    flags = [flag for flag in _BACKEND_FLAGS if settings.get(flag) == "1"]
+    backend = ggml.backend((test.backends or ",".join(flags) or "CPU").split(","))
+    device, slot = _device(test, backend, settings.get("split_mode"))
+    params: dict[str, Scalar] = {"model": test.model_type, "size": _size(test.model_size)}
+    for key, text in settings.items():
+        if key not in _NOT_SETTINGS and text not in _DEFAULTS.get(key, ("0",)):
+            params[key] = values.scalar(text)
+    found.add(
+        Draft(
+            commit=values.commit(test.build_commit),
+            device=device,
+            started_at=values.moment(test.test_time),
+        ),
+        slot,
+        suite="llama-bench",
+        name=_label(test),
+        backend=backend,
+        params={key: value for key, value in params.items() if value is not None},
+        unit="t/s",
+        value=test.avg_ts,
+        details={"file": re.split(r"[/\\]", test.model_filename)[-1], "build": test.build_number},
+        # One repetition gives a deviation of 0, which says nothing about the noise.
+        **values.spread(test.samples_ts, test.stddev_ts or None, None),
+    )
+
+
+def _setting(cell: Any) -> str:
+    """One spelling for what JSON, SQL and spreadsheets write as true, 1, 1.00 and TRUE."""
+    text = str(cell).strip()
+    whole_number = _WHOLE_NUMBER.fullmatch(text)
+    spelled = {"true": "1", "false": "0", "none": "none"}
+    return whole_number[1] if whole_number else spelled.get(text.lower(), text)
+
+
+def _label(test: _Test) -> str:
+    parts = [
+        f"{kind}{count}" for kind, count in (("pp", test.n_prompt), ("tg", test.n_gen)) if count
+    ]
+    return "+".join(parts) + (f" @ d{test.n_depth}" if test.n_depth else "")
+
+
+def _size(stated: str | None) -> str | None:
+    """As Markdown rounds it. Having no file name, that tells two models of one type apart."""
+    if stated is None or stated.endswith("iB"):
+        return stated
+    size = values.number(stated, "model_size")
+    return f"{size / 2**20:.2f} MiB" if size < 2**30 else f"{size / 2**30:.2f} GiB"
+
+
+def _device(test: _Test, backend: str, split_mode: str | None) -> tuple[Device | None, str]:
+    """The device that ran the test and its slot. `gpu_info` lists every card that was found."""
+    if backend in ggml.CPU_BACKENDS or test.devices == "none":
+        return values.device(test.cpu_info, kind="cpu"), "CPU"
+    cards = test.gpu_info.split(", ") if test.gpu_info else []
+    slots = [] if test.devices == "auto" else test.devices.split("/")
+    chosen = [ggml.slot_index(slot) for slot in slots] or list(range(len(cards)))
+    if split_mode == "none":
+        chosen = chosen[test.main_gpu : test.main_gpu + 1] if chosen else [test.main_gpu]
+    if cards and chosen and all(index < len(cards) for index in chosen):
+        cards = [cards[index] for index in chosen]
+    stated = slots or split_mode == "none" or cards
+    slot = "GPU" + "+".join(map(str, chosen)) if stated else ""
+    return values.device(", ".join(cards), kind="gpu"), slot
+
+
+FORMAT = Format("llama-bench", _recognises, _read)

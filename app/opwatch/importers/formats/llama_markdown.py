@@ -1,0 +1,118 @@
+"""llama-bench's Markdown tables, among logs and prose, as the records of its other formats."""
+
+import re
+from collections.abc import Iterator
+
+from opwatch.importers.findings import Findings
+from opwatch.importers.jsontext import Record
+from opwatch.importers.source import Source
+
+_FIELDS = {
+    "model": "model_type",
+    "size": "model_size",
+    "params": "model_n_params",
+    "backend": "backends",
+    "ngl": "n_gpu_layers",
+    "ncmoe": "n_cpu_moe",
+    "threads": "n_threads",
+    "sm": "split_mode",
+    "nkvo": "no_kv_offload",
+    "fa": "flash_attn",
+    "mmap": "use_mmap",
+    "dio": "use_direct_io",
+    "lm": "load_mode",
+    "embd": "embeddings",
+    "nopo": "no_op_offload",
+    "noh": "no_host",
+    "dev": "devices",
+    "ts": "tensor_split",
+    "ot": "tensor_buft_overrides",
+    "fitt": "fit_target",
+    "fitc": "fit_min_ctx",
+}
+_BUILD = re.compile(r"[`> ]*+build: (\w++) \((\d++)\)", re.IGNORECASE)
+_TEST = re.compile(r"(?:pp ?(\d++))?\+?(?:tg ?(\d++))?(?: ?@ ?d(\d++))?", re.IGNORECASE)
+# The sign is whatever a console's code page made of "±".
+_SPEED = re.compile(r"(\S++)(?:\s++[^\d\s]++\s++(\S++))?")
+_RULE = re.compile(r"[-:|+=\s]++")
+
+
+def _cells(line: str) -> list[str]:
+    return [cell.strip() for cell in line.lstrip("> ").strip("|").split("|")]
+
+
+def _is_header(cells: list[str]) -> bool:
+    names = [cell.lower() for cell in cells]
+    return names[-2:] == ["test", "t/s"] and names.count("t/s") == 1
+
+
+def has_table(source: Source) -> bool:
+    return source.mentions("t/s") and any(_is_header(_cells(line)) for _, line in source.lines())
+
+
+def records(source: Source, found: Findings) -> Iterator[Record]:
+    for columns, rows, build in _tables(source, found):
+        found.start_run()
+        for number, line in rows:
+            with found.at(number):
+                yield Record(_fields(columns, line) | build, number)
+
+
+_Table = tuple[list[str], list[tuple[int, str]], dict[str, str]]
+
+
+def _tables(source: Source, found: Findings) -> list[_Table]:
+    """Each table's columns, its rows, and the build that a line after it names."""
+    tables: list[_Table] = []
+    headers, is_open = [], False
+    for number, line in source.lines():
+        cells = _cells(line)
+        if _is_header(cells):
+            tables.append(([_FIELDS.get(cell.lower(), cell.lower()) for cell in cells], [], {}))
+            headers.append(number)
+            is_open = True
+        elif build := _BUILD.match(line):
+            if is_open:
+                tables[-1][2].update(build_commit=build[1], build_number=build[2])
+            is_open = False
+        elif len(cells) > 1 and any("t/s" in cell.lower() for cell in cells):
+            found.leave_out(number, "a table that does not end in the columns `test` and `t/s`")
+            is_open = False
+        elif is_open and not _RULE.fullmatch(line) and _is_row(line, cells):
+            tables[-1][1].append((number, line))
+    for number, (_, rows, _) in zip(headers, tables, strict=True):
+        if not rows:
+            found.warn("the table has no rows: that run of llama-bench failed", number)
+    return tables
+
+
+def _is_row(line: str, cells: list[str]) -> bool:
+    """Log lines between the rows may hold bars too."""
+    return line.lstrip("> ").startswith("|") or (
+        len(cells) > 2 and bool(cells[-2] and _TEST.fullmatch(cells[-2]))
+    )
+
+
+def _fields(columns: list[str], line: str) -> dict[str, str]:
+    cells = _cells(line)
+    extra = len(cells) - len(columns)
+    if extra > 0 and "tensor_buft_overrides" in columns:
+        # That cell is a regular expression, whose bars are not escaped.
+        at = columns.index("tensor_buft_overrides")
+        cells[at : at + extra + 1] = ["|".join(cells[at : at + extra + 1])]
+    if len(cells) != len(columns):
+        raise ValueError(f"the row has {len(cells)} cells, but its header has {len(columns)}")
+    if line.startswith("|") and not line.endswith("|"):
+        raise ValueError("the row is cut off")
+    test, speed = _TEST.fullmatch(cells[-2]), _SPEED.fullmatch(cells[-1].replace("±", " ± "))
+    if not test or not (test[1] or test[2]):
+        raise ValueError(f"the test {cells[-2]!r:.60} is not like pp512 or tg128 @ d4096")
+    if not speed:
+        raise ValueError(f"the speed {cells[-1]!r:.60} is not like 131.42 ± 0.59")
+    return dict(zip(columns[:-2], cells, strict=False)) | {
+        "n_prompt": test[1] or "0",
+        "n_gen": test[2] or "0",
+        "n_depth": test[3] or "0",
+        "avg_ts": speed[1],
+        "stddev_ts": speed[2] or "",
+    }

@@ -1,0 +1,167 @@
+"""nvbench's JSON, in the layout of 2021 and in the tagged one that followed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import BaseModel, field_validator
+
+from opwatch.importers import values
+from opwatch.importers.findings import Draft, Findings
+from opwatch.importers.jsontext import Record
+from opwatch.importers.source import Format, Source, whole
+from opwatch_agent.wire import Scalar
+
+_TAGS_OF_2021 = {
+    "Average GPU Time (Cold)": "nv/cold/time/gpu/mean",
+    "GPU Relative Standard Deviation (Cold)": "nv/cold/time/gpu/stdev/relative",
+    "Number of Samples (Cold)": "nv/cold/sample_size",
+    "Average CPU Time (Cold)": "nv/cold/time/cpu/mean",
+    "Average GPU Time (Batch)": "nv/batch/time/gpu/mean",
+    "Number of Samples (Batch)": "nv/batch/sample_size",
+    "Element Throughput": "nv/cold/bw/item_rate",
+    "Average Global Memory Throughput": "nv/cold/bw/global/bytes_per_second",
+}
+# A state's result is the first of these measurements that it has: metric, mode and clock.
+_MEASUREMENTS = (
+    ("time", "cold", "gpu"),
+    ("batch time", "batch", "gpu"),
+    ("cpu time", "cpu_only", "cpu"),
+)
+_DETAILS = {
+    "batch_seconds": "nv/batch/time/gpu/mean",
+    "host_seconds": "nv/cold/time/cpu/mean",
+    "items_per_second": "nv/cold/bw/item_rate",
+    "bytes_per_second": "nv/cold/bw/global/bytes_per_second",
+}
+
+
+class _Device(BaseModel):
+    id: int
+    name: str
+    sm_version: int | None = None
+
+
+class _File(BaseModel):
+    devices: list[_Device]
+    benchmarks: list[Any]
+
+
+class _Named(BaseModel):
+    name: str
+    type: str = ""
+    value: Scalar = None
+
+
+class _Summary(BaseModel):
+    tag: str
+    data: list[_Named] | None = None
+
+
+class _State(BaseModel):
+    device: int | None = None
+    axis_values: list[_Named] | None = None
+    summaries: list[_Summary] | None = None
+    is_skipped: bool = False
+    skip_reason: str | None = None
+
+    @field_validator("axis_values", mode="before")
+    @classmethod
+    def _list_axes(cls, axes: Any) -> Any:
+        return _listed(axes)
+
+    @field_validator("summaries", mode="before")
+    @classmethod
+    def _tag_summaries(cls, summaries: Any) -> Any:
+        if not isinstance(summaries, dict):
+            return summaries
+        return [
+            {"tag": _TAGS_OF_2021.get(name, name), "data": _listed(data)}
+            for name, data in summaries.items()
+        ]
+
+
+def _listed(named: Any) -> Any:
+    """In 2021 each list was an object keyed by name."""
+    if not isinstance(named, dict):
+        return named
+    return [item | {"name": key} if isinstance(item, dict) else item for key, item in named.items()]
+
+
+def _read(source: Source, found: Findings) -> None:
+    for document in source.documents(found, "devices", "benchmarks"):
+        found.start_run()
+        with found.at(document.line):
+            file = _File.model_validate(document)
+            runs = {device.id: _run(device) for device in file.devices}
+            for name, record in _states(file, found):
+                with found.at(record.line):
+                    _add(name, _State.model_validate(record), runs, found)
+
+
+def _run(device: _Device) -> Draft:
+    arch = f"sm_{device.sm_version // 10}" if device.sm_version else None
+    return Draft(device=values.device(device.name, kind="gpu", vendor="nvidia", arch=arch))
+
+
+def _states(file: _File, found: Findings) -> Iterator[tuple[Any, Record]]:
+    line = found.line
+    for benchmark in file.benchmarks:
+        states = benchmark.get("states") if isinstance(benchmark, Record) else None
+        if not isinstance(states, list | Record):
+            found.leave_out(getattr(benchmark, "line", line), "a benchmark without `states`")
+            continue
+        listed = states.values() if isinstance(states, Record) else states
+        for state in whole(listed, found, benchmark.line):
+            yield benchmark.get("name"), state
+
+
+def _add(name: Any, state: _State, runs: dict[int, Draft], found: Findings) -> None:
+    if state.device is not None and state.device not in runs:
+        raise ValueError(f"the device {state.device} is not among `devices`")
+    if state.is_skipped:
+        outcome = {"status": "skipped", "message": state.skip_reason}
+    else:
+        outcome = _measurement(state.summaries or [])
+    found.add(
+        Draft() if state.device is None else runs[state.device],
+        "" if state.device is None else f"CUDA{state.device}",
+        suite="nvbench",
+        name=name,
+        backend="cuda",
+        params={axis.name: _axis_value(axis) for axis in state.axis_values or []},
+        **outcome,
+    )
+
+
+def _axis_value(axis: _Named) -> Scalar:
+    text = str(axis.value)
+    # Seventeen digits would show 0.0003 as 0.00030000000000000003.
+    return values.scalar(f"{values.number(text):.15g}" if axis.type == "float64" else text)
+
+
+def _measurement(summaries: list[_Summary]) -> dict[str, Any]:
+    stated = {
+        summary.tag: item.value
+        for summary in summaries
+        for item in summary.data or []
+        if item.name == "value" and item.value is not None
+    }
+
+    def number(tag: str) -> float | None:
+        return values.number(stated[tag], tag) if tag in stated else None
+
+    for metric, mode, clock in _MEASUREMENTS:
+        mean = number(f"nv/{mode}/time/{clock}/mean")
+        if mean is not None:
+            noise = number(f"nv/{mode}/time/{clock}/stdev/relative")
+            return {
+                "metric": metric,
+                "unit": "s",
+                "value": mean,
+                "details": {key: number(tag) for key, tag in _DETAILS.items()},
+                **values.spread(None, noise and noise * mean, number(f"nv/{mode}/sample_size")),
+            }
+    raise ValueError("the state has no mean time")
+
+
+FORMAT = Format("nvbench", lambda source: source.has_json("devices", "benchmarks"), _read)

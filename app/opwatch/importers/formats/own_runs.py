@@ -1,0 +1,56 @@
+"""opwatch's own run documents, as JSON or JSON Lines."""
+
+from typing import Any
+
+from opwatch.importers import values
+from opwatch.importers.findings import Draft, Findings
+from opwatch.importers.jsontext import Record
+from opwatch.importers.source import Format, Source, whole
+
+# hyperfine's file has `results` too, but none of them has a name.
+_MARK = "name"
+
+
+def _recognises(source: Source) -> bool:
+    return any(
+        isinstance(results := record.get("results"), list)
+        and any(isinstance(result, Record) and _MARK in result for result in results)
+        for record in source.json.records
+    )
+
+
+def _read(source: Source, found: Findings) -> None:
+    found.scope = "runs"
+    for document in whole(source.documents(found, "results"), found):
+        with found.at(document.line):
+            results = values.items(document.pop("results"), "results")
+            run = _without_address(Draft.model_validate(document))
+            found.start_run()
+            for record in whole(results, found, document.line):
+                with found.at(record.line):
+                    found.add(run, **_checked(record))
+
+
+def _without_address(run: Draft) -> Draft:
+    if not run.commit or not run.commit.author:
+        return run
+    commit = run.commit.model_copy(update={"author": values.without_address(run.commit.author)})
+    return run.model_copy(update={"commit": commit})
+
+
+def _checked(record: Record) -> dict[str, Any]:
+    """Check what is looked at before the result itself is, to set placeholders aside."""
+    fields = dict(record)
+    for key in ("value", "deviation"):
+        if fields.get(key) is not None:
+            fields[key] = values.number(fields[key], key)
+    if fields.get("samples") is not None:
+        samples = values.items(fields["samples"], "samples")
+        fields["samples"] = [values.number(sample, "a sample") for sample in samples]
+    for key, kind in (("unit", str), ("details", dict)):
+        if not isinstance(fields.get(key), kind | None):
+            raise ValueError(f"`{key}` must be {'text' if kind is str else 'an object'}")
+    return fields
+
+
+FORMAT = Format("opwatch", _recognises, _read)
