@@ -176,7 +176,7 @@ def _expect_written(
     if count := sum(np.count_nonzero(held) for held in left.values()):
         first = next(start + held.argmax() for start, held in left.items() if held.any())
         raise WrongOutputError(
-            f"{count:,} of {kernel.output.size:,} elements were never written, first element {first}"
+            f"{count:,} of {kernel.output.size:,} elements were not written, such as {first}"
         )
 
 

@@ -71,7 +71,7 @@ class CpuBackend(Backend):
         return Team(self.compile(HEADERS / "team.c"), steps, cores, details).run
 
     def ask(self, library: Path, task: str) -> str:
-        """The answer of a task that ANSWER defines, such as the instruction that it was built for."""
+        """The text of a task that ANSWER defines, such as which instruction a kernel uses."""
         text = np.zeros(256, np.uint8)
         self.kernel([Step(library, task, text)], text, workers=1).run(1)
         return text.tobytes().rstrip(b"\0").decode()
