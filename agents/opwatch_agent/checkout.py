@@ -27,7 +27,7 @@ _CI_SYSTEMS = [
 ]
 _PULL_REQUEST = re.compile(r"(?:refs/pull/|https://.*/pull/)?(\d+)(?:/merge|/head)?")
 # Git would take revision number 1234 for the start of a hash.
-_SHORT_LABEL = re.compile(r"[0-9a-fA-F]{1,6}")
+_SHORT_LABEL = re.compile(r"[0-9]{1,6}")
 
 
 @dataclass(frozen=True)
@@ -63,16 +63,24 @@ def here() -> Path | None:
 
 
 def project_name(repo: Path | None, chosen: str | None) -> str:
-    if not (name := chosen or (repo and repo.name)):
+    if not (name := chosen or (repo and repo.name.removesuffix(".git"))):
         raise _unknown("project")
     return _checked("--project", name, Segment)
+
+
+def revision(repo: Path | None, chosen: str | None) -> str:
+    """A command's commit argument for the server: git's hash for it, or else the text itself."""
+    if chosen is not None:
+        return _resolve(repo, _checked("the commit", chosen, Key)) or chosen
+    if not (sha := _resolve(repo, "HEAD")):
+        raise AgentError("there is no git checkout here to take the commit from", "Name one.")
+    return sha
 
 
 def find_commit(repo: Path | None, chosen: str | None) -> Commit | None:
     """The chosen commit, with what git knows of it, or else the one that is checked out."""
     if chosen:
-        _checked("--commit", chosen, Key)
-        sha = git.resolve(repo, chosen) if repo and not _SHORT_LABEL.fullmatch(chosen) else None
+        sha = _resolve(repo, _checked("--commit", chosen, Key))
         return git.commit(repo, sha) if repo and sha else Commit(sha=chosen)
     if not repo or not git.resolve(repo, "HEAD"):
         return None
@@ -88,6 +96,10 @@ def find_branch(repo: Path | None, commit: Commit | None, chosen: str | None) ->
     if commit.committed_at and not git.is_ancestor(repo, commit.sha, "HEAD"):
         return DETACHED
     return git.current_branch(repo) or _ci_branch(repo) or DETACHED
+
+
+def _resolve(repo: Path | None, text: str) -> str | None:
+    return git.resolve(repo, text) if repo and not _SHORT_LABEL.fullmatch(text) else None
 
 
 def _ci_branch(repo: Path) -> str | None:

@@ -12,6 +12,7 @@ from opwatch_agent.wire import Commit
 _NOT_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "OPWATCH_TOKEN")
 # Without optional locks, `git status` leaves the index as it is.
 _SETTINGS = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+_DEFAULT_NAMES = ("HEAD", "main", "master")
 _LONGEST_TEXT = 1000
 
 
@@ -64,6 +65,11 @@ def top_level(folder: Path) -> Path | None:
         return None
 
 
+def bare_clone(folder: Path) -> Path | None:
+    bare = ask(folder, "rev-parse", "--is-bare-repository") == "true"
+    return Path(run(folder, "rev-parse", "--absolute-git-dir")) if bare else None
+
+
 def resolve(repo: Path, revision: str) -> str | None:
     """The whole hash of the commit that a revision names."""
     return ask(repo, "rev-parse", "--verify", "-q", "--end-of-options", f"{revision}^{{commit}}")
@@ -92,6 +98,26 @@ def heads(repo: Path, prefix: str = "refs/heads/") -> dict[str, str]:
     listing = run(repo, "for-each-ref", "--format=%(refname) %(objectname)", prefix)
     pairs = (line.removeprefix(prefix).split(" ") for line in listing.split("\n") if line)
     return {name: sha for name, sha in pairs if name != "HEAD"}
+
+
+def branch_heads(repo: Path) -> dict[str, str]:
+    """The clone's branches and origin's. Where both have one, origin's wins unless it is behind."""
+    own, theirs = heads(repo), heads(repo, "refs/remotes/origin/")
+    ahead = {
+        name: sha
+        for name, sha in own.items()
+        if name not in theirs or (sha != theirs[name] and is_ancestor(repo, theirs[name], sha))
+    }
+    # A new project without a `main` or `master` takes the first branch that it sees as its default.
+    default = ask(repo, "symbolic-ref", "--short", "refs/remotes/origin/HEAD") or ""
+    first = default.removeprefix("origin/") or current_branch(repo)
+    return dict(sorted((theirs | ahead).items(), key=lambda head: head[0] != first))
+
+
+def default_branch(repo: Path) -> str | None:
+    """The branch that work is merged into, as far as the clone can tell."""
+    remotes = [f"{remote}/{name}" for remote in ("upstream", "origin") for name in _DEFAULT_NAMES]
+    return next((name for name in [*remotes, "main", "master"] if resolve(repo, name)), None)
 
 
 def commit(repo: Path, revision: str) -> Commit:

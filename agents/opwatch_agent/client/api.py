@@ -27,6 +27,7 @@ from opwatch_agent.wire.answers import (
     Series,
     State,
 )
+from opwatch_agent.wire.jobs import RequestStatus
 
 _PAGE_SIZE = 1000
 _COMMITS_PER_REQUEST = 10_000
@@ -118,6 +119,16 @@ class Client(Connection):
         """Let a commit pass the gate although the series that match a glob are slower."""
         body = {"commit": commit, "series": series, "note": note}
         self.send("POST", project_path(project, "acceptances"), json=body)
+
+    def request(
+        self, project: str, commit: str, branch: str | None = None, devices: Sequence[str] = ()
+    ) -> RequestStatus:
+        """Ask the lab to measure a commit and its merge base. No devices means all."""
+        body = {"commit": commit, "branch": branch, "devices": list(devices)}
+        return self.call("POST", project_path(project, "requests"), RequestStatus, json=body)
+
+    def request_status(self, project: str, number: int) -> RequestStatus:
+        return self.call("GET", project_path(project, f"requests/{number}"), RequestStatus)
 
     def incidents(
         self, project: str, state: State | None = None, kind: IncidentKind | None = None

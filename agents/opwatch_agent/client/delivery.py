@@ -20,6 +20,10 @@ from opwatch_agent.errors import AgentError
 from opwatch_agent.terminal import say, warn
 from opwatch_agent.wire import Run
 from opwatch_agent.wire.answers import Receipt
+from opwatch_agent.wire.text import counted
+
+# Set for a command whose output its caller reads, so that its runs are not uploaded as well.
+NO_UPLOAD = "_OPWATCH_NO_UPLOAD"
 
 # Answers that may be about one entry alone: its project, its size, or a fault that it sets off.
 _MAY_SPARE_THE_NEXT = {403, 413, 500}
@@ -46,6 +50,8 @@ def deliver(runs: Iterable[Run], client: Client | None = None) -> Delivery:
 
     A server that is away or refuses is no error. A run that can be neither sent nor kept is.
     """
+    if os.environ.get(NO_UPLOAD):
+        return Delivery()
     entries = []
     for run in map(with_id, runs):
         if UNKNOWN in (run.project, run.commit.sha):
@@ -180,7 +186,3 @@ def _say_what_waits(spool: Spool, delivery: Delivery) -> None:
         when = "" if os.environ.get("OPWATCH_URL") else " once OPWATCH_URL is set"
         say(f"Kept {counted(delivery.queued, 'upload')} in {spool.queue}")
         say(f"  `opwatch-agent flush` sends what is kept{when}.")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,64 @@
+"""`opwatch-agent gate`: the verdict on a commit, as an exit status."""
+
+from typing import Annotated
+
+import typer
+
+from opwatch_agent import reports
+from opwatch_agent.cli.project import Project
+
+
+def gate(
+    head: Annotated[
+        str | None, typer.Argument(metavar="[HEAD]", help="Default: the checkout's commit.")
+    ] = None,
+    project: Project = None,
+    base: Annotated[
+        str | None,
+        typer.Option(metavar="COMMIT", help="Judge against this, in place of the merge base."),
+    ] = None,
+    require: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DEVICE", help="A device that must report. May be repeated."),
+    ] = None,
+    wait: Annotated[
+        float, typer.Option(min=0, metavar="SECONDS", help="How long to wait for results.")
+    ] = 0,
+    request: Annotated[
+        bool, typer.Option("--request", help="Ask the lab to measure the commit first.")
+    ] = False,
+    branch: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Where requested runs go. Default: the checkout's."),
+    ] = None,
+    format: reports.FormatOption = reports.Format.TABLE,
+) -> None:
+    """Judge a commit against its merge base, for CI.
+
+    Exits with 0 for a pass, 1 for a fail, 2 for an error, and 3 if there is no verdict: results
+    are still to come, or there is no baseline.
+    """
+    from opwatch_agent import checkout, git
+    from opwatch_agent.client import Client, gating
+    from opwatch_agent.terminal import warn
+    from opwatch_agent.wire.report import EXIT_CODES, Report
+
+    repo = checkout.here()
+    question = gating.Question(
+        project=checkout.project_name(repo, project),
+        head=checkout.revision(repo, head),
+        base=checkout.revision(repo, base) if base else None,
+        require=require or [],
+    )
+    if repo and head is None and git.is_dirty(repo):
+        warn("the verdict is on the commit, without your edits. `opwatch ab` measures those.")
+    with Client() as server:
+        gating.send_ancestry(server, question.project, repo, question.head)
+        status = None
+        if request:
+            status = gating.request(
+                server, question.project, repo, question.head, branch, question.require
+            )
+        answer = gating.await_verdict(server, question, wait, status)
+    reports.show(Report.of_gate(answer), answer, format)
+    raise typer.Exit(EXIT_CODES[answer.verdict])

@@ -1,0 +1,114 @@
+"""The steps to a verdict: telling the server of a commit, requesting it, and waiting."""
+
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from opwatch_agent import checkout, git
+from opwatch_agent.client.api import Client
+from opwatch_agent.client.http import ServerError, UnavailableError, project_path
+from opwatch_agent.errors import AgentError
+from opwatch_agent.terminal import say, warn
+from opwatch_agent.wire.answers import Gate
+from opwatch_agent.wire.jobs import RequestStatus
+from opwatch_agent.wire.text import short
+
+# Enough to reach any fork point in use, and few enough to send with every question.
+_ANCESTORS = 5000
+_FIRST_PAUSE = 0.25
+_LONGEST_PAUSE = 10.0
+_UNDER_WAY = ("waiting", "running")
+
+
+@dataclass(frozen=True)
+class Question:
+    project: str
+    head: str
+    base: str | None
+    require: list[str]
+
+
+def send_ancestry(server: Client, project: str, repo: Path | None, head: str) -> None:
+    """Let the server find the fork point. No head is sent: this clone's may be stale."""
+    if not (repo and server.has_token and git.resolve(repo, head) == head):
+        return
+    graph = git.graph(repo, *filter(None, [head, git.default_branch(repo)]), limit=_ANCESTORS)
+    try:
+        # A misspelt project must be an error here, because a write would create it.
+        server.send("GET", project_path(project, "series"), params={"limit": 1})
+        server.post_commits(project, graph)
+    except ServerError as error:
+        if error.status != 404:
+            warn(f"the commit's ancestry was not sent: {error.message}")
+        return
+    if any(commit.parents is None for commit in graph):
+        warn("the clone is shallow, which may hide the fork point. Fetch its whole history.")
+
+
+def request(
+    server: Client,
+    project: str,
+    repo: Path | None,
+    sha: str,
+    branch: str | None,
+    devices: list[str],
+) -> RequestStatus:
+    if not re.fullmatch(r"[0-9a-fA-F]{7,64}", sha):
+        raise AgentError(
+            f"{sha!r} is not a commit's hash", "Give 7 or more of its digits, or run in a checkout."
+        )
+    if not branch and repo and git.resolve(repo, sha):
+        branch = checkout.find_branch(repo, git.commit(repo, sha), None)
+    status = server.request(project, sha, branch, devices)
+    say(f"Request {status.id} for {short(status.commit)}: {status.message}")
+    return status
+
+
+def await_verdict(
+    server: Client, question: Question, seconds: float, status: RequestStatus | None = None
+) -> Gate:
+    """Ask until all have reported or the time is up. A server that is away is waited for too."""
+    deadline = time.monotonic() + seconds
+    pause, said = _FIRST_PAUSE, status and status.message
+    while True:
+        try:
+            # The request first: once it is done, the gate that follows has seen all of its runs.
+            if status and status.state in _UNDER_WAY:
+                status = server.request_status(question.project, status.id)
+            gate = server.gate(question.project, question.head, question.base, question.require)
+        except UnavailableError as error:
+            if time.monotonic() >= deadline:
+                raise
+            awaited: str | None = error.message
+        else:
+            awaited = _awaited(gate, status)
+            if awaited is None or time.monotonic() >= deadline:
+                return _allowing_for(status, gate)
+        if awaited != said:
+            say(f"Waiting: {awaited}")
+            said = awaited
+        time.sleep(max(0.0, min(pause, deadline - time.monotonic())))
+        pause = min(pause * 1.5, _LONGEST_PAUSE)
+
+
+def _awaited(gate: Gate, status: RequestStatus | None) -> str | None:
+    """What there is to wait for, if anything."""
+    if status and status.state != "done":
+        return status.message if status.state in _UNDER_WAY else None
+    late = [
+        device.device
+        for device in gate.devices
+        if device.required and (device.verdict == "pending" or device.awaited)
+    ]
+    if late:
+        return f"results from {', '.join(late)}"
+    return gate.reason if gate.verdict == "pending" else None
+
+
+def _allowing_for(status: RequestStatus | None, gate: Gate) -> Gate:
+    """A pass on part of what was requested is not yet a pass."""
+    if not status or status.state == "done" or gate.verdict == "fail":
+        return gate
+    reason = f"Request {status.id} is not complete. {status.message}"
+    return gate.model_copy(update={"verdict": "pending", "reason": reason})

@@ -1,0 +1,39 @@
+"""A report as JUnit XML, with a test case for each series."""
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from opwatch_agent.wire.answers import Difference
+from opwatch_agent.wire.report import Report, cells
+from opwatch_agent.wire.text import printable
+
+_NOT_JUDGED = ("inconclusive", "new", "missing")
+_COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def render(report: Report) -> bytes:
+    root = Element("testsuites", name="opwatch")
+    suite = SubElement(root, "testsuite", name=printable(report.title))
+    for row in report.ranked():
+        _add_row(suite, row)
+    # Without this, a gate that has nothing to judge would look like a clean run.
+    if report.verdict in ("pending", "no_baseline"):
+        test = SubElement(suite, "testcase", classname="opwatch", name="verdict")
+        SubElement(test, "error", type=report.verdict, message=printable(report.reason))
+    counts = {name: str(len(suite.findall(f".//{tag}"))) for name, tag in _COUNTS.items()}
+    root.attrib |= counts
+    suite.attrib |= counts
+    indent(root)
+    document: bytes = tostring(root, encoding="utf-8", xml_declaration=True)
+    return document
+
+
+def _add_row(suite: Element, row: Difference) -> None:
+    texts = {name: printable(text) for name, text in cells(row).items()}
+    test = SubElement(suite, "testcase", classname=texts.pop("Device"), name=texts.pop("Case"))
+    message = ", ".join(f"{name}: {text}" for name, text in texts.items() if text)
+    if row.fails_gate:
+        SubElement(test, "failure", type=row.verdict, message=message)
+    elif row.verdict in _NOT_JUDGED:
+        SubElement(test, "skipped", message=message)
+    else:
+        SubElement(test, "system-out").text = message

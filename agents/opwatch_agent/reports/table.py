@@ -1,0 +1,68 @@
+"""A report as a table for the terminal."""
+
+from rich import box
+from rich.segment import Segments
+from rich.table import Table
+
+from opwatch_agent.terminal import out, plain
+from opwatch_agent.wire.report import NUMERIC_COLUMNS, Report, cells, columns
+
+# A log or a pipe has no width of its own, and a row that stays on one line can be searched.
+_UNBOUNDED = 100_000
+_STYLES = {
+    "pass": "green",
+    "improvement": "green",
+    "fail": "red",
+    "regression": "red",
+    "wrong": "red",
+    "failed": "red",
+    "pending": "yellow",
+    "no_baseline": "yellow",
+    "inconclusive": "yellow",
+}
+
+
+def show(report: Report) -> None:
+    """The verdict comes last, where the eye lands in a terminal or a job's log."""
+    if report.rows:
+        _show_rows(report)
+    for line in [*report.notes, f"{report.tally}."]:
+        out.print(plain(line), soft_wrap=True)
+    style = f"bold {_STYLES.get(report.verdict or '', '')}"
+    out.print(plain(report.heading, style), soft_wrap=True)
+    if report.reason:
+        out.print(plain(report.reason), soft_wrap=True)
+
+
+def _show_rows(report: Report) -> None:
+    rows = report.ranked()
+    texts = [cells(row) for row in rows]
+    names = [name for name in columns(texts) if name != "Why"]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name in names:
+        numeric = name in NUMERIC_COLUMNS
+        table.add_column(
+            name,
+            justify="right" if numeric else "left",
+            no_wrap=numeric or name == "Verdict",
+            overflow="fold",
+        )
+    for row, text in zip(rows, texts, strict=True):
+        styles = {"Verdict": _STYLES.get(row.verdict, "")}
+        table.add_row(*(plain(text[name], styles.get(name, "")) for name in names))
+    options = out.options if out.is_terminal else out.options.update_width(_UNBOUNDED)
+    out.print(Segments(out.render(table, options)), crop=False)
+    out.print()
+    _show_reasons(texts)
+
+
+def _show_reasons(texts: list[dict[str, str]]) -> None:
+    """Each reason once, below the table, where it does not squeeze the names."""
+    by_reason: dict[str, list[dict[str, str]]] = {}
+    for text in texts:
+        if text["Why"]:
+            by_reason.setdefault(text["Why"], []).append(text)
+    for reason, (first, *others) in by_reason.items():
+        subject = " on ".join(filter(None, [first["Case"], first["Device"]]))
+        more = f" and {len(others):,} more" if others else ""
+        out.print(plain(f"{subject}{more}: {reason}", "dim"), soft_wrap=True)

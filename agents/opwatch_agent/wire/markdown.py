@@ -1,0 +1,82 @@
+"""A report as GitHub's Markdown, for a pull request or a job summary."""
+
+import re
+from collections.abc import Sequence
+from urllib.parse import quote
+
+from opwatch_agent.wire.answers import Difference
+from opwatch_agent.wire.report import NUMERIC_COLUMNS, Report, cells, columns
+from opwatch_agent.wire.text import printable
+
+# With two tables and the notes this stays within a GitHub comment's 65,536 characters.
+_LONGEST_PART = 18_000
+_LONGEST_TEXT = 300
+_NAMES = ("Case", "Device")
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&~$!]|^[-+#=]|(?<=\d)[.)](?= )")
+# GitHub makes mentions, references, emoji and links of these, backslashes or not.
+_LINKED = re.compile(r"[@#]|:(?=\S)|www(?=\.)", re.IGNORECASE)
+_WORD_JOINER = "\u2060"
+
+
+def render(report: Report, link: str | None = None) -> str:
+    """What changed comes first, and what did not is folded away. `link` leads to the full page."""
+    rows = report.ranked()
+    notable = [row for row in rows if row.verdict != "unchanged"]
+    unchanged = [row for row in rows if row.verdict == "unchanged"]
+    blocks = [
+        f"### {_prose(report.heading)}",
+        _prose(report.reason),
+        _bounded([f"- {_prose(note)}" for note in report.notes]),
+        f"{report.tally}.",
+        _table(notable),
+    ]
+    if unchanged:
+        summary = f"<details><summary>{len(unchanged):,} unchanged</summary>"
+        blocks += [summary, _table(unchanged), "</details>"]
+    if link:
+        blocks.append(f"[The whole comparison]({quote(link, safe=':/?&=%#')})")
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _table(rows: Sequence[Difference]) -> str:
+    if not rows:
+        return ""
+    table = [cells(row) for row in rows]
+    names = columns(table)
+    rules = ["---:" if name in NUMERIC_COLUMNS else "---" for name in names]
+    body = [_line([_cell(name, row[name]) for name in names]) for row in table]
+    return "\n".join([_line(names), _line(rules), _bounded(body)])
+
+
+def _bounded(lines: list[str]) -> str:
+    length = 0
+    for count, line in enumerate(lines):
+        length += len(line) + 1
+        if length > _LONGEST_PART:
+            return "\n".join([*lines[:count], "", f"And {len(lines) - count:,} more."])
+    return "\n".join(lines)
+
+
+def _line(texts: list[str]) -> str:
+    return f"| {' | '.join(texts)} |"
+
+
+def _cell(column: str, text: str) -> str:
+    return _code(text) if text and column in _NAMES else _prose(text)
+
+
+def _code(text: str) -> str:
+    text = _clipped(text).replace("|", r"\|")
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    padding = " " if "`" in text else ""
+    return f"{fence}{padding}{text}{padding}{fence}"
+
+
+def _prose(text: str) -> str:
+    escaped = _MARKUP.sub(r"\\\g<0>", _clipped(text).strip())
+    return _LINKED.sub(rf"\g<0>{_WORD_JOINER}", escaped)
+
+
+def _clipped(text: str) -> str:
+    text = printable(text)
+    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"

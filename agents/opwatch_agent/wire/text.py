@@ -1,0 +1,22 @@
+"""Putting users' text and counts into a line that is safe to show."""
+
+import re
+
+# Control codes, the marks that reorder text, and code points that UTF-8 or XML cannot hold.
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def printable(text: str) -> str:
+    """One line in which each control code is spelled out, so that nothing can obey it."""
+    return _UNPRINTABLE.sub(lambda code: code[0].encode("unicode_escape").decode(), text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def short(revision: str) -> str:
+    """A hash as people quote it. Any other label stays whole."""
+    return revision[:7] if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", revision) else revision

@@ -1,0 +1,126 @@
+"""What each side printed in each round, lined up by series and judged."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from statistics import median
+from typing import Any
+
+from opwatch.analysis import paired
+from opwatch.analysis.model import Rule
+from opwatch.importers import Draft
+from opwatch_agent.wire import Result, units
+from opwatch_agent.wire.answers import Series, Verdict
+from opwatch_agent.wire.report import Estimate
+
+# A case with its device, backend and variant, and the same with a metric and a unit.
+Case = tuple[str, ...]
+Key = tuple[Case, str, str]
+
+
+@dataclass
+class Scores:
+    """One side's results."""
+
+    series: dict[Key, Series] = field(default_factory=dict)
+    # By round. A case that a command prints several times counts once, with its median.
+    values: dict[Key, dict[int, list[float]]] = field(default_factory=lambda: defaultdict(dict))
+    faults: dict[Key, Result] = field(default_factory=dict)
+
+    def add(self, round_number: int, runs: Iterable[Draft]) -> None:
+        for run in runs:
+            for result in run.results:
+                if result.status != "skipped":
+                    self._add(round_number, run.device.name if run.device else "", result)
+
+    def _add(self, round_number: int, device: str, result: Result) -> None:
+        series = _series(device, result)
+        params = sorted(f"{name}={value}" for name, value in series.params.items())
+        where = (device, series.backend, series.variant)
+        case = (*where, series.suite, series.name, series.version, *params)
+        key = (case, series.metric, series.unit)
+        self.series.setdefault(key, series)
+        if result.status != "ok":
+            self.faults.setdefault(key, result)
+            return
+        value = median(result.samples or []) if result.value is None else result.value
+        value = units.parse(result.unit or "").to_base(value)
+        self.values[key].setdefault(round_number, []).append(value)
+
+    def by_round(self, key: Key) -> dict[int, float]:
+        return {number: median(values) for number, values in self.values.get(key, {}).items()}
+
+    def fault(self, key: Key) -> Result | None:
+        """A wrong or failed result without a metric holds for every metric of its case."""
+        case, metric, _ = key
+        found = (self.faults.get(each) for each in (key, (case, metric, ""), (case, "", "")))
+        return next(filter(None, found), None)
+
+
+def line_up(base: Scores, head: Scores) -> dict[Key, Series]:
+    """Every series of either side. A fault with no unit is its own only if it has no other."""
+    series = base.series | head.series
+    measured = {case for case, _, unit in series if unit}
+    return {key: each for key, each in series.items() if key[2] or key[0] not in measured}
+
+
+def judge(base: Scores, head: Scores, smallest: float, risk: float | None) -> list[Estimate]:
+    """A row for each series. Without a `risk` to spend, no difference is called a change."""
+    return [
+        _row(series.model_copy(update={"id": number}), key, base, head, smallest, risk)
+        for number, (key, series) in enumerate(line_up(base, head).items(), 1)
+    ]
+
+
+def _row(
+    series: Series, key: Key, base: Scores, head: Scores, smallest: float, risk: float | None
+) -> Estimate:
+    before, after = base.by_round(key), head.by_round(key)
+    fault, old_fault = head.fault(key), base.fault(key)
+
+    def row(verdict: Verdict, reason: str = "", **more: Any) -> Estimate:
+        return Estimate(
+            series=series,
+            base=median(before.values()) if before else None,
+            head=median(after.values()) if after else None,
+            verdict=verdict,
+            reason=reason,
+            **more,
+        )
+
+    if fault and fault.status == "wrong":
+        return row("wrong", fault.message or "", fails_gate=True)
+    if fault:
+        old = bool(old_fault and old_fault.status == "failed")
+        reason = "it fails at the base too" if old else fault.message or ""
+        return row("failed", reason, fails_gate=not old)
+    if not (before and after):
+        return row("new" if after else "missing")
+    shared = sorted(before.keys() & after.keys())
+    if risk is None or len(shared) < paired.fewest_rounds(len(base.series)):
+        pairs = [(before[number], after[number]) for number in shared]
+        ratios = [new / old for old, new in pairs if min(old, new) > 0]
+        return row("inconclusive", "too few rounds", ratio=median(ratios) if ratios else None)
+    found = paired.judge(
+        [before[number] for number in shared],
+        [after[number] for number in shared],
+        Rule(series.better or "lower", smallest),
+        risk,
+    )
+    fails = found.verdict == "regression" and not series.control
+    return row(found.verdict, ratio=found.ratio, interval=found.interval, fails_gate=fails)
+
+
+def _series(device: str, result: Result) -> Series:
+    unit = units.parse(result.unit) if result.unit else None
+    return Series(
+        id=0,
+        case=0,
+        device=device,
+        metric=result.metric or (unit.metric if unit else ""),
+        unit=unit.base if unit else "",
+        better=result.better or (unit.better if unit else None),
+        **result.model_dump(
+            include={"backend", "variant", "suite", "name", "params", "version", "control"}
+        ),
+    )

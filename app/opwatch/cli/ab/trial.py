@@ -1,0 +1,200 @@
+"""Building both sides, and measuring them in turn until there is a verdict."""
+
+import hashlib
+import shutil
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from opwatch import importers
+from opwatch.analysis import paired
+from opwatch.cli.ab import scores, trees
+from opwatch.errors import Invalid
+from opwatch_agent import git
+from opwatch_agent.client.delivery import NO_UPLOAD
+from opwatch_agent.errors import AgentError
+from opwatch_agent.home import agent_home
+from opwatch_agent.terminal import say, warn
+from opwatch_agent.watch.host_lock import host_lock
+from opwatch_agent.watch.process import run_shell
+from opwatch_agent.wire import Result
+from opwatch_agent.wire.answers import Answer, GateVerdict
+from opwatch_agent.wire.report import Estimate, Report
+from opwatch_agent.wire.text import counted, short
+
+_WARM_UP = 0
+_ONLY_TRACKED = (
+    "It runs in a copy without ignored files: use --build, and absolute paths for data and "
+    "for scripts that the base lacks."
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    build: str | None
+    command: str
+    most_rounds: int
+    smallest: float
+    timeout: float
+
+
+class Outcome(Answer):
+    verdict: GateVerdict
+    reason: str
+    merge_base: str
+    rounds: int
+    rows: list[Estimate]
+
+    def report(self) -> Report:
+        notes = [
+            f"{counted(self.rounds, 'round')}, interleaved. A ratio is head over base, and all the "
+            f"intervals hold together with {1 - paired.RISK:.0%} confidence."
+        ]
+        title = f"the working tree against {short(self.merge_base)}"
+        return Report(title, self.rows, self.verdict, self.reason, notes if self.rounds else [])
+
+
+@dataclass
+class _Side:
+    name: str
+    tree: Path
+    results: scores.Scores = field(default_factory=scores.Scores)
+
+
+class _BrokenError(AgentError):
+    """A side's build or command did not work."""
+
+    def __init__(self, side: _Side, step: str, problem: str, log: str) -> None:
+        super().__init__(f"in {side.name}, the {step} {problem}", log.strip())
+        self.side = side
+        self.step = step
+
+
+def run(folder: Path, against: str | None, settings: Settings) -> Outcome:
+    if not (repo := git.top_level(folder)):
+        raise AgentError("there is no git checkout here", "Run `opwatch ab` inside one.")
+    sha = _merge_base(repo, against)
+    home = agent_home() / "ab" / f"{repo.name}-{hashlib.sha256(bytes(repo)).hexdigest()[:8]}"
+    # The names are equally long, because the length of a path can move a program's speed.
+    base, head = _Side("the merge base", home / "base"), _Side("the working tree", home / "head")
+    # Commands run where the user stands, as they would in the checkout.
+    inner = folder.resolve().relative_to(repo.resolve())
+    with host_lock(lambda: say("Waiting for another build or measurement on this host")):
+        for side in (base, head):
+            _discard_if_stale(side.tree, settings)
+        trees.copy_commit(repo, sha, base.tree)
+        trees.copy_working_tree(repo, head.tree)
+        try:
+            # The base is tried in full first, so a mistaken command is never blamed on the edits.
+            _build(base, inner, settings)
+            _measure(base, inner, settings, _WARM_UP)
+            _build(head, inner, settings)
+            _measure(head, inner, settings, _WARM_UP)
+            return _interleave(base, head, inner, settings, sha)
+        except _BrokenError as error:
+            if error.side is base:
+                raise AgentError(str(error), _ONLY_TRACKED) from None
+            say(str(error))
+            return _broken(error, sha)
+
+
+def _merge_base(repo: Path, against: str | None) -> str:
+    if not (against := against or git.default_branch(repo)):
+        raise AgentError("the checkout has no main or master", "Name the base before the `--`.")
+    if not git.resolve(repo, against):
+        raise AgentError(f"the checkout has no branch or commit {against!r}")
+    if not (sha := git.merge_base(repo, against, "HEAD")):
+        raise AgentError(
+            f"{against} and HEAD have no commit in common",
+            "If the clone is shallow, run `git fetch --unshallow`.",
+        )
+    say(f"The merge base with {against} is {short(sha)}: {git.commit(repo, sha).subject}")
+    return sha
+
+
+def _discard_if_stale(tree: Path, settings: Settings) -> None:
+    """What another build command, or one that was cut short, left behind is not to be trusted."""
+    stamp = tree.with_suffix(".built")
+    if tree.exists() and not (stamp.exists() and stamp.read_text() == ascii(settings.build)):
+        shutil.rmtree(tree)
+
+
+def _build(side: _Side, inner: Path, settings: Settings) -> None:
+    stamp = side.tree.with_suffix(".built")
+    (side.tree / inner).mkdir(parents=True, exist_ok=True)
+    if not settings.build:
+        stamp.write_text(ascii(settings.build))
+        return
+    say(f"Building {side.name} in {side.tree}")
+    stamp.unlink(missing_ok=True)
+    ended = run_shell(settings.build, side.tree / inner, timeout=settings.timeout, env={})
+    if not ended.timed_out:
+        stamp.write_text(ascii(settings.build))
+    if ended.problem:
+        raise _BrokenError(side, "build", ended.problem, ended.log)
+
+
+def _measure(side: _Side, inner: Path, settings: Settings, round_number: int) -> None:
+    with tempfile.TemporaryFile() as output:
+        ended = run_shell(
+            settings.command,
+            side.tree / inner,
+            timeout=settings.timeout,
+            env={NO_UPLOAD: "1"},
+            stdout=output,
+        )
+        output.seek(0)
+        printed = output.read()
+    try:
+        reading = importers.read(printed)
+    except Invalid as error:
+        problem = ended.problem or f"printed no results: {error}"
+        raise _BrokenError(side, "command", problem, ended.log) from None
+    statuses = {result.status for run in reading.runs for result in run.results}
+    # A tool may exit with an error just because of a case that its output reports.
+    if ended.timed_out or (ended.problem and not statuses & {"wrong", "failed"}):
+        raise _BrokenError(side, "command", ended.problem, ended.log)
+    side.results.add(round_number, reading.runs)
+    if round_number == _WARM_UP:
+        side.results.values.clear()
+        for warning in reading.warnings:
+            warn(f"{side.name}: {warning}")
+
+
+def _interleave(base: _Side, head: _Side, inner: Path, settings: Settings, sha: str) -> Outcome:
+    count = len(scores.line_up(base.results, head.results))
+    plan = paired.plan(count, settings.most_rounds)
+    risk = plan.risk if plan.looks else None
+    for number in range(1, settings.most_rounds + 1):
+        say(f"Round {number} of at most {settings.most_rounds}")
+        # Each side goes first in turn, so that neither always meets the warmer device.
+        for side in (base, head) if number % 2 else (head, base):
+            _measure(side, inner, settings, number)
+        if number in plan.looks or number == settings.most_rounds:
+            rows = scores.judge(base.results, head.results, settings.smallest, risk)
+            if not any(row.verdict == "inconclusive" and not row.series.control for row in rows):
+                break
+    verdict, reason = _conclude(rows, plan, count)
+    return Outcome(verdict=verdict, reason=reason, merge_base=sha, rounds=number, rows=rows)
+
+
+def _conclude(rows: list[Estimate], plan: paired.Plan, count: int) -> tuple[GateVerdict, str]:
+    if failing := sum(row.fails_gate for row in rows):
+        return "fail", f"The working tree is worse in {failing:,} of {len(rows):,} series."
+    if not any(row.base is not None and row.head is not None for row in rows):
+        return "no_baseline", "The two sides have no series in common."
+    if not plan.looks:
+        return "pending", f"A verdict needs at least {paired.fewest_rounds(count)} rounds."
+    if unsure := sum(row.verdict == "inconclusive" for row in rows):
+        return "pass", f"Nothing is shown to be worse. More --rounds may settle {unsure:,} series."
+    return "pass", "Nothing is worse."
+
+
+def _broken(error: _BrokenError, sha: str) -> Outcome:
+    """What worked in the base and breaks in the working tree fails, as it would in the gate."""
+    failure = Result(name=error.step, status="failed", message=error.message)
+    head = scores.Scores()
+    head.add(_WARM_UP, [importers.Draft(results=[failure])])
+    rows = scores.judge(scores.Scores(), head, 0, None)
+    reason = f"The {error.step} works in the merge base, and not in the working tree."
+    return Outcome(verdict="fail", reason=reason, merge_base=sha, rounds=0, rows=rows)
