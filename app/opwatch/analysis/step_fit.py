@@ -14,8 +14,8 @@ SPREAD_QUANTILE = 0.8
 SPREAD_IN_SIGMAS = NormalDist().inv_cdf((1 + SPREAD_QUANTILE) / 2)
 # No point pulls on a level harder than one this many standard deviations away.
 OUTLIER_SIGMAS = 2.5
-# A stretch's own spread is a rough figure. It counts only beyond this multiple of the shared one.
-SPREAD_TOLERANCE = 1.5
+# A stretch's own spread is a rough figure, so the shared one counts as this many more points.
+SHARED_SPREAD_POINTS = 10
 # A few equal values do not prove a series exact, so tests add one residual of this share.
 PRESUMED_RESIDUAL = 0.02
 HIGHEST_CORRELATION = 0.9
@@ -25,7 +25,8 @@ TAIL_WEIGHT = 0.02
 PLAUSIBLE_LOSS = -math.log(1 - math.sqrt(0.99))
 # On a slope, the jump itself must be this share of the step, or stand this far out of the noise.
 ABRUPT_SHARE = 0.6
-ABRUPT_SIGMAS = 3.0
+ABRUPT_SIGMAS = 4.0
+# Keeps an exact series from dividing by zero.
 TINY = 1e-40
 
 
@@ -52,6 +53,12 @@ class Fit:
         return max(abs(self.before), abs(self.after))
 
     @cached_property
+    def sides(self) -> list[tuple[int, float]]:
+        """The length of each stretch and its own spread."""
+        halves = (self.deviations[: self.cut], self.deviations[self.cut :])
+        return [(len(half), _spread(half, self.size)) for half in halves]
+
+    @cached_property
     def correlation(self) -> float:
         """Between consecutive residuals, plus a margin, since a short sample understates it."""
         squares = float(self.residuals @ self.residuals)
@@ -60,15 +67,26 @@ class Fit:
         return min(max(seen + bias, 0), HIGHEST_CORRELATION)
 
     @cached_property
-    def placement(self) -> tuple[int, int, int]:
-        """The earliest plausible, the likeliest and the latest plausible cut between the levels."""
-        sigma = max(self.noise, self.size / 1000, TINY)
-        squares = ((self.values - np.array([[self.before], [self.after]])) / sigma) ** 2
-        old, new = np.log(np.exp(-np.minimum(squares, 200) / 2) + TAIL_WEIGHT / (1 + squares))
-        likelihood = np.cumsum(old - new)[:-1]
-        best = int(likelihood.argmax())
-        (plausible,) = (likelihood >= likelihood[best] - PLAUSIBLE_LOSS).nonzero()
-        return int(plausible[0]) + 1, best + 1, int(plausible[-1]) + 1
+    def likeliest_cut(self) -> int:
+        return int(self._cut_likelihoods(inflation=1).argmax()) + 1
+
+    def plausible_cuts(self) -> tuple[int, int]:
+        """The earliest and the latest cut that the values allow."""
+        # Correlated points stray together, so each says less about where the step is.
+        likelihoods = self._cut_likelihoods((1 + self.correlation) / (1 - self.correlation))
+        cuts = np.flatnonzero(likelihoods >= likelihoods.max() - PLAUSIBLE_LOSS) + 1
+        return min(int(cuts[0]), self.cut), max(int(cuts[-1]), self.cut)
+
+    def _cut_likelihoods(self, inflation: float) -> Values:
+        """The log-likelihood of each cut from 1 on, given the levels and `inflation` × variance."""
+        shared = SHARED_SPREAD_POINTS * max(self.noise, self.size / 1000, TINY) ** 2
+        variances = inflation * np.array(
+            [[(n * spread**2 + shared) / (n + SHARED_SPREAD_POINTS)] for n, spread in self.sides]
+        )
+        squares = (self.values - np.array([[self.before], [self.after]])) ** 2 / variances
+        density = np.exp(np.minimum(squares, 200) / -2) + TAIL_WEIGHT / (1 + squares)
+        old, new = np.log(density / np.sqrt(variances))
+        return np.cumsum(old - new)[:-1]
 
     @cached_property
     def evidence(self) -> float:
@@ -79,15 +97,15 @@ class Fit:
     def _signal(self, freedom: int) -> float:
         """Welch's t, squared, per degree of freedom."""
         presumed = (PRESUMED_RESIDUAL * self.level) ** 2 / freedom + TINY**2
-        variance = 0.0
-        for side in (self.deviations[: self.cut], self.deviations[self.cut :]):
-            sigma = max(self.noise, _spread(side, self.size) / SPREAD_TOLERANCE)
-            variance += (sigma**2 + presumed) * _variance_of_mean(len(side), self.correlation)
+        variance = sum(
+            (max(self.noise, spread) ** 2 + presumed) * _variance_of_mean(length, self.correlation)
+            for length, spread in self.sides
+        )
         return self.size**2 / variance / freedom
 
     def _rank_signal(self) -> float:
         """The same for ranks, which are the keener test where noise has two modes."""
-        lengths = (self.cut, len(self.values) - self.cut)
+        lengths = [length for length, _ in self.sides]
         independent = sum(1 / length for length in lengths)
         correlated = sum(_variance_of_mean(length, self.correlation) for length in lengths)
         explained = float(normal_scores(self.values)[: self.cut].sum()) ** 2 * independent
@@ -109,7 +127,8 @@ class Fit:
         slope = float(time @ self.residuals) / float(time @ time)
         jump = self.size * (1 - slope * count / 2 / (self.after - self.before))
         scatter = float(np.std(self.residuals - slope * time))
-        return jump < ABRUPT_SHARE * self.size and jump < ABRUPT_SIGMAS * scatter + self.size / 10
+        # A smooth curve has no scatter to speak of, hence the tenth.
+        return jump < min(ABRUPT_SHARE * self.size, ABRUPT_SIGMAS * scatter + self.size / 10)
 
 
 def fit_levels(values: Values, cut: int) -> Fit:

@@ -1,7 +1,7 @@
 """Where steps may be, going by how the values are ordered, which no outlier can upset."""
 
 import math
-from functools import cache, reduce
+from functools import cache
 from itertools import pairwise
 from statistics import NormalDist
 
@@ -69,8 +69,12 @@ def _cliffs(values: Values) -> NDArray[np.intp]:
 
 def _running(extreme: np.ufunc, values: Values, width: int) -> Values:
     """The least or greatest of every `width` consecutive values."""
-    count = len(values) - width + 1
-    return reduce(extreme, (values[shift : shift + count] for shift in range(width)))
+    covered = 1
+    while covered < width:
+        shift = min(covered, width - covered)
+        values = extreme(values[:-shift], values[shift:])
+        covered += shift
+    return values
 
 
 def _padded(values: Values, width: int, filler: float) -> Values:

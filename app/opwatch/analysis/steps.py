@@ -76,11 +76,11 @@ def _window_steps(window: Values, offset: int) -> Iterator[Step]:
     scaled, unit = _near_one(window)
     for start, fit in _prune(scaled, cuts):
         if not fit.is_drift:
-            earliest, _, latest = fit.placement
+            earliest, latest = fit.plausible_cuts()
             yield Step(
                 index=offset + start + fit.cut,
-                earliest=offset + start + min(earliest, fit.cut),
-                latest=offset + start + max(latest, fit.cut),
+                earliest=offset + start + earliest,
+                latest=offset + start + latest,
                 before=fit.before * unit,
                 after=fit.after * unit,
                 noise=fit.noise * unit,
@@ -113,8 +113,7 @@ def _prune(window: Values, cuts: list[int]) -> list[tuple[int, Fit]]:
     bounds = [0, *cuts, len(window)]
     while len(bounds) > 2:
         for i in range(1, len(bounds) - 1):
-            _, likeliest, _ = fit(*bounds[i - 1 : i + 2]).placement
-            bounds[i] = bounds[i - 1] + likeliest
+            bounds[i] = bounds[i - 1] + fit(*bounds[i - 1 : i + 2]).likeliest_cut
         (is_step, _), weakest = min((standing(*span), span[1]) for span in _triples(bounds))
         if is_step:
             break
