@@ -24,7 +24,7 @@ TAIL_WEIGHT = 0.02
 # The loss of log-likelihood that bounds a change point's 99% confidence set (Siegmund, 1988).
 PLAUSIBLE_LOSS = -math.log(1 - math.sqrt(0.99))
 # On a slope, the jump itself must be this share of the step, or stand this far out of the noise.
-ABRUPT_SHARE = 0.6
+ABRUPT_SHARE = 2 / 3
 ABRUPT_SIGMAS = 4.0
 # Keeps an exact series from dividing by zero.
 TINY = 1e-40

@@ -1,4 +1,4 @@
-"""Where steps may be, going by how the values are ordered, which no outlier can upset."""
+"""Where steps may be, going mostly by how the values are ordered, which outliers cannot upset."""
 
 import math
 from functools import cache
@@ -28,6 +28,8 @@ DETOUR_LENGTHS = (5, 7, 10, 14, 20, 28)
 # Added to Schwarz's penalty. Both are generous, because every cut is tested afterwards.
 CUT_PENALTY = 2.0
 DETOUR_PENALTY = 5.0
+# Other steps look like correlation too, so it raises the penalty by this share at most.
+MOST_CAUTION = 0.5
 
 
 def landmarks(values: Values) -> list[int]:
@@ -118,14 +120,19 @@ def _best_cuts(values: Values) -> list[int]:
     size = len(values)
     if size < 2 * SHORTEST_END:
         return []
+    scores = normal_scores(values)
     totals = np.zeros(size + 1)
-    np.cumsum(normal_scores(values), out=totals[1:])
+    np.cumsum(scores, out=totals[1:])
+    correlation = float(scores[1:] @ scores[:-1])
     starts, stops, weights = _stretches(size)
     explained = (totals[stops] - totals[starts]) ** 2 * weights
 
     def gain(choice: np.intp) -> float:
         penalty = 2 * math.log(size) + (DETOUR_PENALTY if starts[choice] else CUT_PENALTY)
-        return -size * math.log1p(-explained[choice]) - penalty
+        share = float(explained[choice])
+        # Correlated noise would be cut to shreds, only for every cut to be tested and dropped.
+        caution = 1 + min(max((correlation - share) / (1 - share), 0), MOST_CAUTION)
+        return -size * math.log1p(-share) - penalty * caution
 
     best_single = explained[: size - 2 * SHORTEST_END + 1].argmax()
     best = max(best_single, explained.argmax(), key=gain)
