@@ -23,16 +23,24 @@ STANDS_OFF = 3.0
 """A value this many times the noise from a level is not at that level."""
 OUTLIER = 4.0
 """A point this many times the noise from its level is an outlier, and no part of the noise."""
+TAIL = 2.5
+"""A series has a long tail if it has an outlier, or two points this far out on one side."""
+TAIL_GROWTH = 0.15
+"""In a long tail records keep falling: by as much again, but by no more than this share."""
+SETTLED = 5
+"""A level of fewer points than this, none of them rerun, may itself be an excursion."""
 ENOUGH_HISTORY = 8
 """With fewer points the noise comes from the samples, if there are any."""
 LEAST_HISTORY = 5
 """With fewer points and no samples the noise is assumed."""
 LEAST_SAMPLE_NOISE = 0.015
 """Samples understate the noise between runs, so it is taken to be at least this share."""
-ASSUMED_NOISE = 0.05
+ASSUMED_NOISE = 0.065
 """The noise, as a share, of a series with neither history nor samples."""
-LARGEST_TICK = 0.05
+LARGEST_TICK = 0.075
 """In a mostly constant series, a smallest deviation up to this share is the timer's tick."""
+DETERMINISTIC = 20
+"""With fewer equal points than this, a timer's tick may just not have shown yet."""
 ROUNDING = 1e-9
 """Values that differ by less than this share are equal."""
 
@@ -48,8 +56,10 @@ class Baseline:
     noise: float
     # The least distance that noise does not explain.
     limit: float
-    # The farthest that single runs have strayed below and above their level, both positive.
+    # How far a single run may stray below and above, going by past outliers. Both are positive.
     strays: tuple[float, float]
+    # The level before this one, until this one has settled.
+    former: float | None
 
     def distance(self, value: float, origin: float | None = None) -> float:
         """How far a value lies above `origin`, which defaults to the level."""
@@ -60,9 +70,14 @@ class Baseline:
         return abs(self.distance(value, origin)) > STANDS_OFF * self.noise
 
     def has_strayed(self, distance: float) -> bool:
-        """Whether a past outlier was as large as this, give or take the noise."""
-        stray = self.strays[distance > 0]
-        return stray > STANDS_OFF * self.noise and abs(distance) <= stray + STANDS_OFF * self.noise
+        return abs(distance) <= self.strays[distance > 0]
+
+    def was_just_there(self, value: float) -> bool:
+        """Whether the value goes toward the former level, and no further."""
+        if self.former is None:
+            return False
+        overshoots = self.distance(value, self.former) * self.distance(value) > 0
+        return not (overshoots and self.stands_off(value, self.former))
 
     def is_repeated(self, values: Sequence[float]) -> bool:
         """Whether most of these values, and at least two, leave the level the same way."""
@@ -139,9 +154,23 @@ def _measure(history: Sequence[Point], starts: list[int], head: Point, relative:
 
     # The level is uncertain too: the variance of a median is π/2 times that of a mean.
     limit = multiple * noise * math.sqrt(1 + min(1, math.pi / 2 / len(points)))
+    if len(history) < DETERMINISTIC and not any(residuals):
+        limit = max(limit, LARGEST_TICK * unit)
     lone = [r for r, point in zip(residuals, history, strict=True) if len(point.values) < 2]
-    strays = (-min(lone, default=0.0), max(lone, default=0.0))
-    return Baseline(points, level, relative, basis, noise, limit, strays)
+    strays = (_stray([-residual for residual in lone], noise, unit), _stray(lone, noise, unit))
+    former = None
+    if len(starts) > 1 and len(points) < SETTLED and all(len(p.values) < 2 for p in points):
+        former = median(point.value for point in history[starts[-2] : starts[-1]][-SETTLED:])
+    return Baseline(points, level, relative, basis, noise, limit, strays, former)
+
+
+def _stray(residuals: list[float], noise: float, unit: float) -> float:
+    tail = [residual for residual in residuals if residual > TAIL * noise]
+    record = max(tail, default=0.0)
+    if len(tail) < 2 and record <= OUTLIER * noise:
+        return 0.0
+    slack = STANDS_OFF * noise
+    return record + max(slack, min(record + slack, TAIL_GROWTH * unit))
 
 
 def _noise(residuals: list[float], levels: int, unit: float) -> tuple[float, int]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from statistics import median
 
-from opwatch.analysis.baselines import BASELINE
+from opwatch.analysis.baselines import BASELINE, ENOUGH_HISTORY
 from opwatch.analysis.levels import BRIEF, same_build
 from opwatch.analysis.model import Change, Point, Rule
 from opwatch.analysis.steps import find_steps
@@ -41,6 +41,8 @@ def environment_changes(
         end, start = bisect_left(old, last) + 1, bisect_left(new, first)
         if start and points[new[start - 1]].position == points[last].position:
             start -= 1
+        if end < len(old) and points[old[end]].position == points[new[start]].position:
+            end += 1
         before = [points[index] for index in old[max(end - HISTORY, 0) : end]]
         after = [points[index] for index in new[start : start + BASELINE]]
         moves = [
@@ -49,7 +51,10 @@ def environment_changes(
             if change.epoch == after[0].epoch and change.position > after[0].position
         ]
         steady = [point for point in after if not moves or point.position < min(moves)]
-        if change := _difference(before, steady, rule):
+        # Where the epochs take turns, the old one's later points help to fix its level.
+        later = [points[index] for index in old[end : end + BASELINE]]
+        beside = [point for point in later if point.position < steady[-1].position]
+        if change := _difference(before[-1], before + beside, steady, rule):
             yield change
 
 
@@ -66,7 +71,7 @@ def _handovers(points: Sequence[Point], measured: list[int]) -> Iterator[tuple[i
 
         ahead = [index for index in order[rank : rank + 2 * ABSENCE] if index - last <= 2 * ABSENCE]
         visit = [index for index in ahead if points[index].epoch == points[first].epoch]
-        since = [index for index in ahead if index > visit[-1]]
+        since = [index for index in ahead if points[index].position > points[visit[-1]].position]
         # Epochs that take turns have not parted until the wait is unusually long.
         turn = max((later - index - 1 for index, later in pairwise(visit)), default=0)
         if (
@@ -92,12 +97,16 @@ def _is_backfill(points: Sequence[Point], index: int) -> bool:
     )
 
 
-def _difference(before: list[Point], after: list[Point], rule: Rule) -> Change | None:
-    old, new = before[-1], after[0]
-    values = tuple(value for point in after[:BRIEF] for value in point.values)
-    judged = judge(before, new._replace(value=median(values), values=values), rule)
+def _difference(old: Point, before: list[Point], after: list[Point], rule: Rule) -> Change | None:
+    new = after[0]
+    # If the old epoch is too short to know its noise, the new one judges it instead.
+    is_reversed = len(before) < min(ENOUGH_HISTORY, len(after))
+    history, tried = (after[::-1], before) if is_reversed else (before, after)
+    values = tuple(value for point in tried[:BRIEF] for value in point.values)
+    judged = judge(history, tried[0]._replace(value=median(values), values=values), rule)
     assert judged.level is not None
-    level, shifted = judged.level, median(point.value for point in after)
+    level = median(values) if is_reversed else judged.level
+    shifted = median(point.value for point in after)
     if judged.verdict not in ("regression", "improvement"):
         # Too small to tell from one point, it may still be plain from many.
         seam = len(before)
@@ -118,7 +127,7 @@ def _difference(before: list[Point], after: list[Point], rule: Rule) -> Change |
         new.position,
         new.epoch,
         old.epoch,
-        confirmed=len(values) > 1,
+        confirmed=len(after) > 1 or len(new.values) > 1,
         before=level,
         after=shifted,
         noise=judged.noise,

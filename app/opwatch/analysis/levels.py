@@ -26,7 +26,7 @@ EXCURSION = 5.0
 """An excursion leaves the level by this many times the local noise."""
 EXCURSION_SIDE = 5
 """How many points on each side give the level that an excursion leaves and returns to."""
-SPAN = max(REACH + SURROUNDINGS, HISTORY) + 3 * BRIEF
+SPAN = max(REACH + SURROUNDINGS, HISTORY) + 4 * BRIEF
 """A finding depends on no more than this many points on each side."""
 
 Floats = NDArray[np.float64]
@@ -95,7 +95,9 @@ class _Stretch:
             if end is not None:
                 if not (is_rerun or self._is_distinct(jump, end)):
                     continue
-                found[end] = Step(end, end, end, jump.after, jump.before, jump.noise)
+                # Only its own verdict makes a regression of the newest point.
+                if end < newest or judged.verdict == "regression":
+                    found[end] = Step(end, end, end, jump.after, jump.before, jump.noise)
             found[index] = jump
         return {index: jump for index, jump in found.items() if index not in self.starts}
 

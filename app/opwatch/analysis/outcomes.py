@@ -9,7 +9,7 @@ from opwatch.analysis.model import Change, Outcome
 RESIDUE = 0.15
 """A change has recovered when no more than this share of it is left, or only noise."""
 FLIPS = 5
-"""This many like changes, back and forth, make a series unstable."""
+"""This many changes between the same two levels make a series unstable."""
 FLIP_GAP = 100
 """Flips lie no more than this many commits apart."""
 FLIP_LIKENESS = 1.5
@@ -22,7 +22,8 @@ class _Move:
 
     change: Change
     size: float
-    after: float
+    # Halfway between its two levels.
+    middle: float
     noise: float
     left: float
     opens: bool = True
@@ -75,11 +76,11 @@ def _moves(changes: Sequence[Change]) -> dict[int, _Move]:
     moves = {}
     for index, (before, after) in levels.items():
         noise = changes[index].noise or 0.0
-        size = abs(after - before)
+        size, middle = abs(after - before), (before + after) / 2
         if relative:
             size, noise = math.log1p(size / min(before, after)), noise / max(before, after)
-            after = math.log(after)
-        moves[index] = _Move(changes[index], size, after, noise, left=size)
+            middle = (math.log(before) + math.log(after)) / 2
+        moves[index] = _Move(changes[index], size, middle, noise, left=size)
     return moves
 
 
@@ -102,11 +103,10 @@ def _mark_flips(moves: list[_Move]) -> None:
 
 
 def _continues(chain: list[_Move], move: _Move) -> bool:
+    """Whether a move is between the same two levels. The way back may be too brief to find."""
     last = chain[-1]
-    if max(last.size, move.size) > FLIP_LIKENESS * min(last.size, move.size):
-        return False
-    # The same flip twice means that the way back was too brief to find.
-    return move.change.kind != last.change.kind or abs(move.after - last.after) < move.size / 2
+    smaller, larger = sorted([last.size, move.size])
+    return larger <= FLIP_LIKENESS * smaller and abs(move.middle - last.middle) < smaller / 3
 
 
 def _undo(move: _Move, opposites: list[_Move]) -> None:

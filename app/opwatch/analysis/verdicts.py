@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from itertools import islice
 
 from opwatch.analysis.baselines import Baseline, baseline_for
 from opwatch.analysis.model import Judgement, Point, Rule
 from opwatch_agent.wire.answers import Verdict
 
 HISTORY = 100
-"""How many earlier points a verdict looks at."""
+"""How many earlier points with values a verdict looks at."""
 NOTABLE = 0.05
 """A difference of this share is never called unchanged, however noisy the series."""
 
@@ -33,7 +34,7 @@ def judge(history: Sequence[Point], head: Point, rule: Rule) -> Judgement:
         return Judgement("missing", "the case was skipped")
     if not has_value(head):
         return Judgement("unchanged" if history else "new")
-    measured = [point for point in history[-HISTORY:] if has_value(point)]
+    measured = list(islice(filter(has_value, reversed(history)), HISTORY))[::-1]
     if not measured:
         return Judgement("new", "no earlier value in this epoch")
 
@@ -71,5 +72,8 @@ def _decide(baseline: Baseline, base: float, head: Point, rule: Rule) -> tuple[V
             return rule.kind_of(distance), "a rerun repeats it"
         return "inconclusive", "the runs of this commit disagree"
     if baseline.has_strayed(distance):
-        return "inconclusive", "no larger than this series' past outliers: rerun it"
-    return rule.kind_of(distance), "beyond the noise"
+        return "inconclusive", "like this series' past outliers: rerun it"
+    kind = rule.kind_of(distance)
+    if kind == "regression" and baseline.was_just_there(head.value):
+        return "inconclusive", "no worse than a few commits ago: rerun it"
+    return kind, "beyond the noise"

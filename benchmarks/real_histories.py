@@ -1,0 +1,185 @@
+"""Judge the analysis by real histories: the incidents that it finds, and the gate replayed.
+
+python -m benchmarks.real_histories cuda-jl.data.js metal-jl.data.js [--charts FOLDER]
+"""
+
+import argparse
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from plotly.subplots import make_subplots
+
+from opwatch import importers
+from opwatch.analysis.changes import find_changes
+from opwatch.analysis.grouping import Group, Span, cause_of, group
+from opwatch.analysis.model import Change, Point, Rule
+from opwatch.analysis.outcomes import follow
+from opwatch.analysis.verdicts import judge
+
+LATER = 3
+SIDE = 10
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    rule: Rule
+    points: list[Point]
+
+
+@dataclass(frozen=True)
+class History:
+    commits: list[str]
+    series: list[Series]
+
+
+@dataclass(frozen=True)
+class Incident:
+    group: Group
+    changes: list[tuple[Series, Change]]
+
+
+@dataclass(frozen=True)
+class Replay:
+    """Commits, by position."""
+
+    failed: set[int]
+    # Failed on at least one slowdown that was gone LATER commits on.
+    failed_in_vain: set[int]
+    lasting: set[int]
+    caught: set[int]
+
+
+def load(path: Path) -> History:
+    """Commits stand in the order in which they were first recorded, and a repeat is a rerun."""
+    runs = importers.read(path.read_bytes(), importers.Options(project="history")).complete()
+    positions: dict[str, int] = {}
+    values = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        position = positions.setdefault(run.commit.sha, len(positions))
+        for result in run.results:
+            if result.status == "ok":
+                values[result.name, result.better][position].append(result.value)
+    series = [
+        Series(name, Rule(better), [Point(at, "", "ok", median(v), tuple(v)) for at, v in points])
+        for (name, better), by_position in values.items()
+        for points in [sorted(by_position.items())]
+    ]
+    return History(list(positions), series)
+
+
+def incidents(history: History) -> list[Incident]:
+    spans, members = [], []
+    for series in history.series:
+        changes = find_changes(series.points, series.rule).changes
+        for change, outcome in zip(changes, follow(changes), strict=True):
+            if outcome.kind:
+                cause = cause_of(change, is_control=False, controlled=False, control_moved=False)
+                spans.append(
+                    Span(len(spans), outcome.kind, cause, change.last_good, change.first_bad)
+                )
+                members.append((series, change))
+    return [Incident(found, [members[i] for i in found.members]) for found in group(spans)]
+
+
+def gate_fails(earlier: Sequence[Point], head: Point, rule: Rule) -> bool:
+    return judge(earlier, head, rule).verdict == "regression"
+
+
+def plain_rule_fails(earlier: Sequence[Point], head: Point, rule: Rule) -> bool:
+    """4.5 robust standard deviations from the median of the last 30 points, given 10."""
+    values = [point.value for point in earlier[-30:]]
+    level = median(values)
+    sigma = 1.4826 * median(abs(value - level) for value in values)
+    shift = head.value - level
+    return len(values) >= SIDE and abs(shift) > 4.5 * sigma and rule.kind_of(shift) == "regression"
+
+
+def replay(history: History, fails: Callable[[Sequence[Point], Point, Rule], bool]) -> Replay:
+    """Judge each commit by the ones before it, and check against the ones after it.
+
+    The check uses none of the analysis. A slowdown is gone if the series is then nearer to the
+    median of the SIDE points before. It is lasting if each of SIDE points from the commit on is
+    slower than each of the SIDE before, and the commit itself by 5%.
+    """
+    found = Replay(set(), set(), set(), set())
+    for series in history.series:
+        points = series.points
+        sign = 1 if series.rule.better == "lower" else -1
+        costs = [sign * point.value for point in points]
+        for index, head in enumerate(points[1:], start=1):
+            before, after = costs[max(index - SIDE, 0) : index], costs[index : index + SIDE]
+            level = median(before)
+            lasts = (
+                len(before) == len(after) == SIDE
+                and min(after) > max(before)
+                and after[0] - max(before) > 0.05 * abs(level)
+            )
+            if lasts:
+                found.lasting.add(head.position)
+            if fails(points[:index], head, series.rule):
+                found.failed.add(head.position)
+                if lasts:
+                    found.caught.add(head.position)
+                if len(after) > LATER and after[LATER] < (level + after[0]) / 2:
+                    found.failed_in_vain.add(head.position)
+    return found
+
+
+def chart(incident: Incident, path: Path) -> None:
+    figure = make_subplots(
+        len(incident.changes), subplot_titles=[series.name for series, _ in incident.changes]
+    )
+    for row, (series, change) in enumerate(incident.changes, start=1):
+        positions = [point.position for point in series.points]
+        values = [point.value for point in series.points]
+        figure.add_scatter(x=positions, y=values, mode="markers", row=row, col=1)
+        figure.add_vline(change.position - 0.5, row=row, col=1)
+    figure.update_layout(height=150 + 200 * len(incident.changes), showlegend=False)
+    figure.write_html(path, include_plotlyjs="directory")
+
+
+def report(path: Path, charts: Path | None) -> None:
+    history = load(path)
+    total = len(history.commits)
+    print(f"{path.name}: {total} commits, {len(history.series)} series")
+    found = incidents(history)
+    for kind in ("improvement", "unstable", "regression"):
+        print(f"  {kind} incidents: {sum(i.group.kind == kind for i in found)}")
+    for incident in (i for i in found if i.group.kind == "regression"):
+        sha = history.commits[incident.group.first_bad][:7]
+        series, change = max(incident.changes, key=lambda pair: _factor(pair[1]))
+        print(f"    {sha} {len(incident.changes):3} series, {series.name} ×{_factor(change):.2f}")
+        if charts:
+            chart(incident, charts / f"{path.stem}-{sha}.html")
+    for name, fails in (("gate", gate_fails), ("plain 4.5σ", plain_rule_fails)):
+        seen = replay(history, fails)
+        print(
+            f"  {name}: fails {len(seen.failed) / total:.1%} of commits, "
+            f"{len(seen.failed_in_vain) / total:.1%} on a slowdown gone {LATER} commits later; "
+            f"catches {len(seen.caught)} of {len(seen.lasting)} lasting regressions"
+        )
+
+
+def _factor(change: Change) -> float:
+    low, high = sorted([abs(change.before), abs(change.after)])
+    return high / low if low else float("inf")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("files", nargs="+", type=Path, help="histories that opwatch imports")
+    parser.add_argument("--charts", type=Path, help="write a page per regression to this folder")
+    arguments = parser.parse_args()
+    if arguments.charts:
+        arguments.charts.mkdir(parents=True, exist_ok=True)
+    for path in arguments.files:
+        report(path, arguments.charts)
+    print("targets: at most 40 regression incidents in CUDA.jl; at most 5% failed in vain")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""Analysing only around new points must give what analysing from scratch would."""
+
+from bisect import bisect_left, bisect_right, insort
+from operator import attrgetter
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from opwatch.analysis.changes import MARGIN, find_changes, influence
+from support.series import LOWER, noisy, point, series
+
+POSITION = attrgetter("position")
+
+
+def eventful_series(random, length, epochs):
+    """Steps, brief levels, outliers, reruns and faults, in epochs that follow and cross."""
+    points, level, active = [], 1.0, [0]
+    while len(points) < length:
+        level *= random.choice([1, 1.02, 0.97, 1.3, 0.77])
+        if epochs > 1 and random.random() < 0.4:
+            active = random.integers(epochs, size=random.choice([1, 1, 2, 4]))
+        status = random.choice(["ok", "wrong", "failed", "skipped"], p=[0.88, 0.04, 0.04, 0.04])
+        for _ in range(random.choice([1, 2, 4, 12, 31, 70])):
+            epoch = random.choice(active)
+            runs = level * (1 + epoch / 10) * random.lognormal(0, 0.01, 1 + (random.random() < 0.1))
+            runs[0] *= 1.4 if random.random() < 0.02 else 1
+            value = tuple(runs.tolist()) if status == "ok" else str(status)
+            position = points[-1].position if points else 0
+            is_again = points and points[-1].epoch != str(epoch) and random.random() < 0.2
+            is_again = is_again and len(points) > 1 and points[-2].position != position
+            position += 0 if is_again else int(random.integers(1, 4))
+            when = len(points) + (40 if random.random() < 0.02 else 0)
+            points.append(point(position, value, str(epoch), measured_at=when))
+    return sorted(points, key=attrgetter("position", "measured_at"))
+
+
+def findings(points):
+    found = find_changes(points, LOWER)
+    return {(c.position, c) for c in found.changes} | {(at, None) for at in found.excursions}
+
+
+def update(known, points, low, high):
+    """What a worker does: read a window, widen it until it will do, and replace a range."""
+    margin = MARGIN
+    while True:
+        start = max(bisect_left(points, low, key=POSITION) - margin, 0)
+        stop = bisect_right(points, high, key=POSITION) + margin
+        window = points[start:stop]
+        span = influence(window, low, high, cut_before=start > 0, cut_after=stop < len(points))
+        if span:
+            fresh = {found for found in findings(window) if span[0] <= found[0] <= span[1]}
+            return fresh | {found for found in known if not span[0] <= found[0] <= span[1]}
+        margin += 20
+
+
+@settings(max_examples=12, deadline=None, derandomize=True, database=None)
+@given(st.integers(0, 2**32), st.sampled_from([1, 3]))
+def test_any_arrival_order_gives_the_findings_of_analysing_from_scratch(seed, epochs):
+    random = np.random.default_rng(seed)
+    everything = eventful_series(random, MARGIN * (3 if epochs == 1 else 6), epochs)
+    starts = [len(everything) - 1, *random.integers(len(everything), size=3)]
+    late = [everything[start : start + random.choice([1, 3, 35])] for start in starts]
+    withheld = {id(p) for batch in late for p in batch}
+    points = [p for p in everything if id(p) not in withheld]
+    known = findings(points)
+    for batch in (late[index] for index in random.permutation(len(late))):
+        for arrival in (p for p in batch if id(p) in withheld):
+            withheld.remove(id(arrival))
+            insort(points, arrival, key=attrgetter("position", "measured_at"))
+        known = update(known, points, batch[0].position, batch[-1].position)
+    assert known == findings(points)
+
+
+def test_a_point_that_is_altered_is_analysed_like_a_new_one():
+    values = noisy((1, 3 * MARGIN))
+    known, middle = findings(series(values)), len(values) // 2
+    for value in (1.3, (1.3, 1.3), "failed", "skipped", 1.0):
+        values[middle] = value
+        known = update(known, series(values), middle, middle)
+        assert known == findings(series(values))
+
+
+def test_the_margin_is_just_enough_in_one_epoch_with_or_without_values():
+    for value in (1.0, None):
+        points = series([value] * (2 * MARGIN + 1))
+        cuts = {"cut_before": True, "cut_after": True}
+        low, high = influence(points, MARGIN, MARGIN, **cuts)
+        assert 0 < low < MARGIN < high < 2 * MARGIN
+        assert influence(points[2:], MARGIN, MARGIN, **cuts) is None
+        assert influence(points[:-2], MARGIN, MARGIN, **cuts) is None
+
+
+def test_a_whole_series_is_never_too_short():
+    whole = {"cut_before": False, "cut_after": False}
+    assert influence(series([1.0] * 5), 2, 2, **whole) == (0, 4)
+    assert influence([], 2, 3, **whole) == (2, 3)

@@ -1,0 +1,85 @@
+from dataclasses import replace
+from itertools import pairwise
+
+import pytest
+
+from opwatch.analysis.changes import find_changes
+from opwatch.analysis.model import Change, Outcome
+from opwatch.analysis.outcomes import FLIP_GAP, follow
+from support.series import LOWER, noisy, series
+
+
+def steps(*levels, every=10):
+    return [
+        Change(LOWER.kind_of(after - before), at, at - 1, at, "a", "a", True, before, after, 0.005)
+        for index, (before, after) in enumerate(pairwise(levels), start=1)
+        for at in [index * every]
+    ]
+
+
+def kinds(changes):
+    return [outcome.kind for outcome in follow(changes)]
+
+
+@pytest.mark.parametrize("levels", [(1, 1.3, 1), (1, 1.3, 1.02), (1, 1.3, 0.98), (0, 5, 0)])
+def test_a_fix_recovers_a_regression_and_opens_no_improvement(levels):
+    assert follow(steps(*levels)) == [Outcome("regression", 0, 20), Outcome(None)]
+
+
+def test_recovery_may_be_partial_and_be_finished_later():
+    half = follow(steps(1, 1.44, 1.2))
+    assert half == [Outcome("regression", pytest.approx(0.5), None), Outcome(None)]
+    assert follow(steps(1, 1.44, 1.2, 1))[0] == Outcome("regression", 0, 30)
+
+
+def test_a_fix_that_goes_well_past_the_old_level_is_also_an_improvement():
+    assert follow(steps(1, 1.3, 0.5)) == [Outcome("regression", 0, 20), Outcome("improvement")]
+
+
+def test_a_fix_recovers_the_regression_of_its_own_size():
+    outcomes = follow(steps(1, 1.1, 1.65, 1.5))
+    assert [(o.remaining, o.recovered_at) for o in outcomes[:2]] == [(0, 30), (1, None)]
+
+
+def test_one_fix_can_recover_several_regressions():
+    assert [o.recovered_at for o in follow(steps(1, 1.2, 1.5, 1))] == [30, 30, None]
+
+
+def test_undoing_an_improvement_is_a_regression():
+    assert follow(steps(1, 0.7, 1)) == [Outcome("improvement", 0), Outcome("regression")]
+
+
+def test_a_faster_driver_does_not_mend_a_slow_commit():
+    slow, faster = steps(1, 1.5, 1.3)
+    assert follow([slow, replace(faster, epoch="b")]) == [
+        Outcome("regression"),
+        Outcome("improvement"),
+    ]
+
+
+def test_a_regression_that_comes_back_once_is_a_second_regression():
+    assert kinds(steps(1, 1.3, 1, 1.3, 1)) == ["regression", None, "regression", None]
+
+
+@pytest.mark.parametrize("block", [6, 10, 25])
+def test_a_series_that_keeps_flipping_is_one_unstable_outcome(block):
+    changes = find_changes(series(noisy(*[(1, block), (1.3, block)] * 5)), LOWER).changes
+    assert [kind for kind in kinds(changes) if kind] == ["unstable"]
+
+
+def test_flips_do_not_hide_a_change_to_another_level():
+    assert kinds(steps(1, 1.3, 1, 1.3, 1, 1.3, 1.7)) == ["unstable", *[None] * 4, "regression"]
+
+
+def test_regressions_far_apart_are_not_flips():
+    assert kinds(steps(*[1, 1.3] * 3, every=FLIP_GAP + 1)).count("regression") == 3
+
+
+def test_a_repair_recovers_every_fault_before_it():
+    changes = find_changes(series([1.0, "wrong", "failed", 1.0, "failed"]), LOWER).changes
+    assert follow(changes) == [
+        Outcome("wrong_result", 0, 3),
+        Outcome("failure", 0, 3),
+        Outcome(None),
+        Outcome("failure", 1, None),
+    ]

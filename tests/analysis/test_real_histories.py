@@ -1,0 +1,54 @@
+"""What the analysis must find, and must not, in the public histories of CUDA.jl and Metal.jl."""
+
+from functools import cache
+
+import pytest
+
+from benchmarks import real_histories
+from support import needs
+
+
+@cache
+def history(name):
+    return real_histories.load(
+        needs.sample_data("formats", "github-action-benchmark", f"{name}-jl.data.js")
+    )
+
+
+@pytest.fixture(scope="module")
+def regressions():
+    return [i for i in real_histories.incidents(history("cuda")) if i.group.kind == "regression"]
+
+
+def position(sha):
+    return [commit[:7] for commit in history("cuda").commits].index(sha)
+
+
+def test_cuda_jl_has_at_most_40_regressions(regressions):
+    assert 15 <= len(regressions) <= 40
+
+
+def test_broadcast_became_twice_as_slow_at_6221589(regressions):
+    at = position("6221589")
+    [incident] = [i for i in regressions if (i.group.last_good, i.group.first_bad) == (at - 1, at)]
+    ratios = {series.name: change.after / change.before for series, change in incident.changes}
+    assert ratios["array/broadcast"] == pytest.approx(2, rel=0.15)
+
+
+def test_the_steps_at_a_typo_fix_are_one_incident_that_does_not_blame_it(regressions):
+    at = position("668b79c")
+    [incident] = [i for i in regressions if any(change.position == at for _, change in i.changes)]
+    assert (incident.group.last_good, incident.group.first_bad) == (at - 1, at)
+    assert len(incident.changes) >= 12
+    assert incident.group.cause == "unknown"
+
+
+@pytest.mark.parametrize("name", ["cuda", "metal"])
+def test_the_gate_seldom_fails_in_vain_and_still_catches_most_regressions(name):
+    def fails(earlier, head, rule):
+        # A head that is no slower than its base cannot be a regression: skip it for speed.
+        return head.value > earlier[-1].value and real_histories.gate_fails(earlier, head, rule)
+
+    replay = real_histories.replay(history(name), fails)
+    assert len(replay.failed_in_vain) <= 0.05 * len(history(name).commits)
+    assert len(replay.caught) > len(replay.lasting) / 2
