@@ -14,7 +14,9 @@ from opwatch.importers.source import Source
 _SEPARATORS = ",;\t"
 _LONGEST_HEADER = 10_000
 _DECIMAL_COMMA = re.compile(r"[-−]?\d++,\d++(?:[eE][-+]?\d++)?")
-_GROUPED = re.compile(r"[-−]?[1-9]\d{0,2}[.,]\d{3}")
+# One mark before three digits may be either kind. Two different marks leave no doubt.
+_UNCLEAR = re.compile(r"[-−]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(r"([-−]?[1-9]\d{0,2}([.,'\s])\d{3}(?:\2\d{3})*+)(?:(?!\2)[.,](\d++))?")
 _UNIT = re.compile(r"([^(\[]++)[(\[]([^)\]]++)[)\]]")
 
 
@@ -61,13 +63,15 @@ def records(
 ) -> Iterator[Record]:
     """The rows below each such header, as text. A row needs `least` cells, or else all.
 
-    The columns in `numbers` are rewritten with a decimal point.
+    The columns in `numbers` show which decimal mark the file uses, which becomes a point.
     """
     rows = list(_rows(source, found, required, least))
     commas = any(_proves_commas(row.get(key, ""), sep) for row, sep in rows for key in numbers)
     for row, _ in rows:
         with found.at(row.line):
-            row.update({key: _with_point(row[key], commas) for key in numbers if key in row})
+            for key, cell in row.items():
+                if key in numbers or (commas and key != "name" and _DECIMAL_COMMA.fullmatch(cell)):
+                    row[key] = _with_point(cell, commas)
             yield row
 
 
@@ -77,7 +81,7 @@ def _rows(
     head = header(source, *required)
     if head is None:
         return
-    lines = source.text.split("\n")[head.line - 1 :]
+    lines = [f"{line}\n" for line in source.text.split("\n")[head.line - 1 :]]
     first = head.line
     reader = csv.reader(lines, delimiter=head.separator, skipinitialspace=True, strict=True)
     while reader.line_num < len(lines):
@@ -117,14 +121,16 @@ def _misfit(cells: list[str], columns: list[str], least: int) -> str | None:
 def _proves_commas(cell: str, separator: str) -> bool:
     """Semicolons separate cells where the comma is the decimal mark. Elsewhere 1,234 is unclear."""
     return bool(_DECIMAL_COMMA.fullmatch(cell)) and (
-        separator == ";" or not _GROUPED.fullmatch(cell)
+        separator == ";" or not _UNCLEAR.fullmatch(cell)
     )
 
 
 def _with_point(cell: str, commas: bool) -> str:
-    if _GROUPED.fullmatch(cell) and ("." if commas else ",") in cell:
+    if _UNCLEAR.fullmatch(cell) and ("." if commas else ",") in cell:
         raise ValueError(
             f"{cell} may have a decimal mark or a thousands separator. "
             "Save numbers without thousands separators, with one decimal mark throughout."
         )
+    if not _UNCLEAR.fullmatch(cell) and (grouped := _GROUPED.fullmatch(cell)):
+        return grouped[1].replace(grouped[2], "") + (f".{grouped[3]}" if grouped[3] else "")
     return cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell

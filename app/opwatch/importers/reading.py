@@ -16,6 +16,7 @@ from opwatch_agent.wire import Run
 DEFAULT_LIMIT = 1 << 30
 _ASKED_FOR = ("project", "commit", "device")
 _FORMAT_NAMES = ", ".join(format.name for format in FORMATS)
+_CSV_HINT = "A plain CSV needs the columns name, value and unit."
 _COMPANIONS = {name for format in FORMATS for name in format.companions}
 
 
@@ -127,7 +128,7 @@ class _Reader:
         if source.json.faults:
             line, fault = source.json.faults[0]
             cause += f" (line {line}: {fault})"
-        return f"{cause}. The formats are: {_FORMAT_NAMES}."
+        return f"{cause}. The formats are: {_FORMAT_NAMES}. {_CSV_HINT}"
 
     def finish(self) -> Reading:
         format = ", ".join(self.formats)

@@ -30,6 +30,11 @@ class Source:
 
     @cached_property
     def text(self) -> str:
+        """With plain spaces where a paste from a web page has no-break ones."""
+        return self._decoded.replace("\xa0", " ")
+
+    @cached_property
+    def _decoded(self) -> str:
         if self.is_database:
             return ""
         try:
@@ -55,7 +60,7 @@ class Source:
 
     @cached_property
     def json(self) -> jsontext.Documents:
-        return jsontext.parse(self.text)
+        return jsontext.parse(self._decoded)
 
     def has_json(self, *keys: str) -> bool:
         """Whether a top-level JSON object has all these keys."""

@@ -17,6 +17,7 @@ _INSERT = re.compile(r'INSERT INTO "?(\w++)"?\s*+', re.IGNORECASE)
 _STATEMENT = re.compile(r"\(([^()]*+)\)\s*+VALUES\s*+\('(.*)'\);?", re.IGNORECASE)
 # The tools quote every value and escape nothing, so only this shows where one ends.
 _BETWEEN_VALUES = re.compile(r"', ?'")
+_DAMAGED = "the statement is cut off, or is not as the tool prints it"
 
 
 def holds(source: Source, tables: tuple[str, ...], column: str) -> bool:
@@ -38,12 +39,14 @@ def records(source: Source, found: Findings, tables: tuple[str, ...]) -> Iterato
         # Error output can precede the statement on its line.
         insert = _INSERT.search(line)
         if not insert:
+            if line.upper().startswith("INSERT") or "VALUES ('" in line:
+                found.leave_out(number, _DAMAGED)
             continue
         statement = _STATEMENT.fullmatch(line, insert.end())
         if insert[1].lower() not in tables:
             found.leave_out(number, f"an insert into the table {insert[1]}")
         elif not statement:
-            found.leave_out(number, "the statement is cut off, or is not as the tool prints it")
+            found.leave_out(number, _DAMAGED)
         else:
             columns = [column.strip().lower() for column in statement[1].split(",")]
             cells = _BETWEEN_VALUES.split(statement[2])
@@ -61,6 +64,10 @@ def _opened(source: Source) -> Iterator[sqlite3.Connection]:
         with closing(sqlite3.connect(":memory:")) as database:
             database.deserialize(image)
             database.execute("PRAGMA trusted_schema = OFF")
+            # SQLite would read the missing end of a page as zeros.
+            query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            if len(image) < database.execute(query).fetchone()[0]:
+                raise sqlite3.DatabaseError("it ends in the middle of a page")
             yield database
     except (sqlite3.Error, UnicodeDecodeError) as error:
         raise Invalid(f"the SQLite database is cut off or damaged: {error}") from None

@@ -6,7 +6,7 @@ from typing import Any
 
 from opwatch_agent.wire import Commit, Device, Scalar
 
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
+_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,14})(?:\.0++)?")
 _NO_COMMIT = ("", "unknown", "unversioned", "none")
 _ADDRESS = re.compile(r"[<(]?(?<![^\s<(])[^\s<>()@]++@[^\s<>()]++[>)]?")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -43,8 +43,9 @@ def spread(
 
 
 def scalar(text: str) -> Scalar:
-    """A param's text, as an integer where it is one."""
-    return int(text) if _INTEGER.fullmatch(text) else text
+    """A param's text, as an integer where it is one, even if it is written 64.0."""
+    integer = _INTEGER.fullmatch(text)
+    return int(integer[1]) if integer else text
 
 
 def moment(text: str | None) -> datetime | None:

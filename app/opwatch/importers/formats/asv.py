@@ -140,7 +140,7 @@ def _combinations(measured: _Measured, benchmark: _Benchmark) -> Iterator[dict[s
 
 def _param(text: str) -> Scalar:
     """Params are Python reprs. A number's text keeps its quotes, to differ from the number."""
-    if len(text) >= 2 and text[0] == text[-1] == "'" and not text[1:-1].isdigit():
+    if len(text) >= 2 and text[0] == text[-1] == "'" and isinstance(values.scalar(text[1:-1]), str):
         return text[1:-1]
     return values.scalar(text)
 

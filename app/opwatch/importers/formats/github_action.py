@@ -87,7 +87,7 @@ def _add_benches(records: list[Record], run: Draft, suite: str, tool: str, found
             found.add(
                 run,
                 suite=suite or None,
-                name=bench.name,
+                name=bench.name.strip(),
                 unit=bench.unit.strip() or "unit",
                 better=_direction(tool, bench.unit),
                 value=float("nan") if bench.value is None else bench.value,

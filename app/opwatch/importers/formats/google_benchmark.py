@@ -153,27 +153,32 @@ def _outcome(case: _Case) -> dict[str, Any]:
     if skipped := next((row for row in rows if row.skipped or row.error_message), None):
         return {"status": "skipped", "message": skipped.skip_message or skipped.error_message}
     if rows:
-        unit = rows[0].time_unit or "ns"
+        unit = _unit(rows[0])
         samples = [_time(row, unit) for row in rows]
         return {"unit": unit, "samples": samples, "details": _details(rows)}
     centre = case.aggregates.get("median") or case.aggregates.get("mean")
     if centre is None:
         raise ValueError("it has no repetition, median or mean")
-    unit, stddev = centre.time_unit or "ns", case.aggregates.get("stddev")
+    unit, stddev = _unit(centre), case.aggregates.get("stddev")
     return {
         "unit": unit,
         "value": _time(centre, unit),
         "details": _details([centre]),
-        **values.spread(None, stddev and stddev.real_time, centre.iterations),
+        **values.spread(None, stddev.real_time if stddev else None, centre.iterations),
     }
+
+
+def _unit(row: _Row) -> str:
+    unit = (row.time_unit or "").lower()
+    if units.parse(unit).base != "s":
+        raise ValueError(f"its `time_unit` is {unit!r:.60}, which is not a unit of time")
+    return unit
 
 
 def _time(row: _Row, unit: str) -> float:
     if row.real_time is None:
         raise ValueError("it has no `real_time`")
-    own = row.time_unit or "ns"
-    if units.parse(own).base != "s":
-        raise ValueError(f"{own!r:.60} is not a unit of time")
+    own = _unit(row)
     if own == unit:
         return row.real_time
     return units.parse(own).to_base(row.real_time) / units.parse(unit).to_base(1)

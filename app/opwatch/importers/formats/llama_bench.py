@@ -15,7 +15,8 @@ from opwatch_agent.wire import Device, Scalar
 
 _MARKS = ("build_commit", "avg_ts")
 _TABLES = ("llama_bench", "test")
-_NUMBERS = ("avg_ts", "stddev_ts", "tensor_split", "defrag_thold", "model_size")
+_COUNTS = ("n_prompt", "n_gen", "n_depth", "n_batch", "n_ubatch", "model_size", "fit_min_ctx")
+_NUMBERS = (*_COUNTS, "avg_ts", "stddev_ts", "tensor_split", "defrag_thold")
 # Before `backends` there was a flag for each.
 _BACKEND_FLAGS = ("cuda", "vulkan", "kompute", "opencl", "metal", "sycl", "rpc", "gpu_blas", "blas")
 _NOT_SETTINGS = (*_BACKEND_FLAGS, "model_n_params", "avg_ns", "stddev_ns", "samples_ns")
@@ -37,7 +38,6 @@ _DEFAULTS = {
     "fit_min_ctx": ("0", "4096"),
     **dict.fromkeys(("use_mmap", "f16_kv", "mul_mat_q"), ("1",)),
 }
-_WHOLE_NUMBER = re.compile(r"(-?\d++)\.0++")
 
 
 class _Test(BaseModel):
@@ -127,9 +127,7 @@ def _add(test: _Test, found: Findings) -> None:
 def _setting(cell: Any) -> str:
     """One spelling for what JSON, SQL and spreadsheets write as true, 1, 1.00 and TRUE."""
     text = str(cell).strip()
-    whole_number = _WHOLE_NUMBER.fullmatch(text)
-    spelled = {"true": "1", "false": "0", "none": "none"}
-    return whole_number[1] if whole_number else spelled.get(text.lower(), text)
+    return {"true": "1", "false": "0"}.get(text.lower()) or str(values.scalar(text))
 
 
 def _label(test: _Test) -> str:

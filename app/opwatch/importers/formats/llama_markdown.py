@@ -46,8 +46,13 @@ def _is_header(cells: list[str]) -> bool:
     return names[-2:] == ["test", "t/s"] and names.count("t/s") == 1
 
 
+def _names_speeds(cells: list[str]) -> bool:
+    """llama-batched-bench's tables do too, and people's own comparisons."""
+    return len(cells) > 1 and any("t/s" in cell.lower().split() for cell in cells)
+
+
 def has_table(source: Source) -> bool:
-    return source.mentions("t/s") and any(_is_header(_cells(line)) for _, line in source.lines())
+    return source.mentions("t/s") and any(_names_speeds(_cells(line)) for _, line in source.lines())
 
 
 def records(source: Source, found: Findings) -> Iterator[Record]:
@@ -75,7 +80,7 @@ def _tables(source: Source, found: Findings) -> list[_Table]:
             if is_open:
                 tables[-1][2].update(build_commit=build[1], build_number=build[2])
             is_open = False
-        elif len(cells) > 1 and any("t/s" in cell.lower() for cell in cells):
+        elif _names_speeds(cells):
             found.leave_out(number, "a table that does not end in the columns `test` and `t/s`")
             is_open = False
         elif is_open and not _RULE.fullmatch(line) and _is_row(line, cells):

@@ -13,7 +13,7 @@ _REQUIRED = ("name", "value")
 _TEXT = ("name", "suite", "backend", "variant", "version", "metric", "unit", "message")
 _WORDS = ("better", "status")
 _NUMBERS = ("value", "deviation", "repetitions", "bytes", "operations")
-_NOTES = ("note", "notes", "comment")
+_NOTES = ("note", "notes", "comment", "comments", "remarks")
 # What a spreadsheet makes of a short hash such as 1234e56.
 _MANGLED_HASH = re.compile(r"\d(?:[.,]\d++)?E\+\d++")
 
