@@ -93,6 +93,10 @@ def test_a_few_stray_points_are_no_level(rng, lengths):
     assert indices(plateaus(rng, [1, 3, 1], lengths)) == []
 
 
+def test_a_brief_stop_on_the_way_down_hides_no_step(rng):
+    assert indices(plateaus(rng, [0.6, 1, 0.62, 0.37], [80, 9, 4, 25])) == [80, 89, 93]
+
+
 def test_two_outliers_among_the_newest_three_points_are_no_level(rng):
     assert indices(plateaus(rng, [1, 3, 1, 3], [60, 1, 1, 1])) == []
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 Values = NDArray[np.float64]
 
-# A level needs this many points at either end of a series, and this many between two steps.
+# A level needs this many points at either end of a series, and this many to go and come back.
 SHORTEST_END = 3
 SHORTEST_MIDDLE = 5
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +31,9 @@ EVIDENCE_NEEDED = 20.0
 SMALLEST_STEP = 0.01
 # They wander further for a moment, so a level that is over sooner than this must differ by more.
 SETTLED = 20
+
+# What a stretch is to its neighbours.
+_Role = Literal["end", "stair", "detour"]
 
 
 @dataclass(frozen=True)
@@ -102,32 +107,40 @@ def _prune(window: Values, cuts: list[int]) -> list[tuple[int, Fit]]:
     def fit(start: int, cut: int, stop: int) -> Fit:
         return fit_levels(window[start:stop], cut - start)
 
-    @cache
-    def standing(start: int, cut: int, stop: int) -> tuple[bool, float]:
-        pair = fit(start, cut, stop)
-        is_step = pair.evidence > EVIDENCE_NEEDED and _matters(
-            pair, start == 0, stop == len(window)
-        )
-        return is_step, pair.evidence
-
     bounds = [0, *cuts, len(window)]
     while len(bounds) > 2:
         for i in range(1, len(bounds) - 1):
             bounds[i] = bounds[i - 1] + fit(*bounds[i - 1 : i + 2]).likeliest_cut
-        (is_step, _), weakest = min((standing(*span), span[1]) for span in _triples(bounds))
-        if is_step:
+        weakest = _weakest([fit(*span) for span in _triples(bounds)])
+        if weakest is None:
             break
-        bounds.remove(weakest)
+        del bounds[weakest + 1]
     return [(span[0], fit(*span)) for span in _triples(bounds)]
 
 
-def _matters(fit: Fit, is_first: bool, is_last: bool) -> bool:
+def _weakest(fits: list[Fit]) -> int | None:
+    """Which of these consecutive cuts has the least evidence, among those that are not steps."""
+    roles: list[_Role] = ["end", *(_role(*pair) for pair in pairwise(fits)), "end"]
+    failing = [
+        i
+        for i, fit in enumerate(fits)
+        if fit.evidence <= EVIDENCE_NEEDED or not _matters(fit, roles[i : i + 2])
+    ]
+    return min(failing, key=lambda i: fits[i].evidence, default=None)
+
+
+def _role(into: Fit, out_of: Fit) -> _Role:
+    """A stair lies between the levels beside it, so unlike a detour it is no run of outliers."""
+    return "stair" if (into.after > into.before) == (out_of.after > out_of.before) else "detour"
+
+
+def _matters(fit: Fit, roles: list[_Role]) -> bool:
     """Whether both levels last long enough, and lie far enough apart, to be called levels."""
     smallest = SMALLEST_STEP
-    for points, at_an_end in zip(fit.support, (is_first, is_last), strict=True):
-        if points < (SHORTEST_END if at_an_end else SHORTEST_MIDDLE):
+    for points, role in zip(fit.support, roles, strict=True):
+        if points < (SHORTEST_MIDDLE if role == "detour" else SHORTEST_END):
             return False
-        if not at_an_end:
+        if role != "end":
             smallest = max(smallest, SMALLEST_STEP * math.sqrt(SETTLED / points))
     return fit.size > smallest * fit.level
 
