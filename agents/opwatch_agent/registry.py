@@ -28,7 +28,16 @@ class Registry:
 
     def load(self, name: str) -> object:
         self.require(name)
-        return pkgutil.resolve_name(self._targets()[name])
+        target = self._targets()[name]
+        if name in self.built_in:
+            return pkgutil.resolve_name(target)
+        try:
+            return pkgutil.resolve_name(target)
+        except Exception as error:
+            raise AgentError(
+                f"the plug-in {self.noun} {name!r} cannot be loaded from {target}: {error}",
+                "Mend or uninstall the package that provides it.",
+            ) from None
 
     def _targets(self) -> dict[str, str]:
         targets = {

@@ -50,7 +50,7 @@ def host_cpu() -> Slot:
         model = subprocess.run(command, capture_output=True, text=True).stdout.strip()
         vendor = "apple" if model.startswith("Apple") else "intel"
     else:
-        model, vendor = describe_cpu(_read(_CPUINFO), _read(_BOARD))
+        model, vendor = describe_cpu(read_system_file(_CPUINFO), read_system_file(_BOARD))
     arch = platform.machine().replace("arm64", "aarch64")
     return Slot(name="CPU", kind="cpu", model=model or arch, vendor=vendor or None, arch=arch)
 
@@ -82,7 +82,9 @@ def ranked_cores(cpus: Path = _CPUS, allowed: set[int] | None = None) -> list[Co
     speeds = _speeds(cpus, allowed)
     cores, seen = [], set()
     for number in sorted(allowed):
-        siblings = _read(cpus / f"cpu{number}/topology/thread_siblings_list") or str(number)
+        siblings = read_system_file(cpus / f"cpu{number}/topology/thread_siblings_list") or str(
+            number
+        )
         cores.append(Core(number, speeds[number], spare=siblings in seen))
         seen.add(siblings)
     return sorted(cores, key=lambda core: (core.spare, -core.speed))
@@ -96,13 +98,16 @@ def fast_core_count(cores: list[Core]) -> int:
 def _speeds(cpus: Path, numbers: set[int]) -> dict[int, int]:
     # Capacity allows for the cores' designs, but many kernels report one value for them all.
     for file in ("cpu_capacity", "cpufreq/cpuinfo_max_freq"):
-        speeds = {number: int(_read(cpus / f"cpu{number}" / file) or 0) for number in numbers}
+        speeds = {
+            number: int(read_system_file(cpus / f"cpu{number}" / file) or 0) for number in numbers
+        }
         if len(set(speeds.values())) > 1:
             break
     return speeds
 
 
-def _read(path: Path) -> str:
+def read_system_file(path: Path) -> str:
+    """A small file of /proc, /sys or /etc, or nothing where this system lacks it."""
     try:
         return path.read_text(errors="replace").strip("\0\n ")
     except OSError:

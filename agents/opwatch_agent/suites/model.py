@@ -1,12 +1,13 @@
 """What a suite is made of."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from opwatch_agent.wire import Device, Result, Scalar
 
@@ -31,6 +32,24 @@ class Options(BaseModel):
     chain: tuple[str, ...] = ()
     dtype: str | None = None
     layout: str | None = None
+
+    @field_validator("chain", mode="before")
+    @classmethod
+    def _one_or_several(cls, chain: object) -> object:
+        return [chain] if isinstance(chain, str) else chain
+
+    @field_validator("cores", mode="before")
+    @classmethod
+    def _as_taskset_writes_them(cls, cores: object) -> object:
+        if not isinstance(cores, str | int):
+            return cores
+        numbers: list[int] = []
+        for part in str(cores).split(","):
+            span = re.fullmatch(r"\s*(\d{1,4})\s*(?:-\s*(\d{1,4})\s*)?", part)
+            if not span or int(span[1]) > int(span[2] or span[1]):
+                raise ValueError(f"{part!r} is not a core or a range of cores, as in 0,2,4-7")
+            numbers += range(int(span[1]), int(span[2] or span[1]) + 1)
+        return list(dict.fromkeys(numbers))
 
 
 @dataclass(frozen=True, kw_only=True)

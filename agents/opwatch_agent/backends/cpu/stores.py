@@ -1,20 +1,24 @@
 """Choosing between ordinary and streaming stores, by trying both."""
 
+import math
 from collections.abc import Callable
 
 from opwatch_agent.backends.model import Kernel
 
-_TRIALS = 3
+_ROUNDS = 4
+_TRIAL_SECONDS = 1e-3
+_MOST_CALLS = 200
 
 
 def with_faster_stores(make: Callable[[bool], Kernel]) -> Kernel:
     """The faster of `make(False)` and `make(True)`, which streams its output past the caches."""
     kernels = {"ordinary": make(False), "streaming": make(True)}
-    best = dict.fromkeys(kernels, float("inf"))
-    for _ in range(2):
+    best = dict.fromkeys(kernels, math.inf)
+    for _ in range(_ROUNDS):
         for stores, kernel in kernels.items():
-            # Calls come in a row, because the first finds the caches as the other kind left them.
-            best[stores] = min(best[stores], *(kernel.run(1) for _ in range(_TRIALS)))
+            # The first call finds the caches as the other kind left them, so it only sets the pace.
+            calls = min(math.ceil(_TRIAL_SECONDS / max(kernel.run(1), 1e-9)), _MOST_CALLS)
+            best[stores] = min(best[stores], kernel.run(calls) / calls)
     faster = min(best, key=best.__getitem__)
     kernels[faster].details["stores"] = faster
     return kernels[faster]

@@ -1,0 +1,102 @@
+"""A device's environment, which seldom changes, and its conditions, which vary."""
+
+import contextlib
+import platform
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import psutil
+
+from opwatch_agent import __version__
+from opwatch_agent.host import nvml
+from opwatch_agent.host.devices import HostDevice
+from opwatch_agent.host.names import Card
+from opwatch_agent.host.processor import read_system_file
+from opwatch_agent.suites import Facts
+
+BUSY_PERCENT = 20
+HOT_CELSIUS = 85
+_WATCHED_SECONDS = 0.25
+_GOVERNOR = Path("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor")
+_CPU_SENSORS = ("coretemp", "k10temp", "zenpower", "cpu", "soc")
+
+
+def environment(device: HostDevice) -> Facts:
+    cards = [_known(_card_environment(card)) for card in device.cards]
+    # A set's cards may differ, and a change in any of them starts an epoch.
+    joined: Facts = {
+        key: ", ".join(dict.fromkeys(str(facts[key]) for facts in cards if key in facts))
+        for keys in cards
+        for key in keys
+    }
+    host: Facts = {
+        "os": _operating_system(),
+        "kernel": platform.release(),
+        "python": platform.python_version(),
+        "agent": __version__,
+    }
+    return host | joined
+
+
+def conditions(device: HostDevice) -> Facts:
+    """The readings of this moment. For a set, the worst of its cards'."""
+    host: Facts = {"load": round(psutil.getloadavg()[0], 2)}
+    return worst([host, *map(_card_conditions, device.cards)])
+
+
+def worst(readings: Iterable[Facts]) -> Facts:
+    """Of several readings, the lowest of each clock and the highest of everything else."""
+    values: dict[str, list[float]] = {}
+    for reading in readings:
+        for key, value in reading.items():
+            if isinstance(value, int | float):
+                values.setdefault(key, []).append(value)
+    return {key: (min if key.endswith("_mhz") else max)(seen) for key, seen in values.items()}
+
+
+def disturbances(device: HostDevice) -> Sequence[str]:
+    """Why this is a bad moment to measure: nothing, unless the device is busy or hot."""
+    now = conditions(device)
+    busy = now.get("gpu_busy_percent")
+    if device.cards[0].kind == "cpu":
+        busy = psutil.cpu_percent(_WATCHED_SECONDS)
+    reasons = []
+    if isinstance(busy, int | float) and busy > BUSY_PERCENT:
+        reasons.append(f"{busy:.0f}% busy")
+    if isinstance(heat := now.get("temperature_c"), int | float) and heat >= HOT_CELSIUS:
+        reasons.append(f"at {heat:.0f} °C")
+    if now.get("throttled"):
+        reasons.append("throttled")
+    return reasons
+
+
+def _card_environment(card: Card) -> Facts:
+    if card.kind == "cpu":
+        return {"power": read_system_file(_GOVERNOR) or None}
+    return {"card": card.uuid} | _known(nvml.environment(card.uuid, card.pci))
+
+
+def _card_conditions(card: Card) -> Facts:
+    if card.kind != "cpu":
+        return nvml.conditions(card.uuid, card.pci)
+    readings: list[Facts] = []
+    # psutil lacks these functions on some systems, and virtual machines lack the files.
+    with contextlib.suppress(AttributeError, NotImplementedError, OSError, RuntimeError):
+        readings.append({"cpu_clock_mhz": round(psutil.cpu_freq().current) or None})
+    with contextlib.suppress(AttributeError, OSError):
+        for chip, sensors in psutil.sensors_temperatures().items():
+            if chip.lower().startswith(_CPU_SENSORS):
+                readings += [{"temperature_c": round(sensor.current)} for sensor in sensors]
+    return worst(readings)
+
+
+def _operating_system() -> str:
+    try:
+        return platform.freedesktop_os_release()["PRETTY_NAME"]
+    except OSError:
+        mac = platform.mac_ver()[0]
+        return f"macOS {mac}" if mac else platform.system()
+
+
+def _known(facts: Facts) -> Facts:
+    return {key: value for key, value in facts.items() if value is not None}
