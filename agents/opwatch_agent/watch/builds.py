@@ -16,7 +16,7 @@ from pathlib import Path
 from opwatch_agent import git
 from opwatch_agent.terminal import say
 from opwatch_agent.watch.cache import BuildCache, describe
-from opwatch_agent.watch.clone import Clone
+from opwatch_agent.watch.clone import Clone, branches_of
 from opwatch_agent.watch.config import Recipe
 from opwatch_agent.watch.process import Exit, run_shell
 
@@ -57,8 +57,7 @@ class Builder:
         return built
 
     def _replace(self, sha: str, variant: str, recipe: Recipe | None, key: str) -> Built:
-        label = re.sub(r"[^\w-]", "_", variant, flags=re.ASCII)[:40] or "default"
-        tree = self._trees / f"{label}-{_short_hash(variant, 8)}"
+        tree = self._trees / folder_name(variant)
         # Work that was cut short leaves half-written files, which `make` would trust.
         unfinished = tree.with_suffix(".unfinished")
         if unfinished.exists():
@@ -83,7 +82,7 @@ class Builder:
             self.clone.check_out(sha, tree)
         except git.GitError as error:
             # If this fails too, the fault is the network's and not the commit's.
-            self.clone.branches()
+            branches_of(self.clone.source, self.clone.folder)
             log = error.hint.replace(self.clone.source, "[repo]")
             return Built(tree, log=log, problem="the commit could not be checked out"), False
         if not recipe:
@@ -100,6 +99,12 @@ class Builder:
         manifest = describe(tree, files, ended.log)
         self._cache.keep(key, tree, manifest)
         return Built(tree, manifest.digest, ended.log), False
+
+
+def folder_name(text: str) -> str:
+    """A name that is safe in any build script, and differs for each text."""
+    label = re.sub(r"[^\w-]", "_", text, flags=re.ASCII)[:40] or "default"
+    return f"{label}-{_short_hash(text, 8)}"
 
 
 def _fault(tree: Path, recipe: Recipe, ended: Exit) -> str:

@@ -33,18 +33,6 @@ class Clone:
         git.run(folder, "config", "gc.autoDetach", "false")
         git.run(folder, "config", "maintenance.autoDetach", "false")
 
-    def branches(self) -> tuple[str | None, list[str]]:
-        """The source's default branch, and all of its branches."""
-        arguments = ["ls-remote", "--symref", "origin", "HEAD", "refs/heads/*"]
-        listing = git.run(self.folder, *arguments, timeout=_NETWORK_TIMEOUT)
-        default, names = None, []
-        for target, _, name in (line.partition("\t") for line in listing.split("\n")):
-            if name == "HEAD" and target.startswith("ref: "):
-                default = target.removeprefix("ref: refs/heads/")
-            elif name.startswith("refs/heads/"):
-                names.append(name.removeprefix("refs/heads/"))
-        return default, names
-
     def fetch(self, *refspecs: str) -> None:
         options = ["--quiet", "--no-tags", "--update-shallow", "--no-recurse-submodules", "--prune"]
         git.run(self.folder, "fetch", *options, "origin", "--", *refspecs, timeout=_NETWORK_TIMEOUT)
@@ -90,6 +78,19 @@ class Clone:
 
     def _is_local(self) -> bool:
         return self.source.startswith(("/", "file://"))
+
+
+def branches_of(source: str, folder: Path) -> tuple[str | None, list[str]]:
+    """A repository's default branch, and all of its branches. Git runs in `folder`."""
+    arguments = ["ls-remote", "--symref", "--", source, "HEAD", "refs/heads/*"]
+    listing = git.run(folder, *arguments, timeout=_NETWORK_TIMEOUT)
+    default, names = None, []
+    for target, _, name in (line.partition("\t") for line in listing.split("\n")):
+        if name == "HEAD" and target.startswith("ref: "):
+            default = target.removeprefix("ref: refs/heads/")
+        elif name.startswith("refs/heads/"):
+            names.append(name.removeprefix("refs/heads/"))
+    return default, names
 
 
 def _pathspec(pattern: str) -> str:

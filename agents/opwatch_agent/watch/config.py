@@ -16,7 +16,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from opwatch_agent.errors import AgentError
-from opwatch_agent.wire.fields import Document, Facts, Label, Segment, Text
+from opwatch_agent.wire.fields import Document, Label, Segment, Text
 from opwatch_agent.wire.jobs import Name
 from opwatch_agent.wire.run import BUILD_RESULT
 
@@ -65,7 +65,7 @@ class Bench(Step):
     suite: Name | None = None
     backend: Name | None = None
     lib: Words | None = None
-    params: Facts = Field(default_factory=dict)
+    params: dict[str, Any] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _is_a_suite_or_a_command(self) -> Self:
@@ -74,6 +74,8 @@ class Bench(Step):
         for key in ("backend", "lib", "params"):
             if self.command and key in self.model_fields_set:
                 raise ValueError(f"`{key}` goes with `suite`, not with `command`")
+        if self.lib and not self.backend:
+            raise ValueError('`lib` needs a `backend` to load it, such as "ggml"')
         if self.name == BUILD_RESULT:
             raise ValueError(f"the `name` {BUILD_RESULT!r} is kept for broken builds")
         return self
@@ -88,7 +90,7 @@ class WatchFile(Document):
     paths: Annotated[list[Words], BeforeValidator(_listed)] = Field(default_factory=list)
     pull_requests: Literal["never", "approved"] = "never"
     poll: Seconds = 60
-    settle: Annotated[float, Field(ge=0, le=86400, strict=True)] = 120
+    settle: Annotated[float, Field(ge=0, le=86400, strict=True)] = 30
     cache: ByteSize = ByteSize(20 * 10**9)
     build: dict[Annotated[Text, Field(max_length=1000)], Recipe] = Field(default_factory=dict)
     """By variant. A single build has the variant ""."""
@@ -125,14 +127,9 @@ def read_watch_file(path: Path) -> WatchFile:
     try:
         watch = WatchFile.model_validate(table | {"build": _by_variant(table.get("build", {}))})
     except ValidationError as error:
-        raise mistakes(path, [_explain(details) for details in error.errors()]) from None
+        mistakes = "\n".join(f"{path}: {_explain(details)}" for details in error.errors())
+        raise AgentError(mistakes) from None
     return watch.model_copy(update={"repo": _locate(watch.repo, path.absolute().parent)})
-
-
-def mistakes(path: Path, lines: list[str]) -> AgentError:
-    return AgentError(
-        "\n".join(f"{path}: {line}" for line in lines), "Mend the file; nothing has been built."
-    )
 
 
 def bench_key(watch: WatchFile, bench: Bench) -> str:

@@ -11,10 +11,13 @@ from pydantic import Field, StringConstraints
 from opwatch_agent.wire.answers import Answer
 from opwatch_agent.wire.fields import Document, Key, Text
 
+# A bench that broke down is one failed result of this suite, under the bench's name.
+BENCH_SUITE = "bench"
+
 # In the order in which they are served.
 JobKind = Literal["request", "confirm", "bisect"]
-# A measured job waits for the server to judge it, which may queue it for another step.
-JobState = Literal["queued", "leased", "measured", "done", "failed", "refused", "cancelled"]
+# A job that needs another step goes from `leased` back to `queued`.
+JobState = Literal["queued", "leased", "done", "failed", "refused", "cancelled"]
 RequestState = Literal["waiting", "running", "done", "failed"]
 
 # Agents hand these to git, so a label that could read as an option or a ref is not allowed.
@@ -67,7 +70,9 @@ class CommitRequest(Document):
     commit: Hash
     branch: Name | None = None
     """Where the runs are filed if the commit is not on the watched branch."""
-    devices: Annotated[list[Name], Field(max_length=1000, fail_fast=True)] = []
+    devices: Annotated[list[Name], Field(max_length=1000, fail_fast=True)] = Field(
+        default_factory=list
+    )
     """Empty means every device that an agent offers."""
 
 
@@ -106,7 +111,7 @@ class Lease(Answer):
     seconds: float
     """How long a lease lasts without a heartbeat."""
     settled: bool
-    """Every run has been analysed and every job judged, so no job is about to appear."""
+    """Every run has been analysed and no job awaits a retry, so none is about to appear."""
 
 
 class Agent(Answer):

@@ -1,0 +1,42 @@
+"""The job routes: what a watching agent says to the server."""
+
+from collections.abc import Sequence
+
+from opwatch_agent.client.http import Connection, Model, project_path
+from opwatch_agent.wire.fields import Document
+from opwatch_agent.wire.jobs import (
+    Agent,
+    Announcement,
+    Claim,
+    Job,
+    JobKind,
+    Lease,
+    LeaseRequest,
+    Report,
+)
+
+
+class JobsClient:
+    """One agent's calls. Each is safe to repeat. A job that is no longer its own gives a 409."""
+
+    def __init__(self, server: Connection, project: str, agent: str) -> None:
+        self._server = server
+        self._project = project
+        self._agent = agent
+
+    def announce(self, announcement: Announcement) -> None:
+        self._send("PUT", f"agents/{self._agent}", announcement, Agent)
+
+    def lease(self, kinds: Sequence[JobKind]) -> Lease:
+        return self._send("POST", "leases", LeaseRequest(agent=self._agent, kinds=kinds), Lease)
+
+    def heartbeat(self, job: Job) -> None:
+        self._send("POST", f"jobs/{job.id}/heartbeat", Claim(agent=self._agent, step=job.step), Job)
+
+    def report(self, job: Job, outcome: str, message: str = "") -> None:
+        report = Report(agent=self._agent, step=job.step, outcome=outcome, message=message[:1000])
+        self._send("POST", f"jobs/{job.id}/report", report, Job)
+
+    def _send(self, method: str, path: str, body: Document, answer: type[Model]) -> Model:
+        address = project_path(self._project, path)
+        return self._server.call(method, address, answer, json=body.model_dump(mode="json"))

@@ -1,0 +1,163 @@
+"""Running one bench on one build and device, so that whatever happens there is a run to upload."""
+
+import contextlib
+import hashlib
+import shlex
+import tempfile
+import uuid
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from opwatch_agent.errors import AgentError
+from opwatch_agent.host import facts
+from opwatch_agent.host.devices import HostDevice, find_device
+from opwatch_agent.measure.bench import control, measure_bench, parse_options
+from opwatch_agent.terminal import warn
+from opwatch_agent.watch import uploads
+from opwatch_agent.watch.builds import Built
+from opwatch_agent.watch.config import Bench
+from opwatch_agent.watch.ledger import Upload
+from opwatch_agent.watch.offers import library
+from opwatch_agent.watch.process import run_shell, tail
+from opwatch_agent.watch.surroundings import Patience
+from opwatch_agent.wire import Build, Commit, Result, Run
+from opwatch_agent.wire.jobs import BENCH_SUITE, Offer
+from opwatch_agent.wire.run import BUILD_RESULT
+
+# The most that a server takes in one request, unless it is set otherwise.
+MOST_OUTPUT_BYTES = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class Occasion:
+    project: str
+    commit: Commit
+    branch: str
+    offer: Offer
+    built: Built
+    job: int | None
+
+
+def measure(bench: Bench, occasion: Occasion, patience: Patience) -> Upload:
+    """The caller holds the host's lock."""
+    device, built = find_device(occasion.offer.device), occasion.built
+    if built.problem:
+        message = f"{built.problem}\n{built.log}".strip()
+        broken = Result(
+            name=BUILD_RESULT, variant=occasion.offer.variant, status="failed", message=message
+        )
+        return uploads.of_run(Run(**_header(bench, occasion, device), results=[broken]))
+    waited = patience.wait_for(device)
+    header = _header(bench, occasion, device)
+    header["conditions"] |= waited
+    controls = _controls(bench, device)
+    if bench.command:
+        return _run_command(bench, occasion, device, header, controls)
+    return uploads.of_run(_run_suite(bench, occasion, header, controls))
+
+
+def _header(bench: Bench, occasion: Occasion, device: HostDevice) -> dict[str, Any]:
+    built = occasion.built
+    return {
+        "id": str(uuid.uuid4()),
+        "project": occasion.project,
+        "commit": occasion.commit,
+        "branch": occasion.branch,
+        "device": device.document(),
+        "environment": facts.environment(device),
+        "conditions": facts.conditions(device),
+        "started_at": datetime.now(UTC),
+        "bench": bench.name,
+        "job": occasion.job,
+        "command": bench.command or _suite_command(bench, device),
+        "build": Build(hash=built.hash, log=built.log or None),
+    }
+
+
+def _controls(bench: Bench, device: HostDevice) -> list[Result]:
+    if bench.suite == "peak":
+        return []
+    # A control that fails says nothing about the commit.
+    results = control(device.name, parse_options(bench.params))
+    return [result for result in results if result.status == "ok"]
+
+
+def _run_command(
+    bench: Bench,
+    occasion: Occasion,
+    device: HostDevice,
+    header: dict[str, Any],
+    controls: list[Result],
+) -> Upload:
+    assert bench.command
+    with tempfile.TemporaryFile() as stdout:
+        env = device.visibility() | bench.env
+        ended = run_shell(
+            bench.command, occasion.built.folder, timeout=bench.timeout, env=env, stdout=stdout
+        )
+        log = f"{tail(stdout)}\n{ended.log}".strip()
+        stdout.seek(0)
+        output = stdout.read(MOST_OUTPUT_BYTES + 1)
+    problem = ended.problem
+    if len(output) > MOST_OUTPUT_BYTES:
+        problem = problem or f"printed more than {MOST_OUTPUT_BYTES >> 20} MiB"
+    if problem:
+        warn(f"{bench.name} {problem}")
+        failure = _failure(occasion, f"the bench {problem}\n{log}")
+        return uploads.of_run(Run(**header, results=[failure, *controls]))
+    return uploads.of_output(output, Run(**header, results=[_failure(occasion, log), *controls]))
+
+
+def _run_suite(
+    bench: Bench, occasion: Occasion, header: dict[str, Any], controls: list[Result]
+) -> Run:
+    assert bench.suite
+    built, offer = occasion.built, occasion.offer
+    try:
+        with contextlib.chdir(built.folder):
+            [measured] = measure_bench(
+                bench.suite,
+                backend=bench.backend,
+                device=offer.device,
+                lib=library(bench, built.folder),
+                params=bench.params,
+                env=bench.env,
+                timeout=bench.timeout,
+            )
+    except AgentError as error:
+        warn(f"{bench.name} failed: {error}")
+        return Run(**header, results=[_failure(occasion, str(error)), *controls])
+    hashes = "".join(filter(None, [built.hash, measured.libraries_hash()]))
+    whole = hashlib.sha256(hashes.encode()).hexdigest() if hashes else None
+    learnt = {
+        "environment": measured.environment,
+        "conditions": header["conditions"] | measured.conditions,
+        "build": Build(hash=whole, log=built.log or None),
+    }
+    results = [result.model_copy(update={"variant": offer.variant}) for result in measured.results]
+    return Run(**header | learnt, results=results + controls)
+
+
+def _failure(occasion: Occasion, message: str) -> Result:
+    offer = occasion.offer
+    return Result(
+        suite=BENCH_SUITE,
+        name=offer.bench,
+        variant=offer.variant,
+        status="failed",
+        message=message.strip(),
+    )
+
+
+def _suite_command(bench: Bench, device: HostDevice) -> str:
+    """The `opwatch-agent run` that measures the same."""
+    options = {"backend": bench.backend, "lib": bench.lib, "device": device.name} | bench.params
+    words = ["opwatch-agent", "run", str(bench.suite)]
+    for name, value in options.items():
+        if name == "cores":
+            value = ",".join(map(str, value))
+        for each in value if isinstance(value, list) else [value]:
+            if each:
+                words += [f"--{name}"] if each is True else [f"--{name}", str(each)]
+    return shlex.join(words)

@@ -1,0 +1,113 @@
+"""Which devices each bench runs on, checked against this host before anything is built."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from opwatch_agent.backends import BACKENDS, OWN_BACKENDS
+from opwatch_agent.errors import AgentError
+from opwatch_agent.host.devices import find_device
+from opwatch_agent.measure.bench import parse_options
+from opwatch_agent.measure.supervisor import Supervision
+from opwatch_agent.measure.targets import Target, find_targets
+from opwatch_agent.suites import load_suite
+from opwatch_agent.terminal import warn
+from opwatch_agent.watch.builds import Built
+from opwatch_agent.watch.config import Bench, WatchFile, bench_key
+from opwatch_agent.watch.ledger import Ledger
+from opwatch_agent.wire.jobs import Offer
+
+
+class Offers:
+    """Every bench with each of its variants and devices.
+
+    A library such as ggml tells its devices only once it is built. Until then the devices that it
+    had last time stand in for them, or else the processor.
+    """
+
+    def __init__(self, watch: WatchFile, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._benches = {bench.name: bench for bench in watch.bench}
+        self._devices: dict[tuple[str, str], list[str]] = {}
+        self._provisional: set[tuple[str, str]] = set()
+        for bench in watch.bench:
+            names = _check(watch, bench)
+            for variant in watch.variants(bench):
+                key = (bench.name, variant)
+                self._devices[key] = names or ledger.note(_note(key)) or [find_device().name]
+                if not names:
+                    self._provisional.add(key)
+
+    def all(self) -> list[Offer]:
+        return [
+            Offer(device=device, bench=bench, variant=variant)
+            for (bench, variant), devices in self._devices.items()
+            for device in devices
+        ]
+
+    def bench(self, offer: Offer) -> Bench:
+        return self._benches[offer.bench]
+
+    def discover(self, variant: str, built: Built) -> None:
+        """Ask the first sound build of a variant for its devices."""
+        for key in [key for key in self._provisional if key[1] == variant and not built.problem]:
+            try:
+                found = targets(self._benches[key[0]], None, built.folder)
+            except AgentError as error:
+                warn(f"cannot tell the devices of {key[0]}: {error}")
+                continue
+            self._devices[key] = [target.device.name for target in found]
+            self._ledger.set_note(_note(key), self._devices[key])
+            self._provisional.remove(key)
+
+
+def targets(bench: Bench, device: str | None, checkout: Path = Path()) -> list[Target]:
+    return find_targets(bench.backend, device, library(bench, checkout), Supervision(env=bench.env))
+
+
+def library(bench: Bench, checkout: Path) -> Path | None:
+    return checkout / Path(bench.lib).expanduser() if bench.lib else None
+
+
+def needs_a_build(watch: WatchFile, bench: Bench) -> bool:
+    """Whether the suite's backend comes from the checkout, and cannot be opened without it."""
+    return bench.backend not in (None, *OWN_BACKENDS) and bool(watch.build or bench.lib)
+
+
+def _check(watch: WatchFile, bench: Bench) -> list[str]:
+    """The names of the bench's devices. Empty if only a build can tell."""
+    key = bench_key(watch, bench)
+    if not bench.suite:
+        with _blaming(f"{key}.devices"):
+            return _distinct([find_device(word).name for word in bench.devices or ["CPU"]])
+    with _blaming(f"{key}.suite"):
+        suite = load_suite(bench.suite)
+    options = parse_options(bench.params, prefix=f"{key}.params.")
+    with _blaming(f"{key}.params"):
+        suite.cases(options)
+    with _blaming(f"{key}.backend"):
+        BACKENDS.require(bench.backend or OWN_BACKENDS[0])
+    with _blaming(f"{key}.{'devices' if bench.devices else 'backend'}"):
+        if needs_a_build(watch, bench):
+            return _distinct([find_device(word).name for word in bench.devices or []])
+        words: list[str | None] = [*(bench.devices or [None])]
+        found = [target for word in words for target in targets(bench, word)]
+    if lacking := [target.backend for target in found if bench.suite not in target.suites]:
+        raise AgentError(f"{key}.backend: {lacking[0]} has no kernels for {bench.suite}")
+    return _distinct([target.device.name for target in found])
+
+
+@contextmanager
+def _blaming(key: str) -> Iterator[None]:
+    try:
+        yield
+    except AgentError as error:
+        raise AgentError(f"{key}: {error.message}", error.hint) from None
+
+
+def _distinct(names: list[str]) -> list[str]:
+    return list(dict.fromkeys(names))
+
+
+def _note(key: tuple[str, str]) -> str:
+    return f"devices {key!r}"

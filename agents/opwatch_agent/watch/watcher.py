@@ -1,0 +1,176 @@
+"""The watch's loop: finding the most urgent work and doing it."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from opwatch_agent import git
+from opwatch_agent.terminal import say, warn
+from opwatch_agent.watch import benches, schedule, serving
+from opwatch_agent.watch.branch import Branch
+from opwatch_agent.watch.builds import Builder, Built
+from opwatch_agent.watch.config import WatchFile
+from opwatch_agent.watch.contact import Contact
+from opwatch_agent.watch.host_lock import host_lock
+from opwatch_agent.watch.ledger import Ledger
+from opwatch_agent.watch.offers import Offers
+from opwatch_agent.watch.surroundings import Epochs, Patience, toolchain
+from opwatch_agent.wire.jobs import Job, JobKind, Offer
+
+_BEFORE_THE_HEAD: tuple[JobKind, ...] = ("request", "confirm")
+_EVERY_KIND: tuple[JobKind, ...] = (*_BEFORE_THE_HEAD, "bisect")
+# Seconds between asking for jobs: at rest, and while the server is still at work.
+_REST, _NAP = 5.0, 0.25
+
+
+@dataclass(frozen=True)
+class Task:
+    """One commit, and the offers of one variant that still need it."""
+
+    sha: str
+    offers: Sequence[Offer]
+
+
+@dataclass(frozen=True)
+class Watcher:
+    watch: WatchFile
+    branch: Branch
+    builder: Builder
+    offers: Offers
+    epochs: Epochs
+    patience: Patience
+    ledger: Ledger
+    contact: Contact
+
+    def run(self, until_idle: bool) -> None:
+        with self.contact.beating():
+            while True:
+                self.branch.refresh_if_due()
+                try:
+                    idle = self._work()
+                except git.GitError as error:
+                    if until_idle:
+                        raise
+                    warn(str(error))
+                    time.sleep(self.watch.poll)
+                    continue
+                if idle and until_idle and not self.branch.refresh():
+                    return
+                if idle and not until_idle:
+                    time.sleep(min(_REST, self.watch.poll))
+
+    def _work(self) -> bool:
+        """Do the one thing that is most urgent. True if nothing is left."""
+        offers = self.contact.offers = self.offers.all()
+        self._enter_epochs(offers)
+        task = self._unmeasured(offers)
+        at_head = task is not None and task.sha == self.branch.picks[0]
+        lease = self.contact.exchange(_BEFORE_THE_HEAD if at_head else _EVERY_KIND)
+        if task or (lease and lease.job):
+            self.epochs.doubt()
+            self._enter_epochs(offers)
+        if lease and lease.job:
+            self._serve(lease.job, offers)
+        elif task:
+            self._measure_task(task)
+        elif self.contact.activity:
+            self.contact.activity = ""
+        elif lease and lease.settled:
+            return True
+        else:
+            time.sleep(_NAP)
+        return False
+
+    def _enter_epochs(self, offers: Sequence[Offer]) -> None:
+        """Measure the last commit again wherever the driver, toolkit, card or power is new."""
+        depths = self.branch.depths
+        for offer in offers:
+            if self.ledger.epoch(offer) in (None, self._epoch(offer)):
+                continue
+            if on_line := self.ledger.measured[offer] & depths.keys():
+                last = Task(max(on_line, key=depths.__getitem__), [offer])
+                self._measure_task(
+                    last, f" again, because the environment of {offer.device} is new"
+                )
+
+    def _epoch(self, offer: Offer) -> str:
+        return self.epochs.of(self.offers.bench(offer), offer.device)
+
+    def _unmeasured(self, offers: Sequence[Offer]) -> Task | None:
+        for sha in self.branch.picks:
+            if due := [offer for offer in offers if sha not in self.ledger.measured[offer]]:
+                return Task(sha, [offer for offer in due if offer.variant == due[0].variant])
+        return None
+
+    def _measure_task(self, task: Task, why: str = "") -> None:
+        self._begin(f"Measuring {task.sha[:7]}{why}")
+        built = self._build(task.sha, task.offers[0].variant)
+        with host_lock(_say_waiting):
+            self.offers.discover(task.offers[0].variant, built)
+        for offer in task.offers:
+            if offer in self.offers.all():
+                self._measure(offer, built, task.sha, self.branch.name)
+
+    def _serve(self, job: Job, offers: Sequence[Offer]) -> None:
+        offer = Offer(device=job.device, bench=job.bench, variant=job.variant)
+        try:
+            if offer not in offers:
+                raise serving.RefusalError(f"this agent does not run {job.bench} on {job.device}")
+            plan = serving.plan(job, self.watch, self.branch)
+            commits = ", ".join(sha[:7] for sha in plan.branches)
+            self._begin(f"Job {job.id}, {job.kind}: measuring {commits}")
+            self._take_turns(job, offer, plan)
+        except serving.RefusalError as refusal:
+            warn(f"job {job.id} is refused: {refusal}")
+            self.contact.report(job, "refused", str(refusal))
+        except (serving.UnknownCommitError, git.GitError) as error:
+            warn(f"job {job.id} failed: {error}")
+            self.contact.report(job, "failed", str(error).partition("\n")[0])
+        else:
+            self.contact.report(job, "measured", graph=plan.graph)
+
+    def _take_turns(self, job: Job, offer: Offer, plan: serving.Plan) -> None:
+        """Measure a step. Its runs are sent together afterwards, so no gate judges half of it."""
+        broken = set()
+        for number, sha in schedule.interleaved(list(plan.branches), job.rounds, job.step):
+            turn = f"{job.id} {job.created_at.isoformat()} {job.step} {number} {sha}"
+            if not self.contact.holds(job):
+                say(f"Job {job.id} was cancelled, or has gone to another agent.")
+                return
+            if sha not in broken and not self.ledger.has_had(turn):
+                built = self._build(sha, offer.variant)
+                self._measure(offer, built, sha, plan.branches[sha], job.id, turn)
+                if built.problem:
+                    broken.add(sha)
+
+    def _build(self, sha: str, variant: str) -> Built:
+        recipe = self.watch.build.get(variant)
+        with host_lock(_say_waiting):
+            built = self.builder.build(sha, variant, recipe, toolchain())
+        if built.problem:
+            warn(f"{sha[:7]}: {built.problem}")
+        return built
+
+    def _measure(
+        self,
+        offer: Offer,
+        built: Built,
+        sha: str,
+        branch: str,
+        job: int | None = None,
+        turn: str | None = None,
+    ) -> None:
+        commit = git.commit(self.branch.clone.folder, sha)
+        occasion = benches.Occasion(self.watch.project, commit, branch, offer, built, job)
+        with host_lock(_say_waiting):
+            epoch = self._epoch(offer)
+            upload = benches.measure(self.offers.bench(offer), occasion, self.patience)
+        self.ledger.record(offer, sha, upload, epoch, turn)
+
+    def _begin(self, activity: str) -> None:
+        self.contact.activity = activity
+        say(activity)
+
+
+def _say_waiting() -> None:
+    say("Waiting for another agent on this host to finish.")
