@@ -9,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from opwatch_agent import git
 from opwatch_agent.errors import AgentError
+from opwatch_agent.terminal import warn
 from opwatch_agent.wire import Commit
 from opwatch_agent.wire.fields import Key, Segment
 
@@ -65,13 +66,13 @@ def here() -> Path | None:
 def project_name(repo: Path | None, chosen: str | None) -> str:
     if not (name := chosen or (repo and repo.name.removesuffix(".git"))):
         raise _unknown("project")
-    return _checked("--project", name, Segment)
+    return checked("--project", name, Segment)
 
 
 def revision(repo: Path | None, chosen: str | None) -> str:
     """A command's commit argument for the server: git's hash for it, or else the text itself."""
     if chosen is not None:
-        return _resolve(repo, _checked("the commit", chosen, Key)) or chosen
+        return _resolve(repo, checked("the commit", chosen)) or chosen
     if not (sha := _resolve(repo, "HEAD")):
         raise AgentError("there is no git checkout here to take the commit from", "Name one.")
     return sha
@@ -80,7 +81,7 @@ def revision(repo: Path | None, chosen: str | None) -> str:
 def find_commit(repo: Path | None, chosen: str | None) -> Commit | None:
     """The chosen commit, with what git knows of it, or else the one that is checked out."""
     if chosen:
-        sha = _resolve(repo, _checked("--commit", chosen, Key))
+        sha = _resolve(repo, checked("--commit", chosen))
         return git.commit(repo, sha) if repo and sha else Commit(sha=chosen)
     if not repo or not git.resolve(repo, "HEAD"):
         return None
@@ -89,13 +90,29 @@ def find_commit(repo: Path | None, chosen: str | None) -> Commit | None:
 
 def find_branch(repo: Path | None, commit: Commit | None, chosen: str | None) -> str | None:
     if chosen:
-        return _checked("--branch", chosen, Key)
+        return checked("--branch", chosen)
     if not repo or not commit:
         return None
     # A run can move its branch's head, so a commit from elsewhere must not borrow this one.
     if commit.committed_at and not git.is_ancestor(repo, commit.sha, "HEAD"):
         return DETACHED
     return git.current_branch(repo) or _ci_branch(repo) or DETACHED
+
+
+def warn_if_dirty(commit: Commit | None) -> None:
+    if commit and commit.dirty:
+        warn(
+            "the checkout has uncommitted edits, which keeps its results out of the history\n"
+            "  Commit them, or pass --commit HEAD if they cannot matter."
+        )
+
+
+def checked(option: str, value: str, kind: object = Key) -> str:
+    try:
+        return TypeAdapter[str](kind).validate_python(value)
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise AgentError(f"{option} {value[:100]!r}: {cause}") from None
 
 
 def _resolve(repo: Path | None, text: str) -> str | None:
@@ -113,14 +130,6 @@ def _ci_branch(repo: Path) -> str | None:
             moved = sha and git.resolve(repo, sha) != git.resolve(repo, "HEAD")
             return None if moved else branch
     return None
-
-
-def _checked(option: str, value: str, kind: object) -> str:
-    try:
-        return TypeAdapter[str](kind).validate_python(value)
-    except ValidationError as error:
-        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
-        raise AgentError(f"{option} {value[:100]!r}: {cause}") from None
 
 
 def _unknown(*names: str) -> AgentError:

@@ -6,6 +6,7 @@ Each command's module imports what is slow inside its function, so that `--help`
 import importlib
 import importlib.util
 import sys
+import traceback
 from typing import Annotated
 
 import typer
@@ -52,4 +53,8 @@ def main() -> None:
         from opwatch_agent.terminal import say
 
         say(f"error: {error}", "red")
+        sys.exit(2)
+    except Exception:
+        # Python's own status would be 1, which CI reads as a failed gate.
+        traceback.print_exc()
         sys.exit(2)

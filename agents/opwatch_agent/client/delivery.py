@@ -12,7 +12,7 @@ from urllib.parse import urljoin
 
 import filelock
 
-from opwatch_agent.checkout import UNKNOWN
+from opwatch_agent.checkout import UNKNOWN, warn_if_dirty
 from opwatch_agent.client.api import Client, encode, with_id
 from opwatch_agent.client.http import RefusedError, ServerError
 from opwatch_agent.client.spool import DamagedError, Entry, Envelope, NewerFormatError, Spool
@@ -57,8 +57,7 @@ def deliver(runs: Iterable[Run], client: Client | None = None) -> Delivery:
         if UNKNOWN in (run.project, run.commit.sha):
             say("Not kept for upload: outside a git checkout that needs --project and --commit.")
             continue
-        if run.commit.dirty:
-            warn("the checkout has uncommitted edits, which keeps this run out of the history")
+        warn_if_dirty(run.commit)
         envelope = Envelope(kind="run", project=run.project, label=f"run {run.id}")
         entries.append(Entry(envelope, encode(run)))
     return deliver_entries(entries, client) if entries else Delivery()

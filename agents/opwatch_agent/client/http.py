@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import httpx
 import tenacity
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, HttpUrl, ValidationError
 
 from opwatch_agent import __version__
 from opwatch_agent.errors import AgentError
@@ -155,10 +155,8 @@ def _address(text: str) -> httpx.URL:
     example = "Set OPWATCH_URL to the server's address, such as http://127.0.0.1:8000."
     if not text.strip():
         raise AgentError("no server is set", example)
-    with contextlib.suppress(httpx.InvalidURL, UnicodeError):
-        url = httpx.URL(text.strip())
-        if url.scheme in ("http", "https") and url.host and 0 < (url.port or 80) < 2**16:
-            return url.copy_with(query=None, fragment=None)
+    with contextlib.suppress(httpx.InvalidURL, ValueError):
+        return httpx.URL(str(HttpUrl(text.strip()))).copy_with(query=None, fragment=None)
     # The text is not shown: it may be the token, set in the wrong variable.
     raise AgentError("the server's address is not a valid http:// or https:// address", example)
 

@@ -20,7 +20,7 @@ from opwatch_agent.watch.process import run_shell
 from opwatch_agent.wire import Result
 from opwatch_agent.wire.answers import Answer, GateVerdict
 from opwatch_agent.wire.report import Estimate, Report
-from opwatch_agent.wire.text import counted, short
+from opwatch_agent.wire.text import short
 
 _WARM_UP = 0
 _ONLY_TRACKED = (
@@ -46,12 +46,13 @@ class Outcome(Answer):
     rows: list[Estimate]
 
     def report(self) -> Report:
-        notes = [
-            f"{counted(self.rounds, 'round')}, interleaved. A ratio is head over base, and all the "
-            f"intervals hold together with {1 - paired.RISK:.0%} confidence."
-        ]
+        notes = []
+        if self.rounds:
+            notes.append(f"A ratio is head over base, in {self.rounds:,} interleaved rounds.")
+        if any(row.interval for row in self.rows):
+            notes.append(f"All the intervals hold together with {1 - paired.RISK:.0%} confidence.")
         title = f"the working tree against {short(self.merge_base)}"
-        return Report(title, self.rows, self.verdict, self.reason, notes if self.rounds else [])
+        return Report(title, self.rows, self.verdict, self.reason, notes)
 
 
 @dataclass
