@@ -3,8 +3,6 @@
 Each command's module imports what is slow inside its function, so that `--help` starts quickly.
 """
 
-import importlib
-import importlib.util
 import sys
 import traceback
 from typing import Annotated
@@ -12,6 +10,18 @@ from typing import Annotated
 import typer
 
 from opwatch_agent import __version__
+from opwatch_agent.cli import (
+    accept,
+    commits,
+    compare,
+    devices,
+    flush,
+    gate,
+    request,
+    run,
+    upload,
+    watch,
+)
 from opwatch_agent.errors import AgentError
 
 # Rich's help takes longer to import than all the rest, and its tracebacks could show the token.
@@ -22,9 +32,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-for name in "devices run upload flush commits compare gate accept request watch".split():
-    if importlib.util.find_spec(f"{__name__}.{name}"):
-        app.command()(getattr(importlib.import_module(f"{__name__}.{name}"), name))
+app.command()(devices.devices)
+app.command()(run.run)
+app.command()(upload.upload)
+app.command()(flush.flush)
+app.command()(commits.commits)
+app.command()(compare.compare)
+app.command()(gate.gate)
+app.command()(accept.accept)
+app.command()(request.request)
+app.command()(watch.watch)
 
 
 def _print_version(wanted: bool) -> None:
