@@ -1,0 +1,179 @@
+"""One CUDA device: its modules, its memory, and launches timed by events."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opwatch_agent.backends.cuda import toolkit
+from opwatch_agent.backends.gpu.backend import Buffer, GpuBackend, Launch, Run
+from opwatch_agent.backends.model import Slot, UnsupportedError
+from opwatch_agent.errors import AgentError
+from opwatch_agent.suites import Facts, Options
+
+_DELAY = Path(__file__).with_name("delay.cu")
+# Generous for one launch from Python. The driver queues about a thousand, and then blocks.
+_SUBMIT_NANOSECONDS = 25_000
+_LONGEST_DELAY = 1000 * _SUBMIT_NANOSECONDS
+
+Submit = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Module:
+    cubin: bytes
+    loaded: Any
+
+
+class CudaBackend(GpuBackend):
+    name = "cuda"
+    prelude = Path(__file__).with_name("prelude.cuh")
+    inline_ptx = True
+
+    def __init__(self, slot: Slot, options: Options, lib: Path | None = None) -> None:
+        super().__init__(slot, options, lib)
+        self._cuda = toolkit.cupy_cuda()
+        self._device = self._cuda.Device(slot.index)
+        self._device.use()
+        self._stream = self._cuda.Stream(non_blocking=True)
+        self.capability = int(self._device.compute_capability)
+        self._delay = self.compile(_DELAY).loaded.get_function("delay")
+
+    @classmethod
+    def slots(cls, lib: Path | None = None) -> list[Slot]:
+        runtime = toolkit.cupy_cuda().runtime
+        try:
+            count = runtime.getDeviceCount()
+        except runtime.CUDARuntimeError as error:
+            raise _no_devices(error, runtime.driverGetVersion()) from None
+        toolkit.nvrtc_version()
+        return [_describe(runtime, index) for index in range(count)]
+
+    def environment(self) -> Facts:
+        return {
+            "toolkit": toolkit.nvrtc_version(),
+            "cuda_driver": _release(self._cuda.runtime.driverGetVersion()),
+        }
+
+    def free_memory(self) -> int:
+        if self._device.attributes["Integrated"]:
+            # CUDA would count the host's page cache as taken.
+            return super().free_memory()
+        return int(self._device.mem_info[0])
+
+    def dot_products(self) -> Sequence[str]:
+        return ["dp4a"]
+
+    def build(self, text: str) -> Module:
+        return self.load(toolkit.compile_for(f"sm_{self.capability}", text).cubin)
+
+    def load(self, cubin: bytes) -> Module:
+        loaded = self._cuda.Module()
+        loaded.load(cubin)
+        return Module(cubin, loaded)
+
+    def reserve(self, nbytes: int) -> Any:
+        # Not from CuPy's pool, which would keep one case's memory from counting as free for the next.
+        return self._cuda.MemoryPointer(self._cuda.Memory(nbytes), 0)
+
+    def set_bytes(self, memory: Any, byte: int, nbytes: int) -> None:
+        memory.memset_async(byte, nbytes, self._stream)
+        self._stream.synchronize()
+
+    def to_host(self, array: NDArray[Any], memory: Any, offset: int) -> None:
+        (memory + offset).copy_to_host_async(array.ctypes.data, array.nbytes, self._stream)
+        self._stream.synchronize()
+
+    def to_device(self, array: NDArray[Any], memory: Any, offset: int) -> None:
+        (memory + offset).copy_from_host_async(array.ctypes.data, array.nbytes, self._stream)
+        self._stream.synchronize()
+
+    def runner(self, launches: Sequence[Launch], batched: bool = False) -> Run:
+        submits = [self._bind(launch) for launch in launches]
+        if not batched:
+            return self._timed(launches, submits)
+        self._stream.begin_capture()
+        try:
+            for submit in submits:
+                submit()
+        finally:
+            graph = self._stream.end_capture()
+        return self._timed(launches, [partial(graph.launch, self._stream)])
+
+    def dependent_runner(self, launches: Sequence[Launch]) -> Run:
+        """Times programmatic dependent launches, which CuPy cannot make."""
+        try:
+            from cuda import core
+        except ImportError as error:
+            raise UnsupportedError(f"needs cuda.core ({error}): {toolkit.INSTALL}") from None
+        core.Device(self.slot.index).set_current()
+        stream = core.Stream.from_handle(self._stream.ptr)
+        submits: list[Submit] = []
+        for launch in launches:
+            kernel = core.ObjectCode.from_cubin(launch.program.cubin).get_kernel(launch.name)
+            config = core.LaunchConfig(
+                grid=launch.groups, block=launch.group_size, programmatic_stream_serialization=True
+            )
+            values = [
+                each.memory.ptr if isinstance(each, Buffer) else each for each in launch.arguments
+            ]
+            submits.append(partial(core.launch, stream, config, kernel, *values))
+        return self._timed(launches, submits)
+
+    def _bind(self, launch: Launch) -> Submit:
+        function = launch.program.loaded.get_function(launch.name)
+        sizes = (launch.groups,), (launch.group_size,)
+        return partial(function, *sizes, launch.values, stream=self._stream)
+
+    def _timed(self, launches: Sequence[Launch], submits: Sequence[Submit]) -> Run:
+        start, end = self._cuda.Event(), self._cuda.Event()
+
+        # A graph, like cuda.core, knows only addresses: holding `launches` keeps the memory alive.
+        def run(calls: int) -> float:
+            # The device is kept busy while the stream fills, so that it never waits for Python.
+            wait = (calls * len(launches) + 2) * _SUBMIT_NANOSECONDS
+            self._delay((1,), (1,), (np.int64(min(wait, _LONGEST_DELAY)),), stream=self._stream)
+            start.record(self._stream)
+            for _ in range(calls):
+                for submit in submits:
+                    submit()
+            end.record(self._stream)
+            end.synchronize()
+            return float(self._cuda.get_elapsed_time(start, end)) / 1e3
+
+        return run
+
+
+def _describe(runtime: Any, index: int) -> Slot:
+    properties = runtime.getDeviceProperties(index)
+    # CuPy reads the UUID as a C string: it runs on past the end, or stops short at a zero byte.
+    raw = properties["uuid"][:16]
+    return Slot(
+        name=f"CUDA{index}",
+        index=index,
+        kind="gpu",
+        model=properties["name"].decode(),
+        vendor="nvidia",
+        arch=f"sm_{properties['major']}{properties['minor']}",
+        uuid=f"GPU-{uuid.UUID(bytes=raw)}" if len(raw) == 16 else None,
+        pci="{pciDomainID:04x}:{pciBusID:02x}:{pciDeviceID:02x}.0".format_map(properties),
+    )
+
+
+def _no_devices(error: Exception, driver: int) -> AgentError:
+    if not driver:
+        return AgentError("there is no NVIDIA driver", "Install one that supports CUDA 13.")
+    return AgentError(
+        f"CUDA offers no device: {error}",
+        f"The driver supports CUDA {_release(driver)}. Check that it is as new as CuPy's, "
+        "that nvidia-smi lists the card, and that CUDA_VISIBLE_DEVICES does not hide it.",
+    )
+
+
+def _release(version: int) -> str:
+    return f"{version // 1000}.{version % 1000 // 10}"

@@ -1,0 +1,48 @@
+"""CuPy and NVRTC, neither of which needs a driver to compile."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from opwatch_agent.backends.gpu.backend import CompileError
+from opwatch_agent.errors import AgentError
+
+INSTALL = "pip install 'opwatch-agent[cuda]'"
+
+
+@dataclass(frozen=True)
+class Compiled:
+    ptx: str
+    cubin: bytes
+    """Machine code, which unlike PTX also loads on a driver that is older than NVRTC."""
+
+
+def cupy_cuda() -> Any:
+    try:
+        import cupy
+    except ImportError as error:
+        reason = " ".join(str(error).split())[:300]
+        raise AgentError(f"CuPy cannot be imported: {reason}", f"Install it: {INSTALL}") from None
+    return cupy.cuda
+
+
+def nvrtc_version() -> str:
+    nvrtc = cupy_cuda().nvrtc
+    try:
+        return "{}.{}".format(*nvrtc.getVersion())
+    except RuntimeError as error:
+        reason = str(error).partition("\n")[0]
+        raise AgentError(f"NVRTC cannot be loaded: {reason}", f"Install it: {INSTALL}") from None
+
+
+def compile_for(arch: str, text: str) -> Compiled:
+    """CuPy's own kernel classes are not used, because they always flush subnormals to zero."""
+    nvrtc = cupy_cuda().nvrtc
+    program = nvrtc.createProgram(text, "kernel.cu", (), ())
+    try:
+        nvrtc.compileProgram(program, (f"--gpu-architecture={arch}", "--std=c++17"))
+        return Compiled(nvrtc.getPTX(program).decode(), nvrtc.getCUBIN(program))
+    except nvrtc.NVRTCError as error:
+        log = nvrtc.getProgramLog(program).strip()[:2000] or error
+        raise CompileError(f"NVRTC failed for {arch}: {log}") from None
+    finally:
+        nvrtc.destroyProgram(program)
