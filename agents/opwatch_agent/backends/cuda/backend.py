@@ -40,7 +40,8 @@ class CudaBackend(GpuBackend):
         self._cuda = toolkit.cupy_cuda()
         self._device = self._cuda.Device(slot.index)
         self._device.use()
-        self._stream = self._cuda.Stream(non_blocking=True)
+        # A blocking stream, which keeps in order with the copies on the default one.
+        self._stream = self._cuda.Stream(non_blocking=False)
         self.capability = int(self._device.compute_capability)
         self._delay = self.compile(_DELAY).loaded.get_function("delay")
 
@@ -61,7 +62,7 @@ class CudaBackend(GpuBackend):
         }
 
     def free_memory(self) -> int:
-        if self._device.attributes["Integrated"]:
+        if self._cuda.runtime.getDeviceProperties(self.slot.index)["integrated"]:
             # CUDA would count the host's page cache as taken.
             return super().free_memory()
         return int(self._device.mem_info[0])
@@ -78,20 +79,17 @@ class CudaBackend(GpuBackend):
         return Module(cubin, loaded)
 
     def reserve(self, nbytes: int) -> Any:
-        # Not from CuPy's pool, which would keep one case's memory from counting as free for the next.
+        # Not from CuPy's pool, where one case's memory would not count as free for the next.
         return self._cuda.MemoryPointer(self._cuda.Memory(nbytes), 0)
 
     def set_bytes(self, memory: Any, byte: int, nbytes: int) -> None:
-        memory.memset_async(byte, nbytes, self._stream)
-        self._stream.synchronize()
+        memory.memset(byte, nbytes)
 
     def to_host(self, array: NDArray[Any], memory: Any, offset: int) -> None:
-        (memory + offset).copy_to_host_async(array.ctypes.data, array.nbytes, self._stream)
-        self._stream.synchronize()
+        (memory + offset).copy_to_host(array.ctypes.data, array.nbytes)
 
     def to_device(self, array: NDArray[Any], memory: Any, offset: int) -> None:
-        (memory + offset).copy_from_host_async(array.ctypes.data, array.nbytes, self._stream)
-        self._stream.synchronize()
+        (memory + offset).copy_from_host(array.ctypes.data, array.nbytes)
 
     def runner(self, launches: Sequence[Launch], batched: bool = False) -> Run:
         submits = [self._bind(launch) for launch in launches]

@@ -9,7 +9,7 @@ typedef long long i64;
 typedef unsigned long long u64;
 
 #define KERNEL(group_size) extern "C" __global__ __launch_bounds__(group_size) void
-#define INLINE static __device__ __forceinline__
+#define INLINE __device__ __forceinline__
 #define RESTRICT __restrict__
 // GLOBAL and LOCAL say where a pointer points. LOCAL_ARRAY declares memory that a group shares.
 #define GLOBAL

@@ -40,7 +40,8 @@ def compile_for(arch: str, text: str) -> Compiled:
     program = nvrtc.createProgram(text, "kernel.cu", (), ())
     try:
         nvrtc.compileProgram(program, (f"--gpu-architecture={arch}", "--std=c++17"))
-        return Compiled(nvrtc.getPTX(program).decode(), nvrtc.getCUBIN(program))
+        # CuPy takes the cubin's last byte for the end of a string, and drops it.
+        return Compiled(nvrtc.getPTX(program).decode(), nvrtc.getCUBIN(program) + b"\0")
     except nvrtc.NVRTCError as error:
         log = nvrtc.getProgramLog(program).strip()[:2000] or error
         raise CompileError(f"NVRTC failed for {arch}: {log}") from None

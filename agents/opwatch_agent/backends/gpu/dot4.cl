@@ -67,7 +67,7 @@ INLINE Lanes signed_byte(Lanes v, int n) { return as_lanes(as_signed(v << (24 - 
 // not look into assembly.
 INLINE Lanes add_product(Lanes acc, Lanes a, Lanes b) {
 #if INLINE_PTX && VECTOR_WIDTH == 1
-  __asm__("mad.lo.s32 %0, %1, %2, %0;" : "+r"(acc) : "r"(a), "r"(b));
+  asm("mad.lo.s32 %0, %1, %2, %0;" : "+r"(acc) : "r"(a), "r"(b));
   return acc;
 #elif defined(__AMDGCN__) && VECTOR_WIDTH == 1
   __asm__("v_mad_i32_i24 %0, %1, %2, %0" : "+v"(acc) : "v"(a), "v"(b));
@@ -94,7 +94,7 @@ INLINE u32 by_instruction(u32 acc, u32 x, u32 y) {
 #if defined(__CUDACC__)
   return __dp4a((i32)x, (i32)y, (i32)acc);
 #elif DOT_PRODUCT_dp4a
-  __asm__("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(acc) : "r"(x), "r"(y));
+  asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(acc) : "r"(x), "r"(y));
   return acc;
 #elif DOT_PRODUCT_v_dot4_i32_i8
   return __builtin_amdgcn_sdot4(x, y, acc, false);
