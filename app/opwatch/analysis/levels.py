@@ -104,9 +104,10 @@ class _Stretch:
     def _suspects(self) -> Iterator[int]:
         """The few points worth a verdict: repeated, and clear of the points before them."""
         values = self.values
+        lasting = {step.index for step in self.detected if self._return_from(step) is None}
         for index in range(1, len(values) - 1):
             value, previous = values[index], values[index - 1]
-            if abs(value - previous) <= 2 * self.noise[index]:
+            if abs(value - previous) <= 2 * self.noise[index] or index in lasting:
                 continue
             sign = 1 if value > previous else -1
             start = _between(self.starts, index, BRIEF)[0]
