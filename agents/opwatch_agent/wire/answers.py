@@ -25,9 +25,13 @@ class Answer(BaseModel):
 
 
 class Page(Answer, Generic[Item]):
+    """Part of a list. `next` is the `cursor` that gives the following part."""
+
+    # Pydantic would look for each subscript's docstrings on the line that subscripts it.
+    model_config = ConfigDict(use_attribute_docstrings=False)
+
     items: list[Item]
     next: str | None = None
-    """The `cursor` that gives the following page."""
 
 
 class FieldError(Answer):
@@ -48,7 +52,10 @@ class Problem(Answer):
 class Receipt(Answer):
     id: str
     url: str
+    """Where the API gives the run back."""
     results: int
+    page: str = ""
+    """Where people see it."""
 
 
 class ImportReceipt(Answer):

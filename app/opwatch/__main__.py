@@ -1,0 +1,5 @@
+"""`python -m opwatch`."""
+
+from opwatch.cli import main
+
+main()

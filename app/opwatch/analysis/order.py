@@ -1,0 +1,188 @@
+"""A branch's history: its commits in order, from what is known of the commit graph."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import NamedTuple
+
+
+class Node(NamedTuple):
+    sha: str
+    # None if unknown, and empty at a root.
+    parents: tuple[int, ...] | None
+    committed_at: float | None = None
+    first_run_at: float | None = None
+    # The branches that its runs name.
+    branches: frozenset[str] = frozenset()
+    # The device id and epoch of each of its runs.
+    measured: frozenset[tuple[int, str]] = frozenset()
+
+
+Graph = Mapping[int, Node]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Line:
+    """Commit ids, oldest first. A commit's index is its position."""
+
+    graph: Graph
+    commits: list[int]
+    # The positions whose commit is not known to be a child of the one before.
+    breaks: list[int]
+    _measured_by: dict[tuple[int, str | None], list[int]] = field(default_factory=dict)
+
+    @cached_property
+    def positions(self) -> dict[int, int]:
+        return {commit: position for position, commit in enumerate(self.commits)}
+
+    @cached_property
+    def measured(self) -> list[int]:
+        """The positions that have runs."""
+        graph = self.graph
+        return [position for position, commit in enumerate(self.commits) if graph[commit].measured]
+
+    def measured_by(self, device_id: int, epoch: str | None = None) -> list[int]:
+        """The positions at which a device has runs, in one epoch or in any."""
+        if (device_id, epoch) not in self._measured_by:
+            wanted = {
+                runs
+                for runs in set(self._runs)
+                if any(device == device_id and epoch in (None, its) for device, its in runs)
+            }
+            self._measured_by[device_id, epoch] = [
+                position
+                for position, runs in zip(self.measured, self._runs, strict=True)
+                if runs in wanted
+            ]
+        return self._measured_by[device_id, epoch]
+
+    @cached_property
+    def _runs(self) -> list[frozenset[tuple[int, str]]]:
+        return [self.graph[self.commits[position]].measured for position in self.measured]
+
+    def sha(self, position: int) -> str:
+        return self.graph[self.commits[position]].sha
+
+    def time_of(self, commit: int | None) -> datetime | None:
+        """When a commit was made or else first measured, on this line or off it."""
+        node = self.graph.get(commit or 0)
+        seconds = _age(node)[0] if node else -math.inf
+        return _EPOCH + timedelta(seconds=seconds) if math.isfinite(seconds) else None
+
+    def distance(self, older: int, newer: int) -> int | None:
+        """How many commits lie between two positions, or None if a break does."""
+        unbroken = bisect_right(self.breaks, older) == bisect_right(self.breaks, newer)
+        return newer - older if unbroken else None
+
+
+def branch_line(graph: Graph, members: Collection[int], set_head: int | None, known: int) -> Line:
+    """A branch's history.
+
+    `members` are the commits whose runs name the branch. `set_head` is the head that was last set,
+    when the ids up to `known` were known.
+    """
+    candidates = {commit for commit in members if commit > known}
+    if set_head is not None:
+        candidates.add(set_head)
+    if not candidates:
+        return Line(graph, [], [])
+    # Parents that form a cycle leave no tip.
+    head = max(_tips(graph, candidates) or candidates, key=lambda commit: _age(graph[commit]))
+    set_at = None if set_head is None else graph[set_head].committed_at
+    if set_at is not None:
+        # What was known to be newer than the head when it was set is what a force-push dropped.
+        members = [
+            commit
+            for commit in members
+            if commit > known or (graph[commit].committed_at or -math.inf) <= set_at
+        ]
+    return _line_from(graph, head, members)
+
+
+def line_through(trunk: Line, commit: int) -> Line:
+    """The history of any commit: its first-parent line, which may run into the trunk."""
+    own = _first_parents(trunk.graph, commit, stop=trunk.positions)[::-1]
+    parents = trunk.graph[own[0]].parents if own else (commit,)
+    joins = trunk.positions.get(parents[0], -1) if parents else -1
+    breaks = trunk.breaks[: bisect_right(trunk.breaks, joins)]
+    return Line(trunk.graph, trunk.commits[: joins + 1] + own, breaks)
+
+
+def merge_base(trunk: Line, commit: int) -> int | None:
+    """The position of the newest commit of the trunk that comes before this one."""
+    if commit in trunk.positions:
+        position = trunk.positions[commit]
+        return position - 1 if position else None
+    reached = _ancestors(trunk.graph, [commit], stop=trunk.positions)
+    return max((trunk.positions[each] for each in reached if each in trunk.positions), default=None)
+
+
+def _line_from(graph: Graph, head: int, members: Iterable[int]) -> Line:
+    pieces = [_first_parents(graph, head, stop=())]
+    if graph[pieces[0][-1]].parents != ():
+        pieces += _earlier_pieces(graph, members, placed=set(pieces[0]))
+    commits: list[int] = []
+    breaks = []
+    for piece in reversed(pieces):
+        if commits:
+            breaks.append(len(commits))
+        commits += reversed(piece)
+    return Line(graph, commits, breaks)
+
+
+def _earlier_pieces(graph: Graph, members: Iterable[int], placed: set[int]) -> list[list[int]]:
+    """The first-parent lines of the members that are not placed yet, newest first."""
+    others = [commit for commit in members if commit not in placed]
+    below: set[int] = set()
+    for commit in others:
+        if parents := graph[commit].parents:
+            below.update(_first_parents(graph, parents[0], stop=below))
+    tips = [commit for commit in others if commit not in below]
+    pieces = []
+    for tip in sorted(tips, key=lambda commit: _age(graph[commit]), reverse=True):
+        piece = _first_parents(graph, tip, stop=placed)
+        parents = graph[piece[-1]].parents
+        # A piece that forks off a newer one does not precede it: it was dropped, or merged in.
+        if not parents or parents[0] not in placed:
+            pieces.append(piece)
+        placed.update(piece)
+    return pieces
+
+
+def _first_parents(graph: Graph, commit: int, stop: Collection[int]) -> list[int]:
+    """A commit and its first parents, newest first, until they end, repeat or reach `stop`."""
+    walked: dict[int, None] = {}
+    while commit not in stop and commit not in walked:
+        walked[commit] = None
+        parents = graph[commit].parents
+        if not parents:
+            break
+        commit = parents[0]
+    return list(walked)
+
+
+def _ancestors(graph: Graph, commits: Iterable[int], stop: Collection[int] = ()) -> set[int]:
+    found: set[int] = set()
+    waiting = list(commits)
+    while waiting:
+        for parent in graph[waiting.pop()].parents or ():
+            if parent not in found:
+                found.add(parent)
+                if parent not in stop:
+                    waiting.append(parent)
+    return found
+
+
+def _tips(graph: Graph, commits: set[int]) -> set[int]:
+    return commits if len(commits) == 1 else commits - _ancestors(graph, commits)
+
+
+def _age(node: Node) -> tuple[float, float, int, str]:
+    """Larger is newer. Labels only break ties, shorter first, which puts 99 before 100."""
+    run = -math.inf if node.first_run_at is None else node.first_run_at
+    return (run if node.committed_at is None else node.committed_at, run, len(node.sha), node.sha)

@@ -1,0 +1,78 @@
+"""Request bodies: read only after the caller is known, decompressed, bounded and parsed.
+
+FastAPI's own body parameters would read any amount from anyone first, and insist on a
+Content-Type that `curl -d` does not send.
+"""
+
+import codecs
+import gzip
+import io
+import zlib
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Depends, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ValidationError
+
+from opwatch.api.dependencies import Config
+from opwatch.errors import Invalid, TooLarge
+
+Model = TypeVar("Model", bound=BaseModel)
+
+# Every model that is a body, for the OpenAPI document.
+MODELS: dict[str, type[BaseModel]] = {}
+
+
+async def _body(request: Request, settings: Config) -> bytes:
+    limit = settings.max_request_bytes
+    _check_size(int(request.headers.get("content-length") or 0), limit)
+    received = bytearray()
+    async for chunk in request.stream():
+        received += chunk
+        _check_size(len(received), limit)
+    match request.headers.get("content-encoding", "identity").lower():
+        case "identity":
+            return bytes(received)
+        case "gzip":
+            return await run_in_threadpool(_gunzip, received, limit)
+    raise Invalid("only gzip is understood", "Content-Encoding")
+
+
+Body = Annotated[bytes, Depends(_body)]
+
+
+def parse(model: type[Model], body: bytes) -> Model:
+    try:
+        return model.model_validate_json(body.removeprefix(codecs.BOM_UTF8))
+    except ValidationError as error:
+        errors = error.errors(include_url=False, include_context=False, include_input=False)
+        raise RequestValidationError(
+            [each | {"loc": ("body", *each["loc"])} for each in errors]
+        ) from None
+
+
+def takes(model: type[BaseModel]) -> dict[str, Any]:
+    """The `openapi_extra` of a route whose body is this model."""
+    MODELS[model.__name__] = model
+    schema = {"$ref": f"#/components/schemas/{model.__name__}"}
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+def _gunzip(packed: bytearray, limit: int) -> bytes:
+    try:
+        with gzip.open(io.BytesIO(packed)) as file:
+            body = file.read(limit + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise Invalid(f"says gzip, but the body is not: {error}", "Content-Encoding") from None
+    _check_size(len(body), limit)
+    return body
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise TooLarge(
+            f"is larger than {limit:,} bytes, the limit after decompression "
+            "(OPWATCH_MAX_REQUEST_BYTES)",
+            "body",
+        )

@@ -1,0 +1,65 @@
+"""Comparing commits and devices, and the gate that CI asks."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from opwatch.api.bodies import Body, parse, takes
+from opwatch.api.dependencies import ProjectName, ReadableProject, Snapshot, Store, Writer
+from opwatch.api.paging import LARGEST_PAGE, Cursor, Limit, page_of
+from opwatch.services import comparisons, devices, gate
+from opwatch.services.gate import Acceptance
+from opwatch_agent.wire.answers import DevicePair, Difference, Gate, Page
+
+router = APIRouter(prefix="/projects/{project}", tags=["comparisons"])
+
+Head = Annotated[str, Query(min_length=1, description="A commit, or a branch's name")]
+Base = Annotated[str | None, Query(description="By default, the merge base of the head")]
+
+
+@router.get("/compare")
+def compare_commits(
+    project: ReadableProject,
+    db: Snapshot,
+    head: Head,
+    base: Base = None,
+    limit: Limit = LARGEST_PAGE,
+    cursor: Cursor = None,
+) -> Page[Difference]:
+    """Compare every series measured at either commit, the most urgent first."""
+    return page_of(comparisons.between(db, project, base, head), limit, cursor)
+
+
+@router.get("/compare-devices")
+def compare_devices(
+    project: ReadableProject,
+    db: Snapshot,
+    a: str,
+    b: str,
+    commit: str | None = None,
+    limit: Limit = LARGEST_PAGE,
+    cursor: Cursor = None,
+) -> Page[DevicePair]:
+    """The cases that two devices share: at one commit, or else each at its newest."""
+    return page_of(devices.side_by_side(db, project, a, b, commit), limit, cursor)
+
+
+@router.get("/gate")
+def ask_gate(
+    project: ReadableProject,
+    db: Snapshot,
+    head: Head,
+    require: Annotated[list[str], Query(default_factory=list, max_length=200)],
+    base: Base = None,
+) -> Gate:
+    """May this commit merge? `require` names a device that must have reported, and may repeat."""
+    return gate.decide(db, project, head, base, require)
+
+
+@router.post("/acceptances", status_code=201, openapi_extra=takes(Acceptance))
+def accept_slowdown(project: ProjectName, token: Writer, body: Body, database: Store) -> Acceptance:
+    """Let an intended slowdown through the gate, for one commit."""
+    acceptance = parse(Acceptance, body)
+    with database.write() as db:
+        gate.accept(db, project, acceptance, token.name)
+    return acceptance

@@ -1,0 +1,127 @@
+"""What routes ask for: the settings, the database, the caller, and the project that they may use."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager
+from typing import Annotated, Any
+
+from fastapi import Depends, Path, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from opwatch.errors import Invalid, Unavailable
+from opwatch.services import projects, tokens
+from opwatch.settings import Settings
+from opwatch.store.database import Database, Db
+from opwatch.store.projects import Project
+from opwatch.store.tokens import Role, Token
+from opwatch_agent.wire.fields import Segment
+
+_QUEUE_SECONDS = 20
+
+_bearer = HTTPBearer(auto_error=False, description="A token from `opwatch token create`")
+
+
+async def refuse_nul(request: Request) -> None:
+    """No stored text holds a NUL, and PostgreSQL refuses even to look for one."""
+    given = (*request.path_params.items(), *request.query_params.multi_items())
+    if field := next((name for name, value in given if "\0" in value), None):
+        raise Invalid("text must not hold a NUL", field)
+
+
+async def _settings(request: Request) -> Settings:
+    settings: Settings = request.app.state.settings
+    return settings
+
+
+@asynccontextmanager
+async def _admitted(request: Request) -> AsyncIterator[Database]:
+    """Wait for a turn at the database without holding a thread, which those ahead may need."""
+    turns: asyncio.Semaphore = request.app.state.turns
+    try:
+        async with asyncio.timeout(_QUEUE_SECONDS):
+            await turns.acquire()
+    except TimeoutError:
+        raise Unavailable("the server cannot keep up with its requests") from None
+    try:
+        yield request.app.state.database
+    finally:
+        turns.release()
+
+
+async def _database(request: Request) -> AsyncIterator[Database]:
+    async with _admitted(request) as database:
+        yield database
+
+
+Config = Annotated[Settings, Depends(_settings)]
+# For routes that write: `with database.write() as db`. Ask for it last, after the caller and the
+# body, so that a slow upload does not hold a turn.
+Store = Annotated[Database, Depends(_database, scope="function")]
+
+
+def _snapshot(database: Store) -> Iterator[Db]:
+    with database.read() as db:
+        yield db
+
+
+Snapshot = Annotated[Db, Depends(_snapshot, scope="function")]
+
+
+async def look_up(request: Request, secret: str) -> Token:
+    """The token with this secret."""
+
+    def authenticate(database: Database) -> Token:
+        with database.read() as db:
+            return tokens.authenticate(db, secret)
+
+    async with _admitted(request) as database:
+        return await run_in_threadpool(authenticate, database)
+
+
+async def _caller(
+    request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+) -> Token | None:
+    return await look_up(request, bearer.credentials) if bearer else None
+
+
+Caller = Annotated[Token | None, Depends(_caller)]
+ProjectName = Annotated[Segment, Path()]
+# Ids are 32 bits wide.
+Id = Annotated[int, Path(ge=0, lt=2**31)]
+
+
+async def _reader(caller: Caller, settings: Config) -> Token | None:
+    return tokens.require_role(caller, "read") if settings.private else None
+
+
+# The token whose scope limits what the caller may read, or None where reads are open.
+Reader = Annotated[Token | None, Depends(_reader)]
+
+
+def _readable(project: ProjectName, reader: Reader, db: Snapshot) -> Project:
+    if reader:
+        tokens.require(reader, "read", project)
+    return projects.get(db, project)
+
+
+ReadableProject = Annotated[Project, Depends(_readable)]
+
+
+def _with_role(role: Role) -> Callable[..., Coroutine[Any, Any, Token]]:
+    async def check(project: ProjectName, caller: Caller) -> Token:
+        return tokens.require(caller, role, project)
+
+    return check
+
+
+async def _any_writer(caller: Caller) -> Token:
+    return tokens.require_role(caller, "write")
+
+
+# A token with that role in the project that the path names.
+Writer = Annotated[Token, Depends(_with_role("write"))]
+Ci = Annotated[Token, Depends(_with_role("ci"))]
+Admin = Annotated[Token, Depends(_with_role("admin"))]
+# For a route whose body names the project, and which checks the token's scope itself.
+AnyWriter = Annotated[Token, Depends(_any_writer)]

@@ -1,0 +1,46 @@
+"""Incidents and their triage."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from opwatch.api.bodies import Body, parse, takes
+from opwatch.api.dependencies import Id, ProjectName, ReadableProject, Snapshot, Store, Writer
+from opwatch.api.paging import Cursor, Limit
+from opwatch.services import incidents, projects, triage
+from opwatch.services.triage import Triage
+from opwatch.store.incidents import IncidentFilter
+from opwatch_agent.wire.answers import Cause, Incident, IncidentKind, Page, State
+
+router = APIRouter(prefix="/projects/{project}/incidents", tags=["incidents"])
+
+
+@router.get("")
+def list_incidents(
+    project: ReadableProject,
+    db: Snapshot,
+    state: Annotated[list[State], Query(default_factory=list)],
+    kind: Annotated[list[IncidentKind], Query(default_factory=list)],
+    cause: Annotated[list[Cause], Query(default_factory=list)],
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Page[Incident]:
+    """The most recently opened first. Each filter may repeat."""
+    return incidents.page(db, project, IncidentFilter(state, kind, cause), limit, cursor)
+
+
+@router.get("/{incident_id}")
+def read_incident(project: ReadableProject, incident_id: Id, db: Snapshot) -> Incident:
+    """An incident, or the one that it was merged into."""
+    return incidents.describe(db, project, [triage.get(db, project, incident_id)])[0]
+
+
+@router.patch("/{incident_id}", openapi_extra=takes(Triage))
+def triage_incident(
+    project: ProjectName, incident_id: Id, token: Writer, body: Body, database: Store
+) -> Incident:
+    said = parse(Triage, body)
+    with database.write() as db:
+        locked = projects.lock(db, project)
+        incident = triage.apply(db, triage.get(db, locked, incident_id), said, token.name)
+        return incidents.describe(db, locked, [incident])[0]

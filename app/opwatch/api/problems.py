@@ -1,0 +1,70 @@
+"""Every error as an RFC 9457 problem document that names the field and the cause."""
+
+from collections.abc import Iterable, Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from opwatch.errors import OpwatchError
+from opwatch_agent.wire.answers import FieldError, Problem
+
+MEDIA_TYPE = "application/problem+json"
+_MOST_ERRORS = 10
+_LONGEST_TEXT = 2000
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
+
+HANDLED = (OpwatchError, RequestValidationError, HTTPException, Exception)
+RESPONSES: dict[int | str, dict[str, Any]] = {
+    statuses: {
+        "description": description,
+        "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
+    }
+    for statuses, description in {"4XX": "Refused", "503": "Try again after Retry-After"}.items()
+}
+
+
+def describe(error: Exception) -> tuple[Problem, dict[str, str]]:
+    """The problem that an exception stands for, and the headers that go with it."""
+    headers: Mapping[str, str] = {}
+    errors = []
+    match error:
+        case OpwatchError():
+            status, detail = error.status, str(error)
+            errors = [_field_error(error.field, error.message)] if error.field else []
+        case RequestValidationError():
+            status, errors = 422, field_errors(error.errors())
+            detail = "; ".join(f"{each.field}: {each.message}" for each in errors)
+        case HTTPException():
+            status, detail, headers = error.status_code, error.detail, error.headers or {}
+        case _:
+            status, detail = 500, "the server failed: its log has the cause"
+    title = HTTPStatus(status).phrase
+    problem = Problem(title=title, status=status, detail=_clipped(detail), errors=errors)
+    return problem, {**_HEADERS.get(status, {}), **headers}
+
+
+def respond(_request: Request, error: Exception) -> Response:
+    problem, headers = describe(error)
+    return Response(problem.model_dump_json(), problem.status, headers, MEDIA_TYPE)
+
+
+def field_errors(errors: Iterable[Mapping[str, Any]]) -> list[FieldError]:
+    """Pydantic's errors. Their locations start with where in the request they are."""
+    return [
+        _field_error(
+            ".".join(map(str, error["loc"][1:] or error["loc"])),
+            error["msg"].removeprefix("Value error, "),
+        )
+        for error in list(errors)[:_MOST_ERRORS]
+    ]
+
+
+def _field_error(field: str, message: str) -> FieldError:
+    return FieldError(field=_clipped(field), message=_clipped(message))
+
+
+def _clipped(text: str) -> str:
+    return text[:_LONGEST_TEXT].encode(errors="replace").decode()

@@ -1,0 +1,48 @@
+"""The web application: the API and the pages, on one database."""
+
+import asyncio
+from typing import Any
+
+from fastapi import Depends, FastAPI
+from pydantic.json_schema import models_json_schema
+
+from opwatch import api
+from opwatch.api import bodies, health, problems
+from opwatch.api.dependencies import refuse_nul
+from opwatch.settings import Settings
+from opwatch.store.database import POOL_SIZE, Database
+from opwatch_agent import __version__
+from opwatch_agent.wire.answers import Problem
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """FastAPI's document, with the schemas of the bodies and errors that it does not see."""
+        document = super().openapi()
+        models = [Problem, *bodies.MODELS.values()]
+        _, found = models_json_schema(
+            [(model, "validation") for model in models], ref_template="#/components/schemas/{model}"
+        )
+        document["components"]["schemas"] |= found["$defs"]
+        return document
+
+
+def create_app(settings: Settings, database: Database) -> FastAPI:
+    app = _App(
+        title="opwatch",
+        version=__version__,
+        root_path=settings.root_path.rstrip("/"),
+        dependencies=[Depends(refuse_nul)],
+        separate_input_output_schemas=False,
+        # FastAPI's own viewers load their scripts from the internet.
+        docs_url=None,
+        redoc_url=None,
+    )
+    app.state.settings = settings
+    app.state.database = database
+    app.state.turns = asyncio.Semaphore(POOL_SIZE)
+    app.include_router(api.router)
+    app.include_router(health.router)
+    for kind in problems.HANDLED:
+        app.add_exception_handler(kind, problems.respond)
+    return app

@@ -1,0 +1,1 @@
+"""What opwatch does, one module per use. Callers own the transaction, unless a module says not."""

@@ -1,0 +1,113 @@
+"""The one answer that CI needs: may this commit merge?"""
+
+from collections.abc import Sequence
+
+from opwatch.services import commits, comparisons, history, projects, wording
+from opwatch.services.comparisons import DeviceComparison, Fork
+from opwatch.store import acceptances, devices
+from opwatch.store.database import Db
+from opwatch.store.projects import Project
+from opwatch_agent.wire import Commit
+from opwatch_agent.wire.answers import Difference, Gate, GateDevice, GateVerdict
+from opwatch_agent.wire.fields import Document, Key, Revision, Text
+
+# Each outranks those after it.
+_RANKING: tuple[GateVerdict, ...] = ("fail", "pending", "no_baseline", "pass")
+_ABSENT = DeviceComparison(has_head=False, base=None, rows=[], awaited=[])
+
+
+class Acceptance(Document):
+    """An intended slowdown, which the gate lets through for one commit."""
+
+    commit: Revision
+    series: Key = "*"
+    """A pattern of the series that may be slower."""
+    note: Text | None = None
+
+
+def decide(db: Db, project: Project, head: str, base: str | None, require: Sequence[str]) -> Gate:
+    head_id = history.find_commit(db, project, head, "head")
+    if head_id is None:
+        waiting = [_device(name, _ABSENT, None, required=True) for name in dict.fromkeys(require)]
+        return _gate(head, None, waiting, [])
+
+    known = devices.of_project(db, project.id)
+    named = {name: devices.find(db, project.id, name) for name in require}
+    required = {device.id for device in named.values() if device}
+    fork = comparisons.fork_of(db, project, base, head_id)
+    compared = comparisons.by_device(db, project, fork, head_id, also=required)
+    verdicts = [
+        _device(known[key].name, each, fork, required=key in required)
+        for key, each in compared.items()
+    ]
+    verdicts += [_device(name, _ABSENT, fork, required=True) for name in named if not named[name]]
+    rows = comparisons.in_order(row for each in compared.values() for row in each.rows)
+    merge_base = fork.line.sha(fork.position) if fork.position >= 0 else None
+    return _gate(fork.line.graph[head_id].sha, merge_base, verdicts, rows)
+
+
+def accept(db: Db, name: str, acceptance: Acceptance, actor: str) -> None:
+    project = projects.revise(db, name)
+    commit_id = commits.record_for_run(db, project, Commit(sha=acceptance.commit))
+    acceptances.add(db, commit_id, acceptance.series, acceptance.note, actor)
+
+
+def _device(name: str, found: DeviceComparison, fork: Fork | None, *, required: bool) -> GateDevice:
+    judged = [row for row in found.rows if row.verdict != "missing"]
+    tested = [row for row in judged if not row.series.control] or judged
+    verdict: GateVerdict = "pass"
+    if any(row.fails_gate for row in judged):
+        verdict = "fail"
+    elif not found.has_head or (required and found.awaited):
+        verdict = "pending"
+    elif all(row.base is None for row in tested):
+        verdict = "no_baseline"
+    base = distance = None
+    if fork and found.base is not None:
+        base, distance = fork.line.sha(found.base), fork.line.distance(found.base, fork.position)
+    return GateDevice(
+        device=name,
+        verdict=verdict,
+        required=required,
+        base=base,
+        distance=distance,
+        awaited=found.awaited,
+    )
+
+
+def _gate(
+    head: str, merge_base: str | None, verdicts: list[GateDevice], rows: list[Difference]
+) -> Gate:
+    verdict = min((each.verdict for each in verdicts), key=_RANKING.index, default="pending")
+    verdicts.sort(key=lambda each: each.device)
+    deciding = wording.listing(
+        [each.device for each in verdicts if each.verdict == verdict], "device"
+    )
+    return Gate(
+        verdict=verdict,
+        reason=_reason(verdict, deciding, merge_base, rows),
+        head=head,
+        merge_base=merge_base,
+        devices=verdicts,
+        rows=rows,
+    )
+
+
+def _reason(verdict: GateVerdict, on: str, merge_base: str | None, rows: list[Difference]) -> str:
+    match verdict:
+        case "fail":
+            names = [row.series.name for row in rows if row.fails_gate]
+            return f"{wording.listing(names, 'case')} got worse on {on}."
+        case "pending":
+            return f"Waiting for results from {on}." if on else "No results for this commit yet."
+        case "no_baseline" if merge_base is None:
+            return (
+                "No ancestor of this commit is known on the default branch. "
+                "Send its history with `opwatch-agent commits`, or name a base."
+            )
+        case "no_baseline":
+            return f"No ancestor has these cases measured on {on} in the same environment."
+    unsure = sum(row.verdict == "inconclusive" for row in rows)
+    return "Nothing got worse" + (
+        f", but {unsure:,} series need a rerun to be sure." if unsure else "."
+    )

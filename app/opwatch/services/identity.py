@@ -1,0 +1,105 @@
+"""What makes two results the same case, series or epoch. Stored keys depend on these rules."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from opwatch.store.projects import ProjectSettings
+from opwatch_agent.wire import Scalar
+from opwatch_agent.wire.run import EPOCH_KEYS
+
+_LITERAL = re.compile(r"-?\d{1,18}(\.\d{1,20})?(e[-+]\d\d)?|true|false|null", re.ASCII)
+
+
+class Identity(NamedTuple):
+    """A series on some device. Its params are sorted, and their values are text."""
+
+    suite: str
+    name: str
+    params: tuple[tuple[str, str], ...]
+    version: str
+    metric: str
+    backend: str
+    variant: str
+
+    @classmethod
+    def of(cls, result: Mapping[str, Any], settings: ProjectSettings) -> "Identity":
+        """From a result's or a series' fields, under the project's rules for params."""
+        defaults = settings.param_defaults
+        params = sorted(
+            (key, as_text(value))
+            for key, value in result.get("params", {}).items()
+            if key not in settings.ignored_params
+            and not (key in defaults and as_text(defaults[key]) == as_text(value))
+        )
+        get = result.get
+        return cls(
+            get("suite", ""),
+            result["name"],
+            tuple(params),
+            get("version", ""),
+            get("metric", ""),
+            get("backend", ""),
+            get("variant", ""),
+        )
+
+    @property
+    def key(self) -> str:
+        return _key(self)
+
+    @property
+    def family(self) -> str:
+        return _key(self._replace(metric=""))
+
+    @property
+    def case_key(self) -> str:
+        return _key(self[:5])
+
+    def case_columns(self) -> dict[str, Any]:
+        params = ",".join(f"{key}={value}" for key, value in self.params)
+        return {
+            "suite": self.suite,
+            "name": self.name,
+            "params": {key: _as_scalar(value) for key, value in self.params},
+            "version": self.version,
+            "metric": self.metric,
+            "words": f"{self.suite}/{self.name}[{params}] {self.metric}".lower(),
+        }
+
+
+def epoch_of(environment: Mapping[str, Scalar]) -> tuple[str, dict[str, str]]:
+    """An epoch's key, and the facts that it stands for."""
+    facts = {
+        key: as_text(environment[key]) for key in EPOCH_KEYS if environment.get(key) is not None
+    }
+    return digest(facts)[:12], facts
+
+
+def digest(value: Any) -> str:
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+_key = lru_cache(maxsize=4096)(digest)
+
+
+def as_text(value: Scalar) -> str:
+    """One spelling for 8, 8.0 and "8"."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value) if type(value) is int else json.dumps(value)
+
+
+def _as_scalar(text: str) -> Scalar:
+    """The number or flag that is spelled so, if any, so that a case does not depend on who first
+    sent it."""
+    if _LITERAL.fullmatch(text) and not re.match(r"-?0\d", text):
+        value: Scalar = json.loads(text)
+        if as_text(value) == text:
+            return value
+    return text

@@ -1,0 +1,99 @@
+"""The worker: it claims projects that have a backlog, one at a time, and analyses them."""
+
+import logging
+import secrets
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from opwatch.errors import Unavailable
+from opwatch.services.catch_up import catch_up
+from opwatch.store import backlog, projects
+from opwatch.store.database import Database, Db
+from opwatch.store.projects import Project
+
+# A dead worker's claim lapses after this long. A live one renews it several times sooner.
+CLAIM_SECONDS = 8
+_RENEW_SECONDS = 2
+_IDLE_SECONDS = 0.2
+_RETRY_SECONDS = 1
+
+log = logging.getLogger(__name__)
+
+
+class _Overtaken(Exception):
+    """Another worker took the project, or its commits changed under the analysis."""
+
+
+def work(database: Database, stop: threading.Event) -> None:
+    """Analyse until told to stop. One project's fault does not hold up the others."""
+    while not stop.is_set():
+        try:
+            if not step(database):
+                stop.wait(_IDLE_SECONDS)
+        except Unavailable as error:
+            log.warning("%s", error)
+            stop.wait(_RETRY_SECONDS)
+        except Exception:
+            log.exception("analysis failed, and will be tried again")
+            stop.wait(_RETRY_SECONDS)
+
+
+def drain(database: Database) -> None:
+    """Analyse everything that no other worker holds."""
+    while step(database):
+        pass
+
+
+def step(database: Database) -> bool:
+    """Make one pass over one project. False if there was none to make."""
+    holder = secrets.token_hex(8)
+    with database.read() as db:
+        waiting = backlog.unclaimed_projects(db)
+    for project_id in waiting:
+        with database.write() as db:
+            claimed = backlog.claim(db, project_id, holder, CLAIM_SECONDS)
+        if claimed:
+            _analyse(database, project_id, holder)
+            return True
+    return False
+
+
+def _analyse(database: Database, project_id: int, holder: str) -> None:
+    @contextmanager
+    def write(project: Project) -> Iterator[Db]:
+        with database.write() as db:
+            present = projects.by_id(db, project.id, lock=True)
+            if not present or present.generation != project.generation:
+                raise _Overtaken
+            if not backlog.renew(db, project.id, holder, CLAIM_SECONDS):
+                raise _Overtaken
+            yield db
+
+    with _renewing(database, project_id, holder), suppress(_Overtaken):
+        catch_up(database, project_id, write, then=_follow_up)
+    # After a fault the claim is left to lapse, which spaces out the attempts.
+    with database.write() as db:
+        backlog.renew(db, project_id, holder, 0)
+
+
+def _follow_up(db: Db, project: Project) -> None:
+    """Act on a project's incidents, in the transaction that brought them up to date."""
+
+
+@contextmanager
+def _renewing(database: Database, project_id: int, holder: str) -> Iterator[None]:
+    done = threading.Event()
+
+    def renew() -> None:
+        while not done.wait(_RENEW_SECONDS):
+            with suppress(Unavailable), database.write() as db:
+                backlog.renew(db, project_id, holder, CLAIM_SECONDS)
+
+    thread = threading.Thread(target=renew, name="claim", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()

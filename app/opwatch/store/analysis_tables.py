@@ -1,0 +1,132 @@
+"""The tables that the worker derives from the facts, and the triage that people add to them.
+
+Their commit ids have no foreign keys: analysis passes over a commit that has left the history.
+"""
+
+import sqlalchemy as sa
+
+from opwatch.store.dialect import UtcTime
+from opwatch.store.tables import column, identity, metadata, owner
+
+# How far each project has been analysed, and which worker is at it.
+analyses = sa.Table(
+    "analyses",
+    metadata,
+    owner("project_id", "projects", primary_key=True, autoincrement=False),
+    column("revision", sa.BigInteger, default=0),
+    column("through_run_id", sa.Integer, default=0),
+    # The default branch's measured commits, in the order in which they were last analysed.
+    column("line", sa.LargeBinary, nullable=True),
+    # Set while changes may be newer than the incidents that group them.
+    column("ungrouped", sa.Boolean, default=False),
+    column("claim", sa.Text, nullable=True),
+    # Seconds since 1970 on the database's clock.
+    column("claimed_until", sa.Double, default=0),
+)
+
+backlog = sa.Table(
+    "backlog",
+    metadata,
+    owner("series_id", "series", primary_key=True, autoincrement=False),
+    owner("project_id", "projects", index=True),
+    # The oldest run that analysis has yet to see. 0 asks for the whole series.
+    column("since_run_id", sa.Integer),
+    column("revision", sa.BigInteger),
+)
+
+# Where each series stands on the default branch, so that overviews read no results.
+trends = sa.Table(
+    "trends",
+    metadata,
+    owner("series_id", "series", primary_key=True, autoincrement=False),
+    owner("project_id", "projects"),
+    column("first_commit_id", sa.Integer),
+    column("last_commit_id", sa.Integer),
+    column("status", sa.Text),
+    column("value", sa.Double, nullable=True),
+    # The level after its recent changes over the level before them.
+    column("ratio", sa.Double, nullable=True),
+    column("severity", sa.Double),
+    sa.Index(None, "project_id", "severity"),
+)
+
+excursions = sa.Table(
+    "excursions",
+    metadata,
+    owner("series_id", "series", primary_key=True),
+    column("commit_id", sa.Integer, primary_key=True, index=True),
+    sqlite_with_rowid=False,
+)
+
+incidents = sa.Table(
+    "incidents",
+    metadata,
+    identity(),
+    owner("project_id", "projects"),
+    # The id that users see, counted per project.
+    column("number", sa.Integer),
+    column("kind", sa.Text),
+    # What is shown: the triaged cause and state where people's word stands, else the derived one.
+    column("cause", sa.Text),
+    column("state", sa.Text),
+    column("triaged_cause", sa.Text, nullable=True),
+    column("triaged_state", sa.Text, default="open"),
+    column("confirmed", sa.Boolean),
+    column("last_good_id", sa.Integer, nullable=True),
+    column("first_bad_id", sa.Integer, index=True),
+    # A narrower range that a job has proved. It holds while the changes' range overlaps it.
+    column("pinned_last_good_id", sa.Integer, nullable=True),
+    column("pinned_first_bad_id", sa.Integer, nullable=True),
+    column("recovered_in_id", sa.Integer, nullable=True),
+    column("severity", sa.Double),
+    column("device_ids", sa.JSON),
+    # It was found in imported history, so nobody is told of it.
+    column("imported", sa.Boolean),
+    # It had triage or a job, so it stays listed even if its changes vanish.
+    column("kept", sa.Boolean, default=False),
+    column("listed", sa.Boolean),
+    column("merged_into", sa.Integer, nullable=True),
+    column("opened_at", UtcTime),
+    sa.UniqueConstraint("project_id", "number"),
+    sa.Index(None, "project_id", "listed", "state"),
+)
+
+incident_events = sa.Table(
+    "incident_events",
+    metadata,
+    identity(),
+    owner("incident_id", "incidents", index=True),
+    column("at", UtcTime),
+    column("actor", sa.Text),
+    column("state", sa.Text, nullable=True),
+    column("cause", sa.Text, nullable=True),
+    column("note", sa.Text, nullable=True),
+    column("link", sa.Text, nullable=True),
+)
+
+changes = sa.Table(
+    "changes",
+    metadata,
+    identity(),
+    owner("project_id", "projects", index=True),
+    owner("series_id", "series", index=True),
+    column("kind", sa.Text),
+    # The most likely first commit of the new level, and the range that could hold the cause.
+    column("commit_id", sa.Integer),
+    column("last_good_id", sa.Integer, nullable=True),
+    column("first_bad_id", sa.Integer, index=True),
+    column("epoch", sa.Text),
+    column("epoch_before", sa.Text),
+    column("confirmed", sa.Boolean),
+    column("before", sa.Double, nullable=True),
+    column("after", sa.Double, nullable=True),
+    column("noise", sa.Double, nullable=True),
+    column("same_build", sa.Boolean, nullable=True),
+    # The kind of incident that it belongs in. Null if it only undoes or repeats another change.
+    column("outcome", sa.Text, nullable=True),
+    column("remaining", sa.Double),
+    column("recovered_in_id", sa.Integer, nullable=True),
+    # Null if the runs on either side carry no control.
+    column("control_moved", sa.Boolean, nullable=True),
+    column("incident_id", sa.Integer, nullable=True, index=True),
+)

@@ -1,0 +1,133 @@
+"""What analysis found in each series: its changes, its excursions and its trend."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from opwatch.store.analysis_tables import changes, excursions, trends
+from opwatch.store.database import Db
+from opwatch.store.dialect import among, upsert
+from opwatch_agent.wire import Status
+from opwatch_agent.wire.answers import IncidentKind
+
+
+@dataclass(frozen=True, slots=True)
+class StoredChange:
+    series_id: int
+    kind: Literal["regression", "improvement", "wrong_result", "failure", "repair"]
+    commit_id: int
+    last_good_id: int | None
+    first_bad_id: int
+    epoch: str
+    epoch_before: str
+    confirmed: bool
+    before: float | None
+    after: float | None
+    noise: float | None
+    same_build: bool | None
+    outcome: IncidentKind | None
+    remaining: float
+    recovered_in_id: int | None
+    control_moved: bool | None = None
+    incident_id: int | None = None
+    # 0 until it is stored.
+    id: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Trend:
+    series_id: int
+    first_commit_id: int
+    last_commit_id: int
+    status: Status
+    value: float | None
+    ratio: float | None
+    severity: float
+
+
+_SELECT = sa.select(*(changes.c[field.name] for field in fields(StoredChange)))
+_SELECT_TRENDS = sa.select(*(trends.c[field.name] for field in fields(Trend)))
+
+
+def _fetch(db: Db, *conditions: sa.ColumnElement[bool]) -> list[StoredChange]:
+    found = [StoredChange(*row) for row in db.execute(_SELECT.where(*conditions))]
+    return sorted(found, key=lambda change: change.id)
+
+
+def of_series(db: Db, series_ids: Iterable[int]) -> list[StoredChange]:
+    return _fetch(db, among(db, changes.c.series_id, series_ids))
+
+
+def of_incidents(db: Db, incident_ids: Iterable[int]) -> list[StoredChange]:
+    return _fetch(db, among(db, changes.c.incident_id, incident_ids))
+
+
+def of_project(db: Db, project_id: int) -> list[StoredChange]:
+    return _fetch(db, changes.c.project_id == project_id)
+
+
+def ending_at(db: Db, commit_ids: Iterable[int]) -> list[StoredChange]:
+    return _fetch(db, among(db, changes.c.first_bad_id, commit_ids))
+
+
+def save(db: Db, project_id: int, edited: Sequence[StoredChange]) -> None:
+    """Add the changes that have no id, and overwrite those that have one."""
+    new, known = [], []
+    for change in edited:
+        row = asdict(change) | {"project_id": project_id}
+        if change_id := row.pop("id"):
+            known.append(row | {"change": change_id})
+        else:
+            new.append(row)
+    if new:
+        db.execute(sa.insert(changes), new)
+    if known:
+        db.execute(sa.update(changes).where(changes.c.id == sa.bindparam("change")), known)
+
+
+def delete(db: Db, ids: Sequence[int]) -> None:
+    if ids:
+        db.execute(sa.delete(changes).where(among(db, changes.c.id, ids)))
+
+
+def excursions_of(
+    db: Db, series_ids: Iterable[int], commit_ids: Iterable[int] | None = None
+) -> set[tuple[int, int]]:
+    """Pairs of series id and commit id."""
+    query = sa.select(excursions).where(among(db, excursions.c.series_id, series_ids))
+    if commit_ids is not None:
+        query = query.where(among(db, excursions.c.commit_id, commit_ids))
+    return {(row.series_id, row.commit_id) for row in db.execute(query)}
+
+
+def excursions_at(db: Db, commit_ids: Iterable[int]) -> set[tuple[int, int]]:
+    query = sa.select(excursions).where(among(db, excursions.c.commit_id, commit_ids))
+    return {(row.series_id, row.commit_id) for row in db.execute(query)}
+
+
+def edit_excursions(db: Db, added: set[tuple[int, int]], removed: set[tuple[int, int]]) -> None:
+    def rows(pairs: set[tuple[int, int]]) -> list[Mapping[str, Any]]:
+        return [{"series_id": series, "commit_id": commit} for series, commit in pairs]
+
+    if removed:
+        key = {name: sa.bindparam(name) for name in ("series_id", "commit_id")}
+        db.execute(sa.delete(excursions).filter_by(**key), rows(removed))
+    if added:
+        db.execute(upsert(db, excursions).on_conflict_do_nothing(), rows(added))
+
+
+def trends_of(db: Db, series_ids: Iterable[int]) -> dict[int, Trend]:
+    query = _SELECT_TRENDS.where(among(db, trends.c.series_id, series_ids))
+    return {row.series_id: Trend(*row) for row in db.execute(query)}
+
+
+def save_trends(db: Db, project_id: int, edited: Mapping[int, Trend | None]) -> None:
+    """Set each series' trend, or with None remove it."""
+    if gone := [series_id for series_id, trend in edited.items() if trend is None]:
+        db.execute(sa.delete(trends).where(among(db, trends.c.series_id, gone)))
+    if rows := [asdict(trend) | {"project_id": project_id} for trend in edited.values() if trend]:
+        insert = upsert(db, trends)
+        columns = {field.name: insert.excluded[field.name] for field in fields(Trend)[1:]}
+        db.execute(insert.on_conflict_do_update(index_elements=["series_id"], set_=columns), rows)

@@ -1,0 +1,151 @@
+"""Commits and branches."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from opwatch.store.analysis_tables import changes, incidents
+from opwatch.store.database import Db
+from opwatch.store.dialect import among, upsert
+from opwatch.store.projects import Project
+from opwatch.store.tables import acceptances, branches, commits, runs
+
+
+@dataclass(frozen=True, slots=True)
+class StoredCommit:
+    id: int
+    sha: str
+    stem: str
+    parents: list[int] | None = None
+    committed_at: datetime | None = None
+    subject: str | None = None
+    author: str | None = None
+
+
+@dataclass(frozen=True)
+class Branch:
+    name: str
+    head_id: int | None
+    known_through: int
+
+
+_SELECT = sa.select(*(commits.c[field.name] for field in fields(StoredCommit)))
+_REFERENCES = (
+    runs.c.commit_id,
+    branches.c.head_id,
+    acceptances.c.commit_id,
+    changes.c.commit_id,
+    changes.c.last_good_id,
+    changes.c.first_bad_id,
+    incidents.c.last_good_id,
+    incidents.c.first_bad_id,
+    incidents.c.pinned_last_good_id,
+    incidents.c.pinned_first_bad_id,
+)
+
+
+def with_stems(db: Db, project_id: int, stems: Iterable[str]) -> list[StoredCommit]:
+    query = _SELECT.where(commits.c.project_id == project_id, among(db, commits.c.stem, stems))
+    return sorted((StoredCommit(*row) for row in db.execute(query)), key=lambda commit: commit.id)
+
+
+def by_ids(db: Db, ids: Iterable[int]) -> dict[int, StoredCommit]:
+    query = _SELECT.where(among(db, commits.c.id, ids))
+    return {row.id: StoredCommit(*row) for row in db.execute(query)}
+
+
+def add(db: Db, project: Project, stems: Mapping[str, str]) -> list[StoredCommit]:
+    """Add commits of which only the name is known. `stems` maps each name to its stem."""
+    if not stems:
+        return []
+    rows = [
+        {"project_id": project.id, "sha": sha, "stem": stem, "revision": project.revision}
+        for sha, stem in stems.items()
+    ]
+    statement = sa.insert(commits).returning(commits.c.id, commits.c.sha, commits.c.stem)
+    return [StoredCommit(*row) for row in db.execute(statement, rows)]
+
+
+def save(db: Db, project: Project, edited: Sequence[StoredCommit]) -> None:
+    rows = [asdict(commit) | {"revision": project.revision} for commit in edited]
+    for row in rows:
+        row["commit"] = row.pop("id")
+    if rows:
+        db.execute(sa.update(commits).where(commits.c.id == sa.bindparam("commit")), rows)
+
+
+def touch(db: Db, project: Project, ids: Iterable[int]) -> None:
+    """Note that these commits' runs changed, so that cached histories read them again."""
+    statement = sa.update(commits).where(among(db, commits.c.id, ids))
+    db.execute(statement.values(revision=project.revision))
+
+
+def merge(db: Db, project_id: int, survivors: Mapping[int, int]) -> None:
+    """Delete each key's commit, and point whatever named it at the value's."""
+    moves = [{"old": old, "new": new} for old, new in survivors.items()]
+    for reference in _REFERENCES:
+        statement = sa.update(reference.table).where(reference == sa.bindparam("old"))
+        db.execute(statement.values({reference: sa.bindparam("new")}), moves)
+    children = sa.select(commits.c.id, commits.c.parents).where(commits.c.project_id == project_id)
+    for child, parents in db.execute(children).all():
+        if parents and not survivors.keys().isdisjoint(parents):
+            mended = [survivors.get(parent, parent) for parent in parents]
+            db.execute(sa.update(commits).where(commits.c.id == child).values(parents=mended))
+    db.execute(sa.delete(commits).where(among(db, commits.c.id, survivors)))
+
+
+def _changed(project_id: int, revision: int) -> sa.ColumnElement[bool]:
+    return (commits.c.project_id == project_id) & (commits.c.revision > revision)
+
+
+def changed_since(db: Db, project_id: int, revision: int) -> Iterable[sa.Row[Any]]:
+    """Rows of id, sha, parents and committed_at."""
+    query = sa.select(commits.c.id, commits.c.sha, commits.c.parents, commits.c.committed_at)
+    return db.execute(query.where(_changed(project_id, revision)))
+
+
+def runs_of_changed(db: Db, project_id: int, revision: int) -> Iterable[sa.Row[Any]]:
+    """Rows of commit_id, device_id, epoch, branch and started_at, in order of commit."""
+    query = sa.select(
+        runs.c.commit_id, runs.c.device_id, runs.c.epoch, runs.c.branch, runs.c.started_at
+    ).where(
+        runs.c.commit_id.in_(sa.select(commits.c.id).where(_changed(project_id, revision))),
+        ~runs.c.dirty,
+        ~runs.c.hidden,
+    )
+    return db.execute(query.order_by(runs.c.commit_id))
+
+
+def branches_of(db: Db, project_id: int) -> list[Branch]:
+    """In the order in which they were first seen."""
+    query = sa.select(branches.c.name, branches.c.head_id, branches.c.known_through).where(
+        branches.c.project_id == project_id
+    )
+    return [Branch(*row) for row in db.execute(query.order_by(branches.c.id))]
+
+
+def record_branch(db: Db, project_id: int, name: str) -> None:
+    where = {"project_id": project_id, "name": name}
+    # Asking first, because on PostgreSQL an insert that conflicts still uses up an id.
+    if db.scalar(sa.select(branches.c.id).filter_by(**where)) is None:
+        db.execute(sa.insert(branches), where)
+
+
+def set_heads(db: Db, project_id: int, heads: Mapping[str, int]) -> None:
+    if not heads:
+        return
+    newest = db.scalar(sa.select(sa.func.max(commits.c.id)))
+    insert = upsert(db, branches)
+    db.execute(
+        insert.on_conflict_do_update(
+            index_elements=["project_id", "name"],
+            set_={"head_id": insert.excluded.head_id, "known_through": newest},
+        ),
+        [
+            {"project_id": project_id, "name": name, "head_id": head, "known_through": newest}
+            for name, head in heads.items()
+        ],
+    )

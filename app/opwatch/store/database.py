@@ -1,0 +1,133 @@
+"""Connections and transactions, alike on SQLite and PostgreSQL."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+import stamina
+
+from opwatch.errors import Invalid, Unavailable
+
+Db = sa.Connection
+
+# How many connections one process may hold at once.
+POOL_SIZE = 16
+_LOCK_WAIT_SECONDS = 20
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.url = _parse(url)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
+        # SQLite's own wait for its one writer polls, and lets the unlucky starve.
+        self._writer = threading.Lock()
+
+    @contextmanager
+    def read(self) -> Iterator[Db]:
+        """One consistent snapshot, which blocks no writer."""
+        with self._connection() as db:
+            if self.is_sqlite:
+                db.exec_driver_sql("BEGIN")
+            else:
+                db.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
+            yield db
+
+    @contextmanager
+    def write(self) -> Iterator[Db]:
+        """A transaction that is on disk when the block ends, or leaves nothing if it raises."""
+        with self._turn_to_write(), self._connection() as db, db.begin():
+            db.execution_options(writing=True)
+            if self.is_sqlite:
+                db.exec_driver_sql("BEGIN IMMEDIATE")
+            yield db
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def _turn_to_write(self) -> Iterator[None]:
+        if not self.is_sqlite:
+            yield
+            return
+        if not self._writer.acquire(timeout=_LOCK_WAIT_SECONDS):
+            raise Unavailable("the database is busy with other writes")
+        try:
+            yield
+        finally:
+            self._writer.release()
+
+    @contextmanager
+    def _connection(self) -> Iterator[Db]:
+        try:
+            with self.engine.connect() as db:
+                yield db
+        except sa.exc.TimeoutError as error:
+            raise Unavailable("every connection to the database is in use") from error
+        except (sa.exc.OperationalError, sa.exc.InterfaceError) as error:
+            cause = str(error.orig).partition("\n")[0]
+            raise Unavailable(f"the database is not available: {cause}") from error
+
+
+def is_writing(db: Db) -> bool:
+    return bool(db.get_execution_options().get("writing"))
+
+
+def _parse(text: str) -> sa.URL:
+    expected = "a database URL is sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME"
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        raise Invalid(expected) from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+        raise Invalid(expected)
+    return url.set(database=str(Path(url.database or "").expanduser().absolute()))
+
+
+def _postgres_engine(url: sa.URL) -> sa.Engine:
+    return sa.create_engine(
+        url,
+        pool_size=POOL_SIZE,
+        max_overflow=2,
+        pool_pre_ping=True,
+        hide_parameters=True,
+        connect_args={"connect_timeout": 10},
+    )
+
+
+def _sqlite_engine(url: sa.URL) -> sa.Engine:
+    Path(url.database or "").parent.mkdir(parents=True, exist_ok=True)
+    engine = sa.create_engine(
+        url,
+        pool_size=POOL_SIZE,
+        max_overflow=2,
+        # The most recently used connection has the warmest cache.
+        pool_use_lifo=True,
+        hide_parameters=True,
+        # The driver would begin transactions late, and never for reads: `Database` begins them.
+        connect_args={"isolation_level": None, "timeout": _LOCK_WAIT_SECONDS},
+    )
+    sa.event.listen(engine, "connect", _configure_sqlite)
+    return engine
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _record: Any) -> None:
+    with closing(connection.cursor()) as cursor:
+        # Switching a new file to WAL ignores the busy timeout, so racing processes must retry.
+        for attempt in stamina.retry_context(
+            on=_is_busy, attempts=None, timeout=_LOCK_WAIT_SECONDS
+        ):
+            with attempt:
+                cursor.execute("PRAGMA journal_mode = WAL")
+        cursor.execute("PRAGMA synchronous = FULL")
+        cursor.execute("PRAGMA foreign_keys = ON")
+
+
+def _is_busy(error: Exception) -> bool:
+    return isinstance(error, sqlite3.Error) and error.sqlite_errorcode == sqlite3.SQLITE_BUSY

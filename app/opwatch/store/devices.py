@@ -1,0 +1,78 @@
+"""Devices, their names, and the epochs that they went through."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from opwatch.store.database import Db
+from opwatch.store.dialect import among, upsert
+from opwatch.store.tables import device_names, devices, epochs
+
+
+@dataclass(frozen=True)
+class StoredDevice:
+    id: int
+    name: str
+    description: dict[str, str]
+    last_run_at: datetime
+    last_contact_at: datetime
+    retired: bool
+
+
+_SELECT = sa.select(*(devices.c[field.name] for field in fields(StoredDevice)))
+
+
+def find(db: Db, project_id: int, name: str) -> StoredDevice | None:
+    """The device with this name, now or formerly."""
+    query = _SELECT.join(device_names, device_names.c.device_id == devices.c.id).where(
+        device_names.c.project_id == project_id, device_names.c.name == name
+    )
+    row = db.execute(query).first()
+    return StoredDevice(*row) if row else None
+
+
+def of_project(db: Db, project_id: int) -> dict[int, StoredDevice]:
+    query = _SELECT.where(devices.c.project_id == project_id).order_by(devices.c.id)
+    return {row.id: StoredDevice(*row) for row in db.execute(query)}
+
+
+def record_run(
+    db: Db, project_id: int, name: str, description: dict[str, str], at: datetime, now: datetime
+) -> int:
+    """Note that a device sent a run, creating it if it is new. Returns its id."""
+    known = find(db, project_id, name)
+    if known:
+        newest = at >= known.last_run_at
+        merged = known.description | description if newest else description | known.description
+        db.execute(
+            sa.update(devices).where(devices.c.id == known.id),
+            {
+                "description": merged,
+                "last_run_at": max(at, known.last_run_at),
+                "last_contact_at": now,
+            },
+        )
+        return known.id
+    row = {"project_id": project_id, "name": name}
+    device_id: int = db.execute(
+        sa.insert(devices).returning(devices.c.id),
+        row | {"description": description, "last_run_at": at, "last_contact_at": now},
+    ).scalar_one()
+    db.execute(sa.insert(device_names), row | {"device_id": device_id})
+    return device_id
+
+
+def record_epoch(db: Db, project_id: int, key: str, environment: dict[str, str]) -> None:
+    db.execute(
+        upsert(db, epochs).on_conflict_do_nothing(),
+        {"project_id": project_id, "key": key, "environment": environment},
+    )
+
+
+def epoch_environments(db: Db, project_id: int, keys: Iterable[str]) -> dict[str, dict[str, str]]:
+    query = sa.select(epochs.c.key, epochs.c.environment).where(
+        epochs.c.project_id == project_id, among(db, epochs.c.key, keys)
+    )
+    return {row.key: row.environment for row in db.execute(query)}

@@ -1,0 +1,134 @@
+"""Incidents, and the history of their triage."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import asdict, dataclass, fields
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from opwatch.store.analysis_tables import incident_events, incidents
+from opwatch.store.database import Db
+from opwatch.store.dialect import among
+from opwatch_agent.wire.answers import Cause, Event, IncidentKind, State
+
+
+@dataclass(frozen=True, slots=True)
+class StoredIncident:
+    """See the table for what each field means."""
+
+    project_id: int
+    number: int
+    kind: IncidentKind
+    cause: Cause
+    first_bad_id: int
+    opened_at: datetime
+    last_good_id: int | None = None
+    state: State = "open"
+    triaged_cause: Cause | None = None
+    triaged_state: State = "open"
+    confirmed: bool = False
+    pinned_last_good_id: int | None = None
+    pinned_first_bad_id: int | None = None
+    recovered_in_id: int | None = None
+    severity: float = 0.0
+    device_ids: Sequence[int] = ()
+    imported: bool = False
+    kept: bool = False
+    listed: bool = True
+    merged_into: int | None = None
+    # 0 until it is stored.
+    id: int = 0
+
+
+@dataclass(frozen=True)
+class IncidentFilter:
+    states: Collection[State] = ()
+    kinds: Collection[IncidentKind] = ()
+    causes: Collection[Cause] = ()
+
+
+_SELECT = sa.select(*(incidents.c[field.name] for field in fields(StoredIncident)))
+_UNMERGED = incidents.c.merged_into.is_(None)
+
+
+def _fetch(db: Db, query: sa.Select[tuple[object, ...]]) -> list[StoredIncident]:
+    return [StoredIncident(*row) for row in db.execute(query)]
+
+
+def find(db: Db, project_id: int, number: int) -> StoredIncident | None:
+    """The incident with this number, or the one that it was merged into."""
+    named = incidents.alias("named")
+    target = sa.select(sa.func.coalesce(named.c.merged_into, named.c.id)).where(
+        named.c.project_id == project_id, named.c.number == number
+    )
+    return next(iter(_fetch(db, _SELECT.where(incidents.c.id == target.scalar_subquery()))), None)
+
+
+def by_ids(db: Db, ids: Iterable[int]) -> list[StoredIncident]:
+    return _fetch(db, _SELECT.where(among(db, incidents.c.id, ids)))
+
+
+def of_project(db: Db, project_id: int) -> list[StoredIncident]:
+    """Listed or not, but for those that were merged away."""
+    return _fetch(db, _SELECT.where(incidents.c.project_id == project_id, _UNMERGED))
+
+
+def ending_at(db: Db, commit_ids: Iterable[int]) -> list[StoredIncident]:
+    return _fetch(db, _SELECT.where(among(db, incidents.c.first_bad_id, commit_ids), _UNMERGED))
+
+
+def listed(
+    db: Db,
+    project_id: int,
+    wanted: IncidentFilter,
+    *,
+    before: int | None = None,
+    limit: int | None = None,
+) -> list[StoredIncident]:
+    """Newest first."""
+    query = _SELECT.where(incidents.c.project_id == project_id, incidents.c.listed)
+    chosen = {"state": wanted.states, "kind": wanted.kinds, "cause": wanted.causes}
+    query = query.where(*(incidents.c[name].in_(list(its)) for name, its in chosen.items() if its))
+    if before is not None:
+        query = query.where(incidents.c.number < before)
+    return _fetch(db, query.order_by(incidents.c.number.desc()).limit(limit))
+
+
+def last_number(db: Db, project_id: int) -> int:
+    query = sa.select(sa.func.max(incidents.c.number)).where(incidents.c.project_id == project_id)
+    return db.scalar(query) or 0
+
+
+def add(db: Db, incident: StoredIncident) -> int:
+    row = asdict(incident)
+    del row["id"]
+    added: int = db.execute(sa.insert(incidents).returning(incidents.c.id), row).scalar_one()
+    return added
+
+
+def save(db: Db, edited: Iterable[StoredIncident]) -> None:
+    rows = [asdict(incident) for incident in edited]
+    for row in rows:
+        row["incident"] = row.pop("id")
+    if rows:
+        db.execute(sa.update(incidents).where(incidents.c.id == sa.bindparam("incident")), rows)
+
+
+def merge(db: Db, loser: int, survivor: int) -> None:
+    """Hand an incident's history, and its number, to another."""
+    db.execute(sa.update(incident_events).filter_by(incident_id=loser).values(incident_id=survivor))
+    gone = (incidents.c.id == loser) | (incidents.c.merged_into == loser)
+    db.execute(sa.update(incidents).where(gone).values(merged_into=survivor, listed=False))
+
+
+def add_event(db: Db, incident_id: int, event: Event) -> None:
+    db.execute(sa.insert(incident_events), event.model_dump() | {"incident_id": incident_id})
+
+
+def events(db: Db, incident_ids: Iterable[int]) -> defaultdict[int, list[Event]]:
+    query = sa.select(incident_events).where(among(db, incident_events.c.incident_id, incident_ids))
+    found = defaultdict(list)
+    for row in db.execute(query.order_by(incident_events.c.id)):
+        found[row.incident_id].append(Event.model_validate(row._asdict()))
+    return found

@@ -1,0 +1,178 @@
+"""Runs: their headers, their layouts and the bodies that complete their documents."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from opwatch.store import packing, results
+from opwatch.store.database import Db
+from opwatch.store.dialect import among
+from opwatch.store.tables import layouts, run_bodies, runs
+
+# The fields of a result that repeat from run to run, and so live in its layout.
+_SHAPE = (
+    *("suite", "name", "backend", "variant", "params", "version", "metric", "unit", "better"),
+    *("control", "bytes", "operations"),
+)
+_STORED_ELSEWHERE = {*_SHAPE, "value", "samples"}
+
+
+@dataclass(frozen=True, slots=True)
+class StoredRun:
+    id: int
+    public_id: str
+    digest: str
+    project_id: int
+    device_id: int
+    commit_id: int
+    layout_id: int
+    branch: str
+    epoch: str
+    variants: list[str]
+    build_hash: str | None
+    bench: str | None
+    job: str | None
+    result_count: int
+    ok_count: int
+    has_control: bool
+    dirty: bool
+    hidden: bool
+    imported: bool
+    started_at: datetime
+    received_at: datetime
+
+
+_SELECT = sa.select(*(runs.c[field.name] for field in fields(StoredRun)))
+# The runs that make points.
+_COUNTED = ~runs.c.dirty & ~runs.c.hidden
+
+
+def _fetch(db: Db, query: sa.Select[Any]) -> list[StoredRun]:
+    return [StoredRun(*row) for row in db.execute(query)]
+
+
+def find(db: Db, public_id: str) -> StoredRun | None:
+    return next(iter(_fetch(db, _SELECT.where(runs.c.public_id == public_id))), None)
+
+
+def counted_by_ids(db: Db, ids: Iterable[int]) -> list[StoredRun]:
+    return _fetch(db, _SELECT.where(among(db, runs.c.id, ids), _COUNTED))
+
+
+def at_commits(
+    db: Db,
+    commit_ids: Iterable[int],
+    device_ids: Iterable[int] | None = None,
+    *,
+    counted_only: bool = True,
+) -> list[StoredRun]:
+    """In order of arrival."""
+    query = _SELECT.where(among(db, runs.c.commit_id, commit_ids))
+    if device_ids is not None:
+        # The sum keeps the planner off the device's index, which spans its whole history.
+        query = query.where(among(db, runs.c.device_id + 0, device_ids))
+    found = _fetch(db, query.where(_COUNTED) if counted_only else query)
+    return sorted(found, key=lambda run: run.id)
+
+
+def newest(
+    db: Db, project_id: int, *, device_id: int | None = None, before: int | None = None, limit: int
+) -> list[StoredRun]:
+    """The last to arrive, newest first."""
+    owned = runs.c.project_id == project_id if device_id is None else runs.c.device_id == device_id
+    query = _SELECT.where(owned) if before is None else _SELECT.where(owned, runs.c.id < before)
+    return _fetch(db, query.order_by(runs.c.id.desc()).limit(limit))
+
+
+def commits_since(db: Db, device_id: int, run_id: int) -> list[int]:
+    """The commits of a device's runs from this one on."""
+    query = sa.select(runs.c.commit_id).where(runs.c.device_id == device_id, runs.c.id >= run_id)
+    return list(db.scalars(query))
+
+
+def series_ids(db: Db, of: Iterable[StoredRun]) -> dict[int, list[int]]:
+    """By layout id, the series of these runs' results, in the documents' order."""
+    query = sa.select(layouts.c.id, layouts.c.series_ids).where(
+        among(db, layouts.c.id, {run.layout_id for run in of})
+    )
+    return {row.id: packing.unpack_ids(row.series_ids) for row in db.execute(query)}
+
+
+def add(
+    db: Db, header: Mapping[str, Any], document: Mapping[str, Any], series: Sequence[int]
+) -> int:
+    """Store a run but for its values, which `results.add` stores. Returns its id."""
+    each = document["results"]
+    shapes = [{key: result[key] for key in _SHAPE if key in result} for result in each]
+    rest = [{key: result[key] for key in result if key not in _STORED_ELSEWHERE} for result in each]
+    layout_id = _ensure_layout(db, header["device_id"], series, shapes)
+    run_id: int = db.execute(
+        sa.insert(runs).returning(runs.c.id), {**header, "layout_id": layout_id}
+    ).scalar_one()
+    body = {
+        "run_id": run_id,
+        "document": packing.pack_json({**document, "results": rest}),
+        "samples": packing.pack_samples([result.get("samples", ()) for result in each]),
+    }
+    db.execute(sa.insert(run_bodies), body)
+    return run_id
+
+
+def _ensure_layout(db: Db, device_id: int, series: Sequence[int], shapes: list[Any]) -> int:
+    digest = hashlib.sha256(json.dumps([series, shapes]).encode()).hexdigest()[:32]
+    where = {"device_id": device_id, "digest": digest}
+    known: int | None = db.scalar(sa.select(layouts.c.id).filter_by(**where))
+    if known is not None:
+        return known
+    packed = {"series_ids": packing.pack_ids(series), "shapes": packing.pack_json(shapes)}
+    added: int = db.execute(sa.insert(layouts).returning(layouts.c.id), where | packed).scalar_one()
+    return added
+
+
+def headers(db: Db, run_ids: Iterable[int]) -> dict[int, dict[str, Any]]:
+    """By run id, the run's document without its results."""
+    query = sa.select(run_bodies.c.run_id, run_bodies.c.document).where(
+        among(db, run_bodies.c.run_id, run_ids)
+    )
+    documents = {row.run_id: packing.unpack_json(row.document) for row in db.execute(query)}
+    for document in documents.values():
+        del document["results"]
+    return documents
+
+
+def documents(db: Db, of: Sequence[StoredRun]) -> dict[int, tuple[dict[str, Any], list[int]]]:
+    """By run id, the run's whole document and the series of each of its results."""
+    query = (
+        sa.select(run_bodies, layouts.c.series_ids, layouts.c.shapes)
+        .join_from(runs, run_bodies)
+        .join(layouts, runs.c.layout_id == layouts.c.id)
+        .where(among(db, runs.c.id, [run.id for run in of]))
+    )
+    rows = db.execute(query).all()
+    series = {row.run_id: packing.unpack_ids(row.series_ids) for row in rows}
+    stored = results.of_runs(db, [(ids, [run_id]) for run_id, ids in series.items()])
+    values = {(row.run_id, row.series_id): row.value for row in stored}
+    return {
+        row.run_id: (
+            _assemble(row, [values[row.run_id, each] for each in series[row.run_id]]),
+            series[row.run_id],
+        )
+        for row in rows
+    }
+
+
+def _assemble(row: sa.Row[Any], values: Sequence[float | None]) -> dict[str, Any]:
+    document: dict[str, Any] = packing.unpack_json(row.document)
+    count = len(values)
+    samples = packing.unpack_samples(row.samples, count) if row.samples else [[]] * count
+    parts = zip(packing.unpack_json(row.shapes), document["results"], values, samples, strict=True)
+    document["results"] = [
+        shape | rest | {"value": value, "samples": its_samples or None}
+        for shape, rest, value, its_samples in parts
+    ]
+    return document

@@ -1,0 +1,187 @@
+"""Cases and series."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from opwatch.store.database import Db
+from opwatch.store.dialect import among
+from opwatch.store.tables import cases, device_names, devices, series
+from opwatch_agent.wire import Better
+from opwatch_agent.wire.answers import Series
+from opwatch_agent.wire.run import BUILD_RESULT
+
+
+@dataclass(frozen=True, slots=True)
+class StoredSeries:
+    id: int
+    device_id: int
+    # Shared by the series that differ only in their metric.
+    family: str
+    item: Series
+
+    @property
+    def is_build(self) -> bool:
+        return self.item.name == BUILD_RESULT and not self.item.metric
+
+
+@dataclass(frozen=True)
+class SeriesFilter:
+    """Each field that is set must match exactly, but for `q`, whose words may stand anywhere."""
+
+    device: str | None = None
+    backend: str | None = None
+    variant: str | None = None
+    suite: str | None = None
+    name: str | None = None
+    metric: str | None = None
+    case: int | None = None
+    q: str | None = None
+
+
+_SELECT = (
+    sa.select(
+        series.c["id", "device_id", "family", "backend", "variant", "unit", "better", "control"],
+        series.c.case_id.label("case"),
+        devices.c.name.label("device"),
+        cases.c["suite", "name", "params", "version", "metric"],
+    )
+    .join_from(series, cases, series.c.case_id == cases.c.id)
+    .join(devices, series.c.device_id == devices.c.id)
+    .where(series.c.joined_to.is_(None))
+    .order_by(series.c.id)
+)
+_kin = series.alias("kin")
+# A series without a metric holds statuses that belong to its family. It shows only if it is alone.
+_STANDS_ALONE = (cases.c.metric != "") | ~sa.exists().where(
+    _kin.c.device_id == series.c.device_id,
+    _kin.c.family == series.c.family,
+    _kin.c.id != series.c.id,
+)
+
+
+def _fetch(db: Db, query: sa.Select[Any]) -> list[StoredSeries]:
+    return [
+        StoredSeries(row.id, row.device_id, row.family, Series.model_validate(row._asdict()))
+        for row in db.execute(query)
+    ]
+
+
+def by_ids(db: Db, ids: Iterable[int]) -> list[StoredSeries]:
+    return _fetch(db, _SELECT.where(among(db, series.c.id, ids)))
+
+
+def find(db: Db, project_id: int, series_id: int) -> StoredSeries | None:
+    """The series with this id, or the one that it was joined to."""
+    target = sa.select(sa.func.coalesce(_kin.c.joined_to, _kin.c.id)).where(
+        _kin.c.id == series_id, _kin.c.project_id == project_id
+    )
+    return next(iter(_fetch(db, _SELECT.where(series.c.id == target.scalar_subquery()))), None)
+
+
+def of_cases(db: Db, case_ids: Iterable[int]) -> list[StoredSeries]:
+    return _fetch(db, _SELECT.where(among(db, series.c.case_id, case_ids)))
+
+
+def with_families(db: Db, ids: Iterable[int]) -> list[StoredSeries]:
+    """These series, and the others of their families."""
+    return _fetch(db, _SELECT.where(series.c.id.in_(_families(db, ids))))
+
+
+def status_holders(db: Db, ids: Iterable[int]) -> dict[tuple[int, str], int]:
+    """By device and family, the id of the metric-less series in these series' families."""
+    query = (
+        sa.select(series.c.device_id, series.c.family, series.c.id)
+        .join(cases, series.c.case_id == cases.c.id)
+        .where(series.c.id.in_(_families(db, ids)), cases.c.metric == "")
+    )
+    return {(device, family): holder for device, family, holder in db.execute(query)}
+
+
+def _families(db: Db, ids: Iterable[int]) -> sa.Select[Any]:
+    member = series.alias("member")
+    related = (_kin.c.device_id == member.c.device_id) & (_kin.c.family == member.c.family)
+    return sa.select(_kin.c.id).join_from(member, _kin, related).where(among(db, member.c.id, ids))
+
+
+def builds_of(db: Db, project_id: int) -> list[StoredSeries]:
+    """The series of broken builds."""
+    build_cases = sa.select(cases.c.id).filter_by(
+        project_id=project_id, name=BUILD_RESULT, metric=""
+    )
+    return _fetch(db, _SELECT.where(series.c.case_id.in_(build_cases)))
+
+
+def search(
+    db: Db, project_id: int, wanted: SeriesFilter, *, after: int = 0, limit: int | None = None
+) -> list[StoredSeries]:
+    query = _SELECT.where(series.c.project_id == project_id, series.c.id > after, _STANDS_ALONE)
+    exact = {
+        series.c.backend: wanted.backend,
+        series.c.variant: wanted.variant,
+        series.c.case_id: wanted.case,
+        cases.c.suite: wanted.suite,
+        cases.c.name: wanted.name,
+        cases.c.metric: wanted.metric,
+    }
+    query = query.where(*(column == value for column, value in exact.items() if value is not None))
+    if wanted.device is not None:
+        named = sa.select(device_names.c.device_id).filter_by(
+            project_id=project_id, name=wanted.device
+        )
+        query = query.where(series.c.device_id.in_(named))
+    words = (
+        cases.c.words
+        + " "
+        + sa.func.lower(
+            devices.c.name + " " + series.c.backend + " " + series.c.variant, type_=sa.Text
+        )
+    )
+    for word in (wanted.q or "").lower().split():
+        query = query.where(words.contains(word, autoescape=True))
+    return _fetch(db, query.limit(limit))
+
+
+def by_keys(db: Db, device_id: int, keys: Iterable[str]) -> dict[str, sa.Row[Any]]:
+    """By key, the id, unit, better and control of the series that takes such results."""
+    query = (
+        sa.select(_kin.c.key, series.c["id", "unit", "better", "control"])
+        .join_from(_kin, series, series.c.id == sa.func.coalesce(_kin.c.joined_to, _kin.c.id))
+        .where(_kin.c.device_id == device_id, among(db, _kin.c.key, keys))
+    )
+    return {row.key: row for row in db.execute(query)}
+
+
+def ensure_cases(
+    db: Db, project_id: int, wanted: Mapping[str, Mapping[str, Any]]
+) -> dict[str, int]:
+    """The id of each case by its key. Those that are new are added from their columns."""
+    query = sa.select(cases.c.key, cases.c.id).where(
+        cases.c.project_id == project_id, among(db, cases.c.key, wanted)
+    )
+    ids = {row.key: row.id for row in db.execute(query)}
+    new = [
+        {"project_id": project_id, "key": key, **columns}
+        for key, columns in wanted.items()
+        if key not in ids
+    ]
+    if new:
+        db.execute(sa.insert(cases), new)
+        ids = {row.key: row.id for row in db.execute(query)}
+    return ids
+
+
+def add(db: Db, rows: Sequence[Mapping[str, Any]]) -> None:
+    db.execute(sa.insert(series), rows)
+
+
+def describe(db: Db, learnt: Mapping[int, tuple[str, Better | None, bool]]) -> None:
+    """Set series' unit, direction and control flag, by id."""
+    rows = [
+        {"series": series_id, "unit": unit, "better": better, "control": control}
+        for series_id, (unit, better, control) in learnt.items()
+    ]
+    if rows:
+        db.execute(sa.update(series).where(series.c.id == sa.bindparam("series")), rows)

@@ -1,0 +1,143 @@
+"""Fixtures for every folder: databases of both kinds, the API on them, and real servers."""
+
+import os
+import shutil
+from contextlib import ExitStack, closing
+
+import httpx
+import hypothesis
+import pytest
+from fastapi.testclient import TestClient
+
+from opwatch.server import create_app
+from opwatch.services import tokens, worker
+from opwatch.settings import Settings
+from opwatch.store.schema import open_database
+from support.api import Api
+from support.postgres import Postgres
+from support.processes import ServerProcess
+
+hypothesis.settings.register_profile(
+    "opwatch",
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("opwatch")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _apart_from_the_user(tmp_path_factory):
+    """No test sees the user's settings, database or spool."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith("OPWATCH_") and not name.startswith(
+                ("OPWATCH_TEST", "OPWATCH_SAMPLE")
+            ):
+                patch.delenv(name)
+        patch.setenv("OPWATCH_AGENT_HOME", str(home / "agent"))
+        patch.setenv("OPWATCH_DATABASE_URL", f"sqlite:///{home}/opwatch.db")
+        yield
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with closing(Postgres()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def _postgres_template(postgres):
+    url = postgres.create_database()
+    open_database(url).close()
+    return url.rpartition("/")[2]
+
+
+@pytest.fixture(scope="session")
+def _sqlite_template(tmp_path_factory):
+    path = tmp_path_factory.mktemp("template") / "opwatch.db"
+    open_database(f"sqlite:///{path}").close()
+    return path
+
+
+@pytest.fixture
+def new_database_url(request, tmp_path_factory):
+    """Makes empty databases, of the kind "sqlite" or "postgresql", that have the schema."""
+    with ExitStack() as cleanup:
+
+        def make(kind):
+            if kind == "sqlite":
+                path = tmp_path_factory.mktemp("database") / "opwatch.db"
+                shutil.copy(request.getfixturevalue("_sqlite_template"), path)
+                return f"sqlite:///{path}"
+            server = request.getfixturevalue("postgres")
+            url = server.create_database(request.getfixturevalue("_postgres_template"))
+            cleanup.callback(server.drop_database, url)
+            return url
+
+        yield make
+
+
+def pytest_generate_tests(metafunc):
+    """A test that uses a database runs on both kinds, unless it is marked `only_on(KIND)`."""
+    if "database_kind" in metafunc.fixturenames:
+        only = metafunc.definition.get_closest_marker("only_on")
+        metafunc.parametrize("database_kind", only.args if only else ["sqlite", "postgresql"])
+
+
+@pytest.fixture
+def database_url(database_kind, new_database_url):
+    return new_database_url(database_kind)
+
+
+@pytest.fixture
+def database(database_url):
+    with closing(open_database(database_url)) as opened:
+        yield opened
+
+
+@pytest.fixture
+def token(database):
+    """An admin's."""
+    with database.write() as db:
+        return tokens.create(db, "tester", "admin")
+
+
+@pytest.fixture
+def open_api(new_database_url):
+    """Makes an in-process server on a database's URL, with the given settings."""
+    with ExitStack() as cleanup:
+
+        def make(url, token=None, **settings):
+            database = cleanup.enter_context(closing(open_database(url)))
+            if token is None:
+                with database.write() as db:
+                    token = tokens.create(db, "tester", "admin")
+            app = create_app(Settings(database_url=url, **settings), database)
+            http = TestClient(app, headers={"Authorization": f"Bearer {token}"})
+            return Api(cleanup.enter_context(http), lambda: worker.drain(database))
+
+        yield make
+
+
+@pytest.fixture
+def api(open_api, database_url, token):
+    return open_api(database_url, token)
+
+
+@pytest.fixture
+def server(database_url, token, tmp_path):
+    """A real `opwatch serve` with its worker. `api` speaks to it, and `agent_env` points at it."""
+    process = ServerProcess(database_url, tmp_path / "server.log")
+    headers = {"Authorization": f"Bearer {token}"}
+    with httpx.Client(base_url=process.url, headers=headers, timeout=60) as http:
+        process.api = Api(http, process.wait_for_analysis)
+        process.agent_env = {
+            "OPWATCH_URL": process.url,
+            "OPWATCH_TOKEN": token,
+            "OPWATCH_AGENT_HOME": str(tmp_path / "agent"),
+        }
+        yield process
+    process.stop()
