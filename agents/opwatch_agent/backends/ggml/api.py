@@ -34,10 +34,11 @@ _NE = (c_int64,) * 4
 SIGNATURES: dict[str, tuple[Any, ...]] = {
     "ggml_backend_load_all_from_path": (None, c_char_p),
     "ggml_backend_reg_count": (c_size_t,),
+    "ggml_backend_reg_get": (_P, c_size_t),
     "ggml_backend_reg_name": (c_char_p, _P),
     "ggml_backend_reg_get_proc_address": (_P, _P, c_char_p),
-    "ggml_backend_dev_count": (c_size_t,),
-    "ggml_backend_dev_get": (_P, c_size_t),
+    "ggml_backend_reg_dev_count": (c_size_t, _P),
+    "ggml_backend_reg_dev_get": (_P, _P, c_size_t),
     "ggml_backend_dev_get_props": (None, _P, POINTER(DeviceProps)),
     "ggml_backend_dev_backend_reg": (_P, _P),
     "ggml_backend_dev_buffer_type": (_P, _P),

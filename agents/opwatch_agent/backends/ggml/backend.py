@@ -26,14 +26,14 @@ class GgmlBackend(Backend):
         self.details = threads.confine(options)
         self._library = library.load(lib)
         self.c = self._library.c
-        offered = {each.name: each.index for each in self.slots(lib)}
+        offered = {each.name: device for each, device in _devices(self.c).items()}
         if slot.name not in offered:
             raise AgentError(
                 f"ggml was asked for {slot.name}, "
                 f"but the build in {lib} offers only: {', '.join(offered)}",
                 "Rebuild it with that device's backend, or pass one of those as --device.",
             )
-        self.device = self.c.ggml_backend_dev_get(offered[slot.name])
+        self.device = offered[slot.name]
         self.stream = self.c.ggml_backend_dev_init(self.device, None)
         if not self.stream:
             raise AgentError(f"ggml lists {slot.name}, but could not start it")
@@ -49,8 +49,7 @@ class GgmlBackend(Backend):
 
     @classmethod
     def slots(cls, lib: Path | None = None) -> list[Slot]:
-        c = library.load(lib).c
-        found = [slot for index in range(c.ggml_backend_dev_count()) if (slot := _slot(c, index))]
+        found = list(_devices(library.load(lib).c))
         if not found:
             raise AgentError(
                 f"the ggml in {lib} offers no device",
@@ -73,15 +72,24 @@ class GgmlBackend(Backend):
         return int(props.memory_free)
 
 
-def _slot(c: ctypes.CDLL, index: int) -> Slot | None:
-    device = c.ggml_backend_dev_get(index)
-    props = _props(c, device)
+def _devices(c: ctypes.CDLL) -> dict[Slot, int]:
+    """Each device's handle. Its index counts within its own backend, as in "Vulkan1"."""
+    found = {}
+    for registry in map(c.ggml_backend_reg_get, range(c.ggml_backend_reg_count())):
+        for index in range(c.ggml_backend_reg_dev_count(registry)):
+            device = c.ggml_backend_reg_dev_get(registry, index)
+            slot = _slot(_props(c, device), index)
+            # BLAS and its like only multiply matrices for the processor, in its memory.
+            has_memory = c.ggml_backend_dev_buffer_type(device) != c.ggml_backend_cpu_buffer_type()
+            if slot.kind == "cpu" or has_memory:
+                found[slot] = device
+    return found
+
+
+def _slot(props: api.DeviceProps, index: int) -> Slot:
     name, kind = _text(props.name), api.DEVICE_KINDS.get(props.type, "accelerator")
     if kind == "cpu":
-        return replace(host_cpu(), name=name, index=index)
-    # BLAS and its like are no devices: they multiply matrices for the processor, in its memory.
-    if c.ggml_backend_dev_buffer_type(device) == c.ggml_backend_cpu_buffer_type():
-        return None
+        return replace(host_cpu(), name=name)
     address = _text(props.device_id).lower()
     pci = address if _PCI_ADDRESS.fullmatch(address) else None
     return Slot(name=name, index=index, kind=kind, model=_text(props.description) or name, pci=pci)
