@@ -1,0 +1,128 @@
+"""Everything that changes a job.
+
+Each function is called in a write transaction that holds the project's lock. That is what keeps
+several workers and replicas from opening or leasing one job twice.
+"""
+
+from datetime import UTC, datetime
+
+from opwatch.errors import Conflict
+from opwatch.services import triage
+from opwatch.services.jobs import agents, bisecting, confirming, follow_up, leases, requests, views
+from opwatch.store import jobs
+from opwatch.store.database import Db
+from opwatch.store.jobs import StoredAgent, StoredJob
+from opwatch.store.projects import Project
+from opwatch_agent.wire.jobs import (
+    Agent,
+    Announcement,
+    Bisection,
+    Claim,
+    CommitRequest,
+    Job,
+    Lease,
+    LeaseRequest,
+    Report,
+    RequestStatus,
+)
+
+
+def advance(db: Db, project: Project) -> None:
+    """Take back lapsed leases, and open the jobs that requests and incidents now need."""
+    now = datetime.now(UTC)
+    leases.take_back(db, project, now)
+    requests.advance(db, project, now)
+    follow_up.advance(db, project, now)
+
+
+def announce(db: Db, project: Project, agent_id: str, announcement: Announcement) -> Agent:
+    now = datetime.now(UTC)
+    before = agents.offers_of(agents.remembered(db, project, now), announcement.branch)
+    agent = StoredAgent(agent_id, announcement, now)
+    jobs.save_agent(db, project.id, agent)
+    if not before.issuperset(announcement.offers):
+        _catch_up(db, project, now)
+    return agents.item(agent, now)
+
+
+def lease(db: Db, project: Project, asked: LeaseRequest) -> Lease:
+    now = datetime.now(UTC)
+    agent = leases.note_contact(db, project, asked.agent, now)
+    leases.take_back(db, project, now, asking=agent.id)
+    requests.advance(db, project, now)
+    job, more = leases.give_out(db, project, agent, asked.kinds, now)
+    return Lease(
+        job=views.describe(db, project, [job])[0] if job else None,
+        seconds=agents.LEASE.total_seconds(),
+        settled=not more and _is_analysed(db, project),
+    )
+
+
+def heartbeat(db: Db, project: Project, job_id: int, claim: Claim) -> Job:
+    now = datetime.now(UTC)
+    leases.held(db, project, job_id, claim)
+    leases.note_contact(db, project, claim.agent, now)
+    jobs.update(db, job_id, held_until=now + agents.LEASE)
+    return views.get(db, project, job_id)
+
+
+def report(db: Db, project: Project, job_id: int, said: Report) -> Job:
+    now = datetime.now(UTC)
+    job = leases.held(db, project, job_id, said)
+    leases.note_contact(db, project, said.agent, now)
+    if said.outcome == "measured":
+        _judge(db, project, leases.record_step(db, project, job, now), now)
+    elif said.outcome == "refused":
+        jobs.finish(db, job.id, "refused", f"Refused: {said.message}.", now)
+    else:
+        leases.retry(db, job, said.message, now, now + job.attempts * leases.RETRY_PAUSE)
+    _catch_up(db, project, now)
+    return views.get(db, project, job_id)
+
+
+def request(
+    db: Db, project: Project, asked: CommitRequest, actor: str, *, approved: bool
+) -> RequestStatus:
+    now = datetime.now(UTC)
+    added = requests.add(db, project, asked, actor, approved, now)
+    requests.advance(db, project, now)
+    return views.get_request(db, project, added.id)
+
+
+def start_bisection(db: Db, project: Project, number: int, actor: str) -> Bisection:
+    """Raises Conflict, with the reason, if the incident cannot be bisected."""
+    incident = triage.get(db, project, number)
+    follow_up.bisect_on_demand(db, project, incident, actor, datetime.now(UTC))
+    return views.bisections(db, project, [incident.id])[incident.id]
+
+
+def cancel(db: Db, project: Project, job_id: int, actor: str) -> Job:
+    """An agent that holds the job stops after the run that it is making."""
+    now, job = datetime.now(UTC), leases.get(db, project, job_id)
+    if not job.finished_at:
+        jobs.finish(db, job.id, "cancelled", f"Cancelled by {actor}.", now)
+        requests.advance(db, project, now)
+    elif job.state != "cancelled":
+        raise Conflict(f"job {job_id} has ended already: {job.message}")
+    return views.get(db, project, job_id)
+
+
+def _judge(db: Db, project: Project, job: StoredJob, now: datetime) -> None:
+    if job.kind == "request":
+        requests.judge(db, project, job, now)
+    elif job.kind == "confirm":
+        offers = agents.offers_of(agents.remembered(db, project, now), job.watched)
+        confirming.judge(db, project, job, offers, now)
+    else:
+        bisecting.judge(db, project, job, now)
+
+
+def _catch_up(db: Db, project: Project, now: datetime) -> None:
+    requests.advance(db, project, now)
+    # Otherwise the worker does it, once the incidents are up to date.
+    if _is_analysed(db, project):
+        follow_up.advance(db, project, now)
+
+
+def _is_analysed(db: Db, project: Project) -> bool:
+    return jobs.analysed_revision(db, project.id) >= project.revision

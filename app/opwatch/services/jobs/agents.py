@@ -1,0 +1,43 @@
+"""The agents that have announced themselves, and what they offer."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from opwatch.store import jobs
+from opwatch.store.database import Db
+from opwatch.store.jobs import StoredAgent, StoredJob
+from opwatch.store.projects import Project
+from opwatch_agent.wire.jobs import Agent, Offer
+
+# How long a lease lasts, and an agent counts as present, without a heartbeat.
+LEASE = timedelta(minutes=2)
+# An agent that a nightly timer starts is seldom present, but it is still given jobs.
+REMEMBERED = timedelta(days=7)
+
+
+def remembered(db: Db, project: Project, now: datetime) -> list[StoredAgent]:
+    every = jobs.agents_of(db, project.id)
+    return [agent for agent in every if now - agent.last_contact_at < REMEMBERED]
+
+
+def offers_of(agents: Iterable[StoredAgent], branch: str) -> set[Offer]:
+    """What the agents that watch this branch offer."""
+    watching = (agent.announcement for agent in agents if agent.announcement.branch == branch)
+    return {offer for announcement in watching for offer in announcement.offers}
+
+
+def can_take(agent: StoredAgent, job: StoredJob) -> bool:
+    return agent.announcement.branch == job.watched and job.offer in agent.announcement.offers
+
+
+def is_present(agent: StoredAgent, now: datetime) -> bool:
+    return now - agent.last_contact_at < LEASE
+
+
+def item(agent: StoredAgent, now: datetime) -> Agent:
+    return Agent(
+        id=agent.id,
+        last_contact=agent.last_contact_at,
+        present=is_present(agent, now),
+        **dict(agent.announcement),
+    )

@@ -1,0 +1,161 @@
+"""Bisecting an incident's range, step by step, and saying what that has found."""
+
+from datetime import datetime
+from statistics import median
+
+from opwatch.analysis.bisection import Decision, Span, decide
+from opwatch.analysis.order import Line
+from opwatch.services import commits, history, triage
+from opwatch.services.findings import overlap, suspects
+from opwatch.services.jobs import inquiries
+from opwatch.services.jobs.inquiries import Inquiry, Subject
+from opwatch.services.wording import short
+from opwatch.store import incidents, jobs
+from opwatch.store.database import Db
+from opwatch.store.incidents import StoredIncident
+from opwatch.store.jobs import StoredJob
+from opwatch.store.projects import Project
+from opwatch_agent.wire.jobs import Bisection, Job, Offer, Probe, Suspects
+
+
+def range_of(trunk: Line, incident: StoredIncident) -> list[str]:
+    """From the last good commit to the first bad one. Empty if those between are not known."""
+    good = trunk.positions.get(incident.last_good_id or 0)
+    bad = trunk.positions.get(incident.first_bad_id)
+    if good is None or bad is None or not trunk.distance(good, bad):
+        return []
+    return [trunk.sha(position) for position in range(good, bad + 1)]
+
+
+def start(
+    db: Db,
+    project: Project,
+    incident: StoredIncident,
+    offer: Offer,
+    inquiry: Inquiry,
+    watched: str,
+    actor: str,
+    now: datetime,
+) -> int:
+    first = _decide(inquiry)
+    triage.keep(db, incident)
+    return jobs.add(
+        db,
+        project.id,
+        offer,
+        now,
+        kind="bisect",
+        watched=watched,
+        incident_id=incident.id,
+        inquiry=inquiry.model_dump(mode="json"),
+        commits=[inquiry.line[position] for position in first.measure],
+        rounds=first.rounds,
+        created_by=actor,
+    )
+
+
+def after_confirmation(confirmed: Inquiry, line: list[str]) -> Inquiry:
+    """A bisection's inquiry, which starts from the confirmation's trials if the ends are the same."""
+    [subject] = confirmed.subjects
+    trials = [
+        each._replace(step=-1 - each.step, position=each.position * (len(line) - 1))
+        for each in subject.trials
+        if confirmed.line == [line[0], line[-1]]
+    ]
+    return Inquiry(line=line, subjects=[subject.model_copy(update={"trials": trials})])
+
+
+def judge(db: Db, project: Project, job: StoredJob, now: datetime) -> None:
+    inquiry = inquiries.with_latest_step(db, project, job)
+    decision = _decide(inquiry)
+    if not decision.outcome:
+        following = [inquiry.line[position] for position in decision.measure]
+        jobs.queue(db, job.id, following, decision.rounds, now)
+        return
+    jobs.finish(db, job.id, "done", _answer(inquiry, decision), now, decision.outcome)
+    if decision.outcome != "not_repeated":
+        [incident] = incidents.by_ids(db, [job.incident_id or 0])
+        _pin(db, project, incident, [(inquiry.line[a], inquiry.line[b]) for a, b in decision.spans])
+
+
+def progress(db: Db, job: StoredJob, item: Job) -> Bisection:
+    inquiry = Inquiry.of(db, job)
+    [subject], decision = inquiry.subjects, _decide(inquiry)
+    left = sum(bad - good for good, bad in decision.spans)
+    under_way = f"{left:,} of {inquiry.last:,} commits are still suspects."
+    return Bisection(
+        job=item,
+        outcome=job.outcome,
+        summary=job.message if job.finished_at else under_way,
+        commits=inquiry.last,
+        suspects=[
+            Suspects(last_good=inquiry.line[good], first_bad=inquiry.line[bad], commits=bad - good)
+            for good, bad in decision.spans
+        ],
+        probes=[
+            Probe(
+                commit=inquiry.line[position],
+                verdict=standing.side,
+                runs=standing.runs,
+                value=_level(subject, position),
+            )
+            for position, standing in decision.standings.items()
+        ],
+    )
+
+
+def _decide(inquiry: Inquiry) -> Decision:
+    [subject] = inquiry.subjects
+    return decide(subject.symptom, inquiry.last, subject.trials)
+
+
+def _level(subject: Subject, position: int) -> float | None:
+    own = [t.value for t in subject.trials if t.position == position and t.value is not None]
+    return median(own) if own and not subject.fault else None
+
+
+def _pin(db: Db, project: Project, incident: StoredIncident, found: list[tuple[str, str]]) -> None:
+    """Narrow the incident to what was found within it. A second culprit may have its own."""
+    trunk = history.of(db, project).trunk
+
+    def position(sha: str) -> int | None:
+        commit = commits.find(db, project, sha, "commits")
+        return trunk.positions.get(commit.id) if commit else None
+
+    if (first_bad := trunk.positions.get(incident.first_bad_id)) is None:
+        return
+    present = suspects(trunk.positions.get(incident.last_good_id or 0), first_bad)
+    spans = [(position(good), position(bad)) for good, bad in found]
+    within = [
+        (good, bad)
+        for good, bad in spans
+        if good is not None and bad is not None and overlap(suspects(good, bad), present)
+    ]
+    if within and within[-1][1] - within[0][0] <= len(present):
+        triage.pin(db, incident, trunk.commits[within[0][0]], trunk.commits[within[-1][1]])
+
+
+def _answer(inquiry: Inquiry, decision: Decision) -> str:
+    names = [_name(inquiry.line, span) for span in decision.spans]
+    if decision.outcome == "culprit":
+        return f"The culprit is {names[0]}."
+    if decision.outcome == "two_culprits":
+        return f"There are two culprits, each with a part of the change: {' and '.join(names)}."
+    if decision.outcome == "not_repeated":
+        return "Measured again in turn, the two ends cannot be told apart."
+    [(good, bad)] = decision.spans
+    sides = {each.side for at, each in decision.standings.items() if good < at < bad}
+    reasons = {
+        "untestable": "some of them do not build or run",
+        "unsure": "some of them cannot be told from the noise",
+        "between": "the change crept in over them",
+    }
+    why = " and ".join(reason for side, reason in reasons.items() if side in sides)
+    return f"It is still a range, {names[0]}: {why or 'the limit on steps was reached'}."
+
+
+def _name(line: list[str], span: Span) -> str:
+    good, bad = span
+    if bad - good == 1:
+        return short(line[bad])
+    return f"one of {bad - good:,} commits in {short(line[good])}..{short(line[bad])}"

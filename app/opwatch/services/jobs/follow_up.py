@@ -1,0 +1,129 @@
+"""Opening the job that each incident needs next: a confirmation, and then a bisection."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+
+from opwatch.errors import Conflict
+from opwatch.services import history, triage
+from opwatch.services.jobs import agents, bisecting, confirming, inquiries
+from opwatch.services.jobs.inquiries import Inquiry
+from opwatch.services.triage import Triage
+from opwatch.store import devices, incidents, jobs
+from opwatch.store.database import Db
+from opwatch.store.incidents import IncidentFilter, StoredIncident
+from opwatch.store.jobs import StoredAgent, StoredJob
+from opwatch.store.projects import Project
+
+# An improvement is bisected only if someone asks.
+_BISECTED = ("regression", "wrong_result", "failure")
+_CONFIRMED = IncidentFilter(
+    states=triage.UNRESOLVED,
+    kinds=(*_BISECTED, "improvement"),
+    causes=("commit", "machine", "unknown"),
+)
+_RECENT_JOBS = 200
+
+
+def advance(db: Db, project: Project, now: datetime) -> None:
+    if not (known := agents.remembered(db, project, now)):
+        return
+    jobs.follow_merges(db, project.id)
+    _cancel_needless(db, project, now)
+    names = {offer.device for agent in known for offer in agent.announcement.offers}
+    watched = {device.id for name in names if (device := devices.find(db, project.id, name))}
+    wanting = [
+        incident
+        for incident in incidents.listed(db, project.id, _CONFIRMED)
+        if incident.last_good_id and not incident.imported and watched & set(incident.device_ids)
+    ]
+    theirs = defaultdict(list)
+    for job in jobs.of_incidents(db, [incident.id for incident in wanting]):
+        theirs[job.incident_id].append(job)
+    for incident in wanting:
+        own = theirs[incident.id]
+        if all(job.kind == "confirm" and job.state in ("done", "failed", "refused") for job in own):
+            _open_next(db, project, incident, own, known, now)
+
+
+def bisect_on_demand(
+    db: Db, project: Project, incident: StoredIncident, actor: str, now: datetime
+) -> int:
+    """Start a bisection, or find the one that is under way. Returns its job's id."""
+    for job in jobs.of_incidents(db, [incident.id]):
+        if job.kind == "bisect" and not job.finished_at:
+            return job.id
+    past = history.of(db, project)
+    line = bisecting.range_of(past.trunk, incident)
+    if incident.cause == "environment":
+        raise Conflict("the environment changed here, so there is no commit to look for")
+    if not line:
+        raise Conflict(f"its range is not a known stretch of {past.default_branch}")
+    if len(line) == 2:
+        raise Conflict("its range is one commit already")
+    offers = agents.offers_of(agents.remembered(db, project, now), past.default_branch)
+    by_offer = inquiries.subjects_by_offer(db, project, incident, offers)
+    if not (offer := next(filter(None, by_offer), None)):
+        raise Conflict(
+            "no agent has a bench for these results on an affected device: see `opwatch-agent watch`"
+            if by_offer
+            else "none of its changes can be a commit's: they are controls, or of equal builds"
+        )
+    inquiry = Inquiry(line=line, subjects=by_offer[offer][:1])
+    return bisecting.start(db, project, incident, offer, inquiry, past.default_branch, actor, now)
+
+
+def _cancel_needless(db: Db, project: Project, now: datetime) -> None:
+    """Spare the lab the jobs of incidents that were closed. What a person started goes on."""
+    own = [
+        job
+        for job in jobs.unfinished(db, project.id)
+        if job.incident_id and job.created_by == triage.ANALYSIS
+    ]
+    found = incidents.by_ids(db, [job.incident_id for job in own if job.incident_id])
+    closed = {each.id: each.state for each in found if each.state in ("expected", "noise")}
+    for job in own:
+        if state := closed.get(job.incident_id or 0):
+            jobs.finish(db, job.id, "cancelled", f"The incident was marked as {state}.", now)
+
+
+def _open_next(
+    db: Db,
+    project: Project,
+    incident: StoredIncident,
+    confirmations: Sequence[StoredJob],
+    known: Sequence[StoredAgent],
+    now: datetime,
+) -> None:
+    past = history.of(db, project)
+    branch, line = past.default_branch, bisecting.range_of(past.trunk, incident)
+    offers = agents.offers_of(known, branch)
+    if repeated := next((job for job in confirmations if job.outcome == "repeated"), None):
+        if len(line) > 2 and incident.kind in _BISECTED and repeated.offer in offers:
+            inquiry = bisecting.after_confirmation(Inquiry.of(db, repeated), line)
+            actor = triage.ANALYSIS
+            bisecting.start(db, project, incident, repeated.offer, inquiry, branch, actor, now)
+        return
+    by_offer = inquiries.subjects_by_offer(db, project, incident, offers) if line else {}
+    tried = {job.offer for job in confirmations}
+    offer = next((each for each in by_offer if each and each not in tried), None)
+    if offer and not _is_displaced(db, project, incident, offer.device, line[-1]):
+        inquiry = Inquiry(line=[line[0], line[-1]], subjects=by_offer[offer])
+        confirming.start(db, project, incident, offer, inquiry, branch, now)
+
+
+def _is_displaced(
+    db: Db, project: Project, incident: StoredIncident, device: str, first_bad: str
+) -> bool:
+    """Whether this is a machine's change, which a rerun has only moved one point back.
+
+    Confirming it would move it again, and so on through the whole history.
+    """
+    for job in jobs.newest(db, project.id, state="done", limit=_RECENT_JOBS):
+        if (job.outcome, job.device, job.commits[:1]) == ("machine", device, [first_bad]):
+            if not incident.triaged_cause:
+                triage.apply(
+                    db, incident, Triage(cause="machine", note=job.message), triage.ANALYSIS
+                )
+            return True
+    return False

@@ -1,0 +1,202 @@
+"""Agents, requests and jobs. Whoever changes one holds its project's lock."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from opwatch.store.analysis_tables import analyses, incidents
+from opwatch.store.database import Db
+from opwatch.store.dialect import among, upsert
+from opwatch.store.job_tables import agents, jobs, requests
+from opwatch_agent.wire.jobs import Announcement, JobKind, JobState, Offer
+
+UNFINISHED: tuple[JobState, ...] = ("queued", "leased")
+
+
+@dataclass(frozen=True)
+class StoredAgent:
+    id: str
+    announcement: Announcement
+    last_contact_at: datetime
+
+
+@dataclass(frozen=True)
+class StoredRequest:
+    id: int
+    sha: str
+    branch: str | None
+    devices: list[str]
+    approved: bool
+    created_by: str
+    created_at: datetime
+    finished_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Step:
+    """A step that has been measured."""
+
+    commits: list[str]
+    # Its runs are those of the job that arrived after the step before, up to this one.
+    through_run_id: int
+    seconds_per_run: float
+
+
+@dataclass(frozen=True)
+class StoredJob:
+    id: int
+    kind: JobKind
+    state: JobState
+    device: str
+    bench: str
+    variant: str
+    watched: str
+    incident_id: int | None
+    request_id: int | None
+    steps: list[Step]
+    commits: list[str]
+    rounds: int
+    agent: str | None
+    attempts: int
+    leased_at: datetime | None
+    held_until: datetime
+    outcome: str | None
+    message: str
+    created_by: str
+    created_at: datetime
+    finished_at: datetime | None
+
+    @property
+    def offer(self) -> Offer:
+        return Offer(device=self.device, bench=self.bench, variant=self.variant)
+
+
+def agents_of(db: Db, project_id: int) -> list[StoredAgent]:
+    query = sa.select(agents).filter_by(project_id=project_id).order_by(agents.c.id)
+    return [
+        StoredAgent(row.id, Announcement.model_validate(row.announcement), row.last_contact_at)
+        for row in db.execute(query)
+    ]
+
+
+def save_agent(db: Db, project_id: int, agent: StoredAgent) -> None:
+    values = {
+        "announcement": agent.announcement.model_dump(mode="json"),
+        "last_contact_at": agent.last_contact_at,
+    }
+    insert = upsert(db, agents).values(project_id=project_id, id=agent.id, **values)
+    db.execute(insert.on_conflict_do_update(index_elements=["project_id", "id"], set_=values))
+
+
+_REQUESTS = sa.select(*(requests.c[field.name] for field in fields(StoredRequest)))
+
+
+def _requests(db: Db, project_id: int, query: sa.Select[Any]) -> list[StoredRequest]:
+    rows = db.execute(query.where(requests.c.project_id == project_id))
+    return [StoredRequest(*row) for row in rows]
+
+
+def add_request(db: Db, project_id: int, **values: Any) -> StoredRequest:
+    statement = sa.insert(requests).values(project_id=project_id, **values)
+    return StoredRequest(*db.execute(statement.returning(*_REQUESTS.selected_columns)).one())
+
+
+def requests_by_ids(db: Db, project_id: int, ids: Iterable[int]) -> dict[int, StoredRequest]:
+    found = _requests(db, project_id, _REQUESTS.where(among(db, requests.c.id, ids)))
+    return {request.id: request for request in found}
+
+
+def open_requests(db: Db, project_id: int) -> list[StoredRequest]:
+    query = _REQUESTS.where(requests.c.finished_at.is_(None)).order_by(requests.c.id)
+    return _requests(db, project_id, query)
+
+
+def requests_finished_since(db: Db, project_id: int, moment: datetime) -> list[StoredRequest]:
+    query = _REQUESTS.where(requests.c.finished_at >= moment)
+    return _requests(db, project_id, query.order_by(requests.c.finished_at, requests.c.id))
+
+
+def finish_request(db: Db, request_id: int, now: datetime) -> None:
+    db.execute(sa.update(requests).filter_by(id=request_id).values(finished_at=now))
+
+
+_JOBS = sa.select(*(jobs.c[field.name] for field in fields(StoredJob)))
+
+
+def _jobs(db: Db, query: sa.Select[Any]) -> list[StoredJob]:
+    return [
+        StoredJob(**row._asdict() | {"steps": [Step(**step) for step in row.steps]})
+        for row in db.execute(query)
+    ]
+
+
+def add(db: Db, project_id: int, offer: Offer, now: datetime, **values: Any) -> int:
+    fresh = {"state": "queued", "steps": [], "attempts": 0, "message": ""}
+    times = {"created_at": now, "held_until": now}
+    row = {"project_id": project_id} | offer.model_dump() | fresh | times | values
+    job_id: int = db.execute(sa.insert(jobs).returning(jobs.c.id), row).scalar_one()
+    return job_id
+
+
+def update(db: Db, job_id: int, **values: Any) -> None:
+    db.execute(sa.update(jobs).filter_by(id=job_id).values(**values))
+
+
+def queue(db: Db, job_id: int, commits: list[str], rounds: int, now: datetime) -> None:
+    """Queue a job's next step."""
+    update(db, job_id, state="queued", commits=commits, rounds=rounds, attempts=0, held_until=now)
+
+
+def finish(
+    db: Db, job_id: int, state: JobState, message: str, now: datetime, outcome: str | None = None
+) -> None:
+    update(db, job_id, state=state, message=message, outcome=outcome, finished_at=now)
+
+
+def find(db: Db, project_id: int, job_id: int) -> StoredJob | None:
+    return next(iter(_jobs(db, _JOBS.filter_by(project_id=project_id, id=job_id))), None)
+
+
+def inquiry(db: Db, job_id: int) -> Any:
+    return db.scalar(sa.select(jobs.c.inquiry).filter_by(id=job_id))
+
+
+def unfinished(db: Db, project_id: int) -> list[StoredJob]:
+    query = _JOBS.filter_by(project_id=project_id).where(jobs.c.state.in_(UNFINISHED))
+    return _jobs(db, query.order_by(jobs.c.id))
+
+
+def newest(
+    db: Db, project_id: int, *, state: JobState | None = None, before: int | None = None, limit: int
+) -> list[StoredJob]:
+    query = _JOBS.filter_by(project_id=project_id, **({"state": state} if state else {}))
+    query = query if before is None else query.where(jobs.c.id < before)
+    return _jobs(db, query.order_by(jobs.c.id.desc()).limit(limit))
+
+
+def of_incidents(db: Db, incident_ids: Iterable[int]) -> list[StoredJob]:
+    return _jobs(db, _JOBS.where(among(db, jobs.c.incident_id, incident_ids)).order_by(jobs.c.id))
+
+
+def of_requests(db: Db, request_ids: Iterable[int]) -> list[StoredJob]:
+    return _jobs(db, _JOBS.where(among(db, jobs.c.request_id, request_ids)).order_by(jobs.c.id))
+
+
+def follow_merges(db: Db, project_id: int) -> None:
+    """Hand the jobs of incidents that were merged away to the survivors."""
+    merged = sa.select(incidents.c.id).where(
+        incidents.c.project_id == project_id, incidents.c.merged_into.is_not(None)
+    )
+    survivor = sa.select(incidents.c.merged_into).where(incidents.c.id == jobs.c.incident_id)
+    statement = sa.update(jobs).where(jobs.c.incident_id.in_(merged))
+    db.execute(statement.values(incident_id=survivor.scalar_subquery()))
+
+
+def analysed_revision(db: Db, project_id: int) -> int:
+    """The project's revision that its incidents reflect, or -1 while they are being redone."""
+    query = sa.select(analyses.c.revision).filter_by(project_id=project_id, ungrouped=False)
+    revision: int | None = db.scalar(query)
+    return -1 if revision is None else revision
