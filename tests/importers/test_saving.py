@@ -4,13 +4,22 @@ import csv
 import gzip
 import io
 import re
-import zipfile
 
 import pytest
 
 from opwatch import importers
 from opwatch.errors import Invalid, TooLarge
-from support.result_files import FILES, NAMES, files_of, outcomes, read, read_files, read_text, text
+from support.result_files import (
+    FILES,
+    NAMES,
+    files_of,
+    outcomes,
+    read,
+    read_files,
+    read_text,
+    text,
+    zipped,
+)
 
 SAVED = {
     "bom": lambda t: t.encode("utf-8-sig"),
@@ -24,14 +33,6 @@ SAVED = {
     "gzip": lambda t: gzip.compress(t.encode()),
     "zip": lambda t: zipped({"results": t.encode(), "__MACOSX/._results": b"\0"}),
 }
-
-
-def zipped(files):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
-    return buffer.getvalue()
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -1,6 +1,8 @@
 """The small result files in tests/importers/files, and short ways to look at what they hold."""
 
+import io
 import statistics
+import zipfile
 from pathlib import Path
 
 from opwatch import importers
@@ -35,6 +37,14 @@ def read_files(files, **options):
 def files_of(folder):
     paths = (path for path in folder.rglob("*") if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return buffer.getvalue()
 
 
 def results(reading):

@@ -1,5 +1,6 @@
 """From rows to runs: names taken apart, devices told apart, one unit a series, and reruns."""
 
+import json
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
@@ -90,7 +91,7 @@ def _series(result: Result) -> Hashable:
 def _as_text(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def _settle_series(rows: list[Row], found: Findings) -> list[Row]:

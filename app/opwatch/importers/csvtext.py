@@ -50,6 +50,8 @@ def _as_header(number: int, line: str, required: Collection[str]) -> Header | No
             if with_unit:
                 units[columns[-1]] = with_unit[2].strip()
         if {*required} <= {*columns}:
+            while not columns[-1]:
+                columns.pop()
             return Header(number, separator, columns, units)
     return None
 
@@ -65,7 +67,10 @@ def records(
 
     The columns in `numbers` show which decimal mark the file uses, which becomes a point.
     """
-    rows = list(_rows(source, found, required, least))
+    rows = []
+    for each in _rows(source, found, required, least):
+        rows.append(each)
+        found.check_count(len(rows))
     commas = any(_proves_commas(row.get(key, ""), sep) for row, sep in rows for key in numbers)
     for row, _ in rows:
         with found.at(row.line):
@@ -110,7 +115,7 @@ def _without_repeats(head: Header) -> Header:
 
 
 def _misfit(cells: list[str], columns: list[str], least: int) -> str | None:
-    named = max(index for index, name in enumerate(columns, 1) if name)
+    named = len(columns)
     if len(cells) < (least or named):
         return f"the row has only {len(cells)} of the header's {named} cells"
     if any(cells[named:]):

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
+from opwatch.errors import TooLarge
 from opwatch_agent.wire import Better, Commit, Device, Result, Run, units
 from opwatch_agent.wire.fields import Segment
 
@@ -46,6 +47,9 @@ class Findings:
 
     better: Better | None = None
     """The user's direction for units that imply none."""
+    backend: str | None = None
+    """The backend that the user says ran the results."""
+    most_results: float = math.inf
     path: str = ""
     """The file being read, where there are several."""
     line: int = 0
@@ -79,12 +83,20 @@ class Findings:
         except ValueError as error:
             self.leave_out(line, f"{name!r:.200}: {explain(error)}" if name else explain(error))
 
+    def check_count(self, results: int) -> None:
+        if results > self.most_results:
+            raise TooLarge(
+                f"the input has over {self.most_results:,} results. "
+                "Split it, or run `opwatch import` on the server."
+            )
+
     def start_run(self) -> None:
         """What follows is another run, even on the same commit and device."""
         self._batch += 1
 
     def add(self, run: Draft, slot: str = "", /, **fields: Any) -> None:
         """Add a result, given as the fields of `Result`. None stands for unknown."""
+        self.check_count(len(self.rows) + 1)
         fields = {key: value for key, value in fields.items() if value is not None}
         if "details" in fields:
             fields["details"] = {

@@ -1,5 +1,6 @@
 """Reading one input, a file or a folder, whatever its format."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
@@ -13,7 +14,7 @@ from opwatch.importers.options import Options
 from opwatch.importers.source import Format, Source
 from opwatch_agent.wire import Run
 
-DEFAULT_LIMIT = 1 << 30
+LARGEST_FILE = 1 << 30
 _ASKED_FOR = ("project", "commit", "device")
 _FORMAT_NAMES = ", ".join(format.name for format in FORMATS)
 _CSV_HINT = "A plain CSV needs the columns name, value and unit."
@@ -41,9 +42,17 @@ class Reading:
         ]
 
 
-def read(data: bytes, options: Options | None = None, *, limit: int = DEFAULT_LIMIT) -> Reading:
+def read(
+    data: bytes,
+    options: Options | None = None,
+    *,
+    limit: int = LARGEST_FILE,
+    most_results: float = math.inf,
+) -> Reading:
     """Read a file, which may be gzip or a zip archive of a folder, of `limit` bytes unpacked."""
-    reader = _Reader(options or Options(), archives.Unpacker(limit))
+    reader = _Reader(
+        options or Options(), archives.Unpacker(limit), Findings(most_results=most_results)
+    )
     data = reader.gunzip(data)
     if archives.is_zip(data):
         members = reader.unpacker.unzip(data)
@@ -57,7 +66,7 @@ def read_folder(
     paths: Iterable[str], load: Callable[[str], bytes], options: Options | None = None
 ) -> Reading:
     """Read the files at these relative paths. One that cannot be read becomes a warning."""
-    reader = _Reader(options or Options(), archives.Unpacker(DEFAULT_LIMIT))
+    reader = _Reader(options or Options(), archives.Unpacker(LARGEST_FILE))
     reader.read_files(paths, load)
     return reader.finish()
 
@@ -70,7 +79,7 @@ class _Reader:
     formats: dict[str, None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.found.better = self.options.better
+        self.found.better, self.found.backend = self.options.better, self.options.backend
         stated = (self.options.format or "").lower()
         self.candidates = [format for format in FORMATS if stated in ("", format.name)]
         if not self.candidates:

@@ -21,6 +21,7 @@ _MEASURE = re.compile(r"(?:[-+0]|min_|avg_|max_)?[kmg]?(?:c?time|ops|flops|freq|
 _RUN_OPTION = re.compile(
     r"--(mode|mode-modifier|engine|max-ms-per-prb|fix-times-per-prb|perf-template|verbose)="
 )
+_MOST_COLUMNS = 100
 _TEXT_COLUMNS = ("perf", "engine", "impl", "name")
 
 
@@ -56,6 +57,8 @@ def _read(source: Source, found: Findings) -> None:
 
 def _columns(template: str) -> list[str]:
     names = [cell.strip("%").replace("%", "").lower() for cell in template.split(",")]
+    if len(names) > _MOST_COLUMNS:
+        raise ValueError(f"the template has over {_MOST_COLUMNS} columns")
     return [_TIMES.get(name, name) for name in names]
 
 

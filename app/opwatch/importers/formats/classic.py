@@ -17,9 +17,8 @@ _DOT4_ROW = re.compile(
     r"\|\s*+(yes|no)\s*+\|",
     re.IGNORECASE,
 )
-# The original's line does not state them, because it has no other.
+# The original's line does not state it, because it has no other.
 _OPS_BATCH = 200
-_ATTENTION_PRECISION = "f16"
 
 
 class _Op(BaseModel):
@@ -87,7 +86,7 @@ def _pairs(line: str) -> dict[str, str]:
 def _add_op(line: _Op, found: Findings) -> None:
     params: dict[str, Scalar] = {"batch": _OPS_BATCH}
     if line.op == "flash_attn":
-        params["precision"] = _ATTENTION_PRECISION
+        params["precision"] = _attention_precision(found.backend)
     found.add(
         Draft(),
         suite="ops",
@@ -97,6 +96,12 @@ def _add_op(line: _Op, found: Findings) -> None:
         value=line.median_ms,
         details={"min_ms": line.min_ms, "reps": line.reps},
     )
+
+
+def _attention_precision(backend: str | None) -> str:
+    """The original runs ggml on a GPU, whose kernels convert keys and values to f16."""
+    ggml_on_gpu = not backend or (backend.startswith("ggml-") and backend != "ggml-cpu")
+    return "f16" if ggml_on_gpu else "f32"
 
 
 def _add_dot4(line: _Dot4, found: Findings) -> None:

@@ -24,18 +24,20 @@ def _read(source: Source, found: Findings) -> None:
     for document in whole(source.documents(found, "results"), found):
         with found.at(document.line):
             results = values.items(document.pop("results"), "results")
-            run = _without_address(Draft.model_validate(document))
+            run = _tidied(Draft.model_validate(document))
             found.start_run()
             for record in whole(results, found, document.line):
                 with found.at(record.line):
                     found.add(run, **_checked(record))
 
 
-def _without_address(run: Draft) -> Draft:
-    if not run.commit or not run.commit.author:
-        return run
-    commit = run.commit.model_copy(update={"author": values.without_address(run.commit.author)})
-    return run.model_copy(update={"commit": commit})
+def _tidied(run: Draft) -> Draft:
+    """Without the author's address, nor the "unknown" that stands in outside a checkout."""
+    commit = run.commit if run.commit and values.commit(run.commit.sha) else None
+    if commit and commit.author:
+        commit = commit.model_copy(update={"author": values.without_address(commit.author)})
+    project = None if run.project == "unknown" else run.project
+    return run.model_copy(update={"commit": commit, "project": project})
 
 
 def _checked(record: Record) -> dict[str, Any]:

@@ -1,0 +1,255 @@
+"""`opwatch import`: other tools' result files, into the database."""
+
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeRemainingColumn
+
+from opwatch import importers
+from opwatch.cli.clone import Clone
+from opwatch.cli.context import load_settings, open_database
+from opwatch.errors import Invalid, OpwatchError
+from opwatch.importers import FORMATS, Options, Reading
+from opwatch.importers.findings import printable
+from opwatch.services import commits, imports
+from opwatch.services.uploads import Upload
+from opwatch.settings import Settings
+from opwatch.store.database import Database
+from opwatch_agent.wire import Better, CommitGraph, Run
+
+# A server on the same SQLite file waits for each transaction, so a long history takes several.
+_RESULTS_PER_TRANSACTION = 20_000
+_LONGEST_PATH = 4096
+
+
+@dataclass(frozen=True)
+class _Input:
+    label: str
+    reading: Reading
+
+
+def import_files(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(metavar="PATH...", help="Files, folders, or - for standard input."),
+    ],
+    project: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The first import creates it.")
+    ] = None,
+    commit: Annotated[
+        str | None, typer.Option(metavar="SHA", help="With --repo, any revision.")
+    ] = None,
+    branch: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: the project's default branch.")
+    ] = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The file's own text becomes its model.")
+    ] = None,
+    suite: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: the tool's name.")
+    ] = None,
+    backend: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The code that computed, such as ggml-cuda.")
+    ] = None,
+    variant: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="Your label for the build.")
+    ] = None,
+    better: Annotated[
+        Better | None, typer.Option(help="For units that imply no direction.")
+    ] = None,
+    format: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help=f"Default: recognised by content. {', '.join(each.name for each in FORMATS)}.",
+        ),
+    ] = None,
+    name_pattern: Annotated[
+        str | None,
+        typer.Option(
+            metavar="REGEX",
+            help="Move its named groups (device, backend, variant, or a param) out of names.",
+        ),
+    ] = None,
+    repo: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="A clone, which gives the commits' order.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the runs as JSON Lines, and store nothing.")
+    ] = False,
+) -> None:
+    """Read result files into the database.
+
+    Options win over the files. Importing twice stores once, and notifies nobody.
+    """
+    clone = Clone(repo) if repo else None
+    if clone and commit:
+        commit = clone.resolve([commit]).get(commit, commit)
+    options = Options(
+        project=project,
+        commit=commit,
+        branch=branch,
+        device=device,
+        suite=suite,
+        backend=backend,
+        variant=variant,
+        better=better,
+        format=format,
+        name_pattern=name_pattern,
+    )
+    inputs = [_read(path, options) for path in paths]
+    if dry_run:
+        _print_runs(inputs, clone)
+    else:
+        _store(inputs, clone, load_settings())
+
+
+def _say(message: str) -> None:
+    typer.echo(message, err=True)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@contextmanager
+def _about(label: str) -> Iterator[None]:
+    try:
+        yield
+    except OpwatchError as error:
+        raise type(error)(f"{label}: {error.message}") from None
+
+
+def _read(path: Path, options: Options) -> _Input:
+    label = "standard input" if str(path) == "-" else printable(str(path), _LONGEST_PATH)
+    with _about(label):
+        if path.is_dir():
+            files = [
+                each.relative_to(path).as_posix() for each in path.rglob("*") if each.is_file()
+            ]
+            reading = importers.read_folder(files, lambda name: _load(path / name), options)
+        else:
+            reading = importers.read(_load(path), options)
+    for warning in reading.warnings:
+        _say(f"warning: {label}: {warning}")
+    _say(f"{label} ({reading.format}): {_summary(reading)}")
+    return _Input(label, reading)
+
+
+def _load(path: Path) -> bytes:
+    try:
+        if str(path) == "-":
+            data = sys.stdin.buffer.read(importers.LARGEST_FILE + 1)
+            size = len(data)
+        elif (size := path.stat().st_size) <= importers.LARGEST_FILE:
+            data = path.read_bytes()
+    except OSError as error:
+        raise Invalid(f"cannot be read: {error.strerror}") from None
+    if size > importers.LARGEST_FILE:
+        raise Invalid("the file is over the limit of 1 GiB")
+    return data
+
+
+def _summary(reading: Reading) -> str:
+    runs = reading.runs
+    statuses = Counter(result.status for run in runs for result in run.results)
+    not_ok = ", ".join(
+        f"{count:,} {status}" for status, count in statuses.items() if status != "ok"
+    )
+    counts = {
+        "run": len(runs),
+        "commit": len({run.commit.sha for run in runs if run.commit}),
+        "device": len({run.device.name for run in runs if run.device}),
+        "warning": len(reading.warnings),
+    }
+    results = _counted(statuses.total(), "result") + (f" ({not_ok})" if not_ok else "")
+    return ", ".join([results, *(_counted(count, noun) for noun, count in counts.items() if count)])
+
+
+def _print_runs(inputs: list[_Input], clone: Clone | None) -> None:
+    runs = [run for each in inputs for run in each.reading.runs]
+    whole = clone.expand(run.commit.sha for run in runs if run.commit) if clone else {}
+    graph = clone.graph(whole.values(), []) if clone else CommitGraph()
+    known = {commit.sha: commit for commit in graph.commits}
+    for run in runs:
+        if run.commit and run.commit.sha in whole:
+            commit = known[whole[run.commit.sha]].model_copy(update={"dirty": run.commit.dirty})
+            run = run.model_copy(update={"commit": commit})
+        typer.echo(run.model_dump_json(exclude_unset=True, exclude_none=True).encode())
+
+
+def _store(inputs: list[_Input], clone: Clone | None, settings: Settings) -> None:
+    uploads: list[Upload] = []
+    for each in inputs:
+        with _about(each.label):
+            uploads += imports.prepare(each.reading.complete(), settings)
+    by_project: defaultdict[str, list[Run]] = defaultdict(list)
+    for upload in uploads:
+        by_project[upload.run.project].append(upload.run)
+    graphs = {name: _graph(clone, runs) for name, runs in by_project.items() if clone}
+
+    with open_database(settings) as database:
+        created = _store_runs(database, uploads)
+        # After the runs, so that a commit that is on no branch of the clone cannot become a head.
+        for name, graph in graphs.items():
+            with database.write() as db:
+                commits.record_graph(db, name, graph, settings)
+    known = f", and {len(uploads) - created:,} had been stored before" * (created < len(uploads))
+    _say(f"Stored {_counted(created, 'run')} in {printable(', '.join(by_project))}{known}.")
+
+
+def _graph(clone: Clone, runs: list[Run]) -> CommitGraph:
+    labels = {run.commit.sha for run in runs}
+    whole = clone.expand(labels)
+    if absent := sorted(labels - whole.keys()):
+        _say(
+            f"warning: the clone lacks {len(absent):,} of {_counted(len(labels), 'commit')}, such "
+            f"as {printable(absent[0])}. They stay off its branches: fetch, and import again."
+        )
+    graph = clone.graph(whole.values(), {run.branch for run in runs if run.branch})
+    _say(f"The clone gives {_counted(len(graph.commits), 'commit')}.")
+    return graph
+
+
+def _store_runs(database: Database, uploads: list[Upload]) -> int:
+    console = Console(stderr=True)
+    columns = ("Storing runs", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    created = 0
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("", total=len(uploads))
+        for batch in _batches(uploads):
+            try:
+                with database.write() as db:
+                    created += imports.store(db, _advancing(batch, bar, task), imported=True)
+            except OpwatchError:
+                if created:
+                    _say(f"Stored {_counted(created, 'run')} first. Importing again adds the rest.")
+                raise
+    return created
+
+
+def _advancing(batch: list[Upload], bar: Progress, task: TaskID) -> Iterator[Upload]:
+    for upload in batch:
+        yield upload
+        bar.advance(task)
+
+
+def _batches(uploads: list[Upload]) -> Iterator[list[Upload]]:
+    batch, results = [], 0
+    for upload in uploads:
+        batch.append(upload)
+        results += len(upload.run.results)
+        if results >= _RESULTS_PER_TRANSACTION:
+            yield batch
+            batch, results = [], 0
+    if batch:
+        yield batch
