@@ -75,7 +75,8 @@ class Backend:
         """What to measure for one of the suite's cases: itself, or copies with other params."""
         module = self._kernels(suite)
         vary = getattr(importlib.import_module(module), "cases", None) if module else None
-        return vary(self, case) if vary else [case]
+        # A plug-in in one file has the suite's own `cases` beside its `prepare`.
+        return vary(self, case) if vary and vary is not suite.cases else [case]
 
     def prepare(self, suite: Suite, case: Case) -> Kernel:
         module = self._kernels(suite)

@@ -82,7 +82,8 @@ def _card_conditions(card: Card) -> Facts:
     readings: list[Facts] = []
     # psutil lacks these functions on some systems, and virtual machines lack the files.
     with contextlib.suppress(AttributeError, NotImplementedError, OSError, RuntimeError):
-        readings.append({"cpu_clock_mhz": round(psutil.cpu_freq().current) or None})
+        if clock := psutil.cpu_freq():
+            readings.append({"cpu_clock_mhz": round(clock.current) or None})
     with contextlib.suppress(AttributeError, OSError):
         for chip, sensors in psutil.sensors_temperatures().items():
             if chip.lower().startswith(_CPU_SENSORS):

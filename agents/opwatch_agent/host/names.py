@@ -107,7 +107,7 @@ def name_slots(slots: Sequence[Slot]) -> list[Card]:
                 # The card may have moved to another socket, or another one have taken its place.
                 learned = card.model_dump(include={"uuid", "pci", "chip"}, exclude_none=True)
                 entries[key] = entries[key].model_copy(update=learned)
-                document["device"][key].update(learned)  # type: ignore[index, union-attr]
+                document["device"][key].update(learned)
             cards.append(entries[key])
         if entries != names.device:
             draft = path.with_suffix(".new")

@@ -34,7 +34,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     descriptor = int(sys.argv[1])
     os.set_inheritable(descriptor, False)
-    with open(descriptor, "w", encoding="utf-8") as pipe:
+    with os.fdopen(descriptor, "w", encoding="utf-8") as pipe:
 
         def send(message: Message) -> None:
             print(message.model_dump_json(), file=pipe, flush=True)

@@ -37,7 +37,7 @@ def converse(request: Request, supervision: Supervision) -> Generator[Message, N
     # NumPy's BLAS threads would spin beside the kernel after each check.
     env = {"OPENBLAS_NUM_THREADS": "1"} | inherited | dict(supervision.env)
     reading, writing = os.pipe()
-    with open(reading, "rb", buffering=0) as pipe, tempfile.TemporaryFile() as log:
+    with os.fdopen(reading, "rb", buffering=0) as pipe, tempfile.TemporaryFile() as log:
         try:
             child = subprocess.Popen(
                 [sys.executable, "-P", "-m", "opwatch_agent.measure.child", str(writing)],

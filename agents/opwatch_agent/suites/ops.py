@@ -33,13 +33,14 @@ Shape = tuple[int, ...]
 def input_shapes(case: Case) -> list[Shape]:
     """The f32 inputs, each filled by the generator from its start. The mask is not among them."""
     batch = case.count("batch")
-    return {
+    shapes: dict[str, list[Shape]] = {
         "add_bias": [(batch, TOKENS, HIDDEN), (HIDDEN,)],
         "add_res": [(batch, TOKENS, sum(CONCAT_WIDTHS))] * 2,
         "gelu_erf": [(batch, TOKENS, HIDDEN)],
         "concat": [(batch, FRAMES, FRAME_TOKENS, width) for width in CONCAT_WIDTHS],
         "flash_attn": [(batch, TOKENS, 3, HEADS, HEAD_SIZE)],
-    }[case.name]
+    }
+    return shapes[case.name]
 
 
 def output_shape(case: Case) -> Shape:
