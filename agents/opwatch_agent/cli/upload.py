@@ -31,6 +31,17 @@ def upload(
     variant: Annotated[
         str | None, typer.Option(metavar="LABEL", help="Your label for this build.")
     ] = None,
+    suite: Annotated[str | None, typer.Option(metavar="NAME", help="The results' suite.")] = None,
+    backend: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The code that computed them.")
+    ] = None,
+    better: Annotated[
+        str | None, typer.Option(metavar="lower|higher", help="For units that imply no direction.")
+    ] = None,
+    name_pattern: Annotated[
+        str | None,
+        typer.Option(metavar="REGEX", help="Moves its named groups out of the results' names."),
+    ] = None,
     format: Annotated[
         str | None, typer.Option(metavar="NAME", help="Default: recognised by content.")
     ] = None,
@@ -44,7 +55,18 @@ def upload(
     from opwatch_agent.client.delivery import deliver_entries
 
     with Client() as server:
-        template = files.describe(project, commit, branch, device, variant, format)
+        template = files.describe(
+            project,
+            commit,
+            branch,
+            device,
+            variant=variant,
+            suite=suite,
+            backend=backend,
+            better=better,
+            name_pattern=name_pattern,
+            format=format,
+        )
         entries = [files.entry(template, *file) for path in paths for file in files.read(path)]
         done = deliver_entries(entries, server)
     if done.refused or (done.obstacle and not isinstance(done.obstacle, UnavailableError)):

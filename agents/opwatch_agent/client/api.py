@@ -33,11 +33,18 @@ _PAGE_SIZE = 1000
 _COMMITS_PER_REQUEST = 10_000
 
 
+class _Named(BaseModel):
+    name: str
+
+
 class Client(Connection):
     """An opwatch server. Lists are read to their end, and passing faults are retried."""
 
     def health(self) -> Health:
         return self.call("GET", "/healthz", Health, prefix="")
+
+    def projects(self) -> list[str]:
+        return [project.name for project in self._items("/projects", Page[_Named], {})]
 
     def post_run(self, run: Run | Mapping[str, Any]) -> Receipt:
         """Store a run. One without an id gets a new one, so each call counts as a measurement."""
@@ -57,7 +64,7 @@ class Client(Connection):
     ) -> ImportReceipt:
         """Store another tool's result file.
 
-        The options `commit`, `branch`, `device`, `variant`, `format` and `id` win over the file.
+        The options are the route's, such as `commit`, `device` and `id`, and win over the file.
         `run` is a run document without results, which fills in what the file does not say.
         """
         return self.call(

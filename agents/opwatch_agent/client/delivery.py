@@ -6,7 +6,7 @@ until its receipt arrives, whatever happens to the agent or the server in betwee
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from urllib.parse import urljoin
 
@@ -83,7 +83,7 @@ def deliver_entries(entries: Iterable[Entry], client: Client | None = None) -> D
                 delivery.queued += 1
         if client and not delivery.blocked:
             with contextlib.suppress(OSError):
-                _drain(client, spool, wait=False)
+                _drain(client, spool, wait=False, tried={entry.name for entry, _ in kept})
     _say_what_waits(spool, delivery)
     if lost:
         raise AgentError(
@@ -107,7 +107,7 @@ def _keep(spool: Spool, entry: Entry) -> OSError | None:
     return None
 
 
-def _drain(client: Client, spool: Spool, wait: bool) -> Delivery:
+def _drain(client: Client, spool: Spool, wait: bool, tried: Container[str] = ()) -> Delivery:
     delivery = Delivery()
     spool.sweep()
     if not spool.names():
@@ -115,7 +115,8 @@ def _drain(client: Client, spool: Spool, wait: bool) -> Delivery:
     # The lock only saves work: without it, each agent would send the whole backlog.
     with filelock.FileLock(spool.folder / "sending.lock", blocking=wait):
         for entry in _readable(spool, delivery):
-            _send(client, spool, entry, delivery)
+            if entry.name not in tried:
+                _send(client, spool, entry, delivery)
             if delivery.blocked:
                 break
     if delivery.obstacle:
@@ -172,7 +173,8 @@ def _post(client: Client, entry: Entry) -> list[Receipt]:
         receipts, what = answer.runs, f" from {envelope.label} ({answer.format})"
     results = counted(sum(receipt.results for receipt in receipts), "result")
     if len(receipts) == 1:
-        say(f"Uploaded {results}{what}: {urljoin(client.url + '/', receipts[0].url)}")
+        address = urljoin(client.url, receipts[0].page or receipts[0].url)
+        say(f"Uploaded {results}{what}: {address}")
     else:
         say(f"Uploaded {results} in {counted(len(receipts), 'run')}{what}")
     return receipts

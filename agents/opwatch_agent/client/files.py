@@ -29,8 +29,7 @@ def describe(
     commit: str | None,
     branch: str | None,
     device: str | None,
-    variant: str | None,
-    format: str | None,
+    **more: str | None,
 ) -> Envelope:
     """What goes with each file: the user's options, which win over it, and this host's facts."""
     repo = checkout.here()
@@ -48,8 +47,7 @@ def describe(
         "commit": commit and found and found.sha,
         "branch": branch,
         "device": here.name if device and here else device,
-        "variant": variant,
-        "format": format,
+        **more,
     }
     return Envelope(
         kind="file",

@@ -96,11 +96,7 @@ def _awaited(gate: Gate, status: RequestStatus | None) -> str | None:
     """What there is to wait for, if anything."""
     if status and status.state != "done":
         return status.message if status.state in _UNDER_WAY else None
-    late = [
-        device.device
-        for device in gate.devices
-        if device.required and (device.verdict == "pending" or device.awaited)
-    ]
+    late = [each.device for each in gate.devices if each.required and each.verdict == "pending"]
     if late:
         return f"results from {', '.join(late)}"
     return gate.reason if gate.verdict == "pending" else None

@@ -173,6 +173,8 @@ def _cause(response: httpx.Response) -> str | None:
         problem = Problem.model_validate_json(response.content)
     except ValidationError:
         return None
+    if problem.status in (404, 405) and problem.detail == problem.title:
+        return None  # There is no such route, and nothing more to say.
     unsaid = [error for error in problem.errors if error.message not in problem.detail]
     return "\n  ".join([problem.detail, *(f"{e.field}: {e.message}" for e in unsaid)])
 
