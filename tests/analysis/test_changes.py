@@ -64,6 +64,11 @@ def test_two_outliers_in_a_row_are_no_change():
     assert ranges(series([*FLAT, 1.3, 1.3, *FLAT[:5], 1.3, *FLAT])) == []
 
 
+def test_a_point_halfway_between_the_levels_stays_a_suspect():
+    [change] = changes(series([*FLAT, 1.035, *noisy((1.08, 30))]))
+    assert change.last_good == 29
+
+
 def test_steps_at_neighbouring_commits_are_both_found():
     found = changes(series(noisy((1, 30), (1.3, 1), (1.7, 30))))
     assert [change.position for change in found] == [30, 31]

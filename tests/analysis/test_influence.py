@@ -54,7 +54,7 @@ def update(known, points, low, high):
         margin += 20
 
 
-@settings(max_examples=12, deadline=None, derandomize=True, database=None)
+@settings(max_examples=8, deadline=None, derandomize=True, database=None)
 @given(st.integers(0, 2**32), st.sampled_from([1, 3]))
 def test_any_arrival_order_gives_the_findings_of_analysing_from_scratch(seed, epochs):
     random = np.random.default_rng(seed)

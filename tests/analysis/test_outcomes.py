@@ -71,6 +71,12 @@ def test_flips_do_not_hide_a_change_to_another_level():
     assert kinds(steps(1, 1.3, 1, 1.3, 1, 1.3, 1.7)) == ["unstable", *[None] * 4, "regression"]
 
 
+def test_a_long_standing_regression_is_not_the_first_of_the_flips_that_follow():
+    first, *flips = steps(*[1, 1.3] * 4, every=2)
+    later = [replace(flip, position=flip.position + 50) for flip in flips]
+    assert kinds([first, *later])[:2] == ["regression", "unstable"]
+
+
 def test_regressions_far_apart_are_not_flips():
     assert kinds(steps(*[1, 1.3] * 3, every=FLIP_GAP + 1)).count("regression") == 3
 
@@ -83,3 +89,10 @@ def test_a_repair_recovers_every_fault_before_it():
         Outcome(None),
         Outcome("failure", 1, None),
     ]
+
+
+@pytest.mark.parametrize("block", [1, 2, 4])
+def test_a_steady_series_that_starts_to_flip_quickly_is_unstable(block):
+    values = noisy((1, 30), *[(1.3, block), (1, block)] * 12)
+    changes = find_changes(series(values), LOWER).changes
+    assert [kind for kind in kinds(changes) if kind] == ["unstable"]

@@ -16,8 +16,13 @@ def history(name):
 
 
 @pytest.fixture(scope="module")
-def regressions():
-    return [i for i in real_histories.incidents(history("cuda")) if i.group.kind == "regression"]
+def incidents():
+    return real_histories.incidents(history("cuda"))
+
+
+@pytest.fixture
+def regressions(incidents):
+    return [incident for incident in incidents if incident.group.kind == "regression"]
 
 
 def position(sha):
@@ -35,12 +40,22 @@ def test_broadcast_became_twice_as_slow_at_6221589(regressions):
     assert ratios["array/broadcast"] == pytest.approx(2, rel=0.15)
 
 
-def test_the_steps_at_a_typo_fix_are_one_incident_that_does_not_blame_it(regressions):
+def test_the_steps_at_a_typo_fix_are_one_incident_that_does_not_blame_it(incidents):
     at = position("668b79c")
-    [incident] = [i for i in regressions if any(change.position == at for _, change in i.changes)]
+    nearby = [i for i in incidents if abs(i.group.first_bad - at) <= 2]
+    [incident] = [i for i in nearby if i.group.kind != "improvement"]
     assert (incident.group.last_good, incident.group.first_bad) == (at - 1, at)
     assert len(incident.changes) >= 12
     assert incident.group.cause == "unknown"
+
+
+def test_the_latencies_that_flip_from_run_to_run_are_one_unstable_incident(incidents):
+    [incident] = [
+        i
+        for i in incidents
+        if i.group.first_bad == position("95916eb") and i.group.kind == "unstable"
+    ]
+    assert {"latency/import", "latency/ttfp"} <= {series.name for series, _ in incident.changes}
 
 
 @pytest.mark.parametrize("name", ["cuda", "metal"])

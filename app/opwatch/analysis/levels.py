@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from opwatch.analysis.baselines import STANDS_OFF
 from opwatch.analysis.model import Change, Findings, Point, Rule
+from opwatch.analysis.outcomes import FLIPS
 from opwatch.analysis.steps import REACH, Step, find_steps
 from opwatch.analysis.verdicts import HISTORY, judge
 
@@ -42,9 +43,7 @@ def find_levels(points: Sequence[Point], rule: Rule, *, is_current: bool) -> Fin
     array = np.array([point.value for point in points])
     noise = _local_noise(array)
     stretch = _Stretch(points, array.tolist(), noise.tolist(), find_steps(array), rule)
-    jumps = stretch.jumps(is_current)
-    steps = stretch.reconcile(jumps) if jumps else stretch.detected
-    steps = [step for step in steps if rule.matters(step.before, step.after)]
+    steps = [step for step in stretch.steps(is_current) if rule.matters(step.before, step.after)]
     ends = [step.index for step in steps]
     return Findings(
         [stretch.change(step) for step in steps],
@@ -76,8 +75,14 @@ class _Stretch:
         self.starts = [step.index for step in detected]
         self.rule = rule
 
-    def jumps(self, is_current: bool) -> dict[int, Step]:
-        """The jumps and their returns by index, but for those that the detector has found."""
+    def steps(self, is_current: bool) -> list[Step]:
+        jumps = self._jumps(is_current)
+        starts = (*self.detected, *jumps.values())
+        flips = {flip.index: flip for step in starts for flip in self._flips(step)}
+        return [flips.get(step.index, step) for step in self._reconcile(jumps | flips)]
+
+    def _jumps(self, is_current: bool) -> dict[int, Step]:
+        """The jumps and their returns, by index."""
         found: dict[int, Step] = {}
         newest = len(self.values) - 1
         for index in (*self._suspects(), newest):
@@ -91,7 +96,7 @@ class _Stretch:
             assert judged.level is not None
             assert judged.noise is not None
             jump = Step(index, index, index, judged.level, self.values[index], judged.noise)
-            end = self._return_from(jump)
+            end = None if self._flips(jump) else self._return_from(jump)
             if end is not None:
                 if not (is_rerun or self._is_distinct(jump, end)):
                     continue
@@ -99,15 +104,35 @@ class _Stretch:
                 if end < newest or judged.verdict == "regression":
                     found[end] = Step(end, end, end, jump.after, jump.before, jump.noise)
             found[index] = jump
-        return {index: jump for index, jump in found.items() if index not in self.starts}
+        return found
+
+    def _flips(self, step: Step) -> list[Step]:
+        """Every crossing, if a steady series starts here to flip between just two levels."""
+        index, values = step.index, self.values
+        levels = step.before, values[index]
+        near = abs(levels[1] - levels[0]) / 5
+        if any(abs(value - step.before) >= near for value in values[max(index - BRIEF, 0) : index]):
+            return []
+        flips = []
+        for at, value in enumerate(values[index : index + SURROUNDINGS], start=index):
+            if abs(value - levels[1]) < near:
+                flips.append(Step(at, at, at, *levels, self.noise[index]))
+                levels = levels[::-1]
+            elif abs(value - levels[0]) >= near:
+                break
+        return flips if len(flips) >= FLIPS else []
 
     def _suspects(self) -> Iterator[int]:
         """The few points worth a verdict: repeated, and clear of the points before them."""
         values = self.values
-        lasting = {step.index for step in self.detected if self._return_from(step) is None}
+        settled = {
+            step.index
+            for step in self.detected
+            if step.earliest == step.latest and self._return_from(step) is None
+        }
         for index in range(1, len(values) - 1):
             value, previous = values[index], values[index - 1]
-            if abs(value - previous) <= 2 * self.noise[index] or index in lasting:
+            if abs(value - previous) <= 2 * self.noise[index] or index in settled:
                 continue
             sign = 1 if value > previous else -1
             start = _between(self.starts, index, BRIEF)[0]
@@ -140,7 +165,7 @@ class _Stretch:
             and all((value - jump.before) / size < 1 / 3 for value in outside)
         )
 
-    def reconcile(self, jumps: dict[int, Step]) -> list[Step]:
+    def _reconcile(self, jumps: dict[int, Step]) -> list[Step]:
         """All the steps, less those that the detector put beside a jump that explains them."""
         steps = {step.index: step for step in self.detected} | jumps
         cuts = sorted(steps)
@@ -167,7 +192,12 @@ class _Stretch:
 
     def change(self, step: Step) -> Change:
         point = self.points[step.index]
-        good = self.points[max(step.earliest - 1, 0)]
+        last_good = max(step.earliest - 1, 0)
+        # A point that is already well on its way to the new level clears no commit.
+        size, early = step.after - step.before, self.values[last_good] - step.before
+        if last_good and early / size > 1 / 3 and abs(early) > 2 * step.noise:
+            last_good -= 1
+        good = self.points[last_good]
         bad = self.points[step.latest]
         return Change(
             self.rule.kind_of(step.after - step.before),

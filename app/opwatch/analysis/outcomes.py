@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
 
 from opwatch.analysis.model import Change, Outcome
 
@@ -12,6 +14,8 @@ FLIPS = 5
 """This many changes between the same two levels make a series unstable."""
 FLIP_GAP = 100
 """Flips lie no more than this many commits apart."""
+FLIP_PRELUDE = 10
+"""A level that held this many times longer than the flips after it is not one of them."""
 FLIP_LIKENESS = 1.5
 """Flips differ in size by no more than this factor."""
 
@@ -96,6 +100,9 @@ def _mark_flips(moves: list[_Move]) -> None:
             live.append(chain)
         chain.append(move)
     for chain in chains:
+        gaps = [later.change.position - move.change.position for move, later in pairwise(chain)]
+        if len(chain) > FLIPS and gaps[0] > FLIP_PRELUDE * max(median(gaps), 1):
+            del chain[0]
         if len(chain) >= FLIPS:
             chain[0].unstable = True
             for move in chain[1:]:
