@@ -1,12 +1,13 @@
 """Check that reading takes time and memory in proportion to a file, and time a real import.
 
-Each format's sample is repeated up to the size of the largest sample of all, and then to ten
-times that. OPWATCH_SAMPLE_DATA names the folder of public sample files.
+The largest sample, a history of 4 MB, is read as it is and at ten times its length. The other
+formats' samples are small, so they are first repeated until they take long enough to time.
+OPWATCH_SAMPLE_DATA names the folder of public sample files.
 """
 
-import copy
 import gzip
 import json
+import math
 import os
 import subprocess
 import sys
@@ -23,6 +24,7 @@ GROWTH = 10
 # Linear growth is 10. The garbage collector and the caches add a little.
 GROWTH_TARGET = 15
 ROUNDS = 2
+LEAST_BYTES = 400_000
 HISTORY = "github-action-benchmark/cuda-jl.data.js"
 OWN_FILES = Path(__file__).parents[1] / "tests" / "importers" / "files"
 REPEATED = (
@@ -48,41 +50,39 @@ def main() -> None:
     if "OPWATCH_SAMPLE_DATA" not in os.environ:
         sys.exit("Set OPWATCH_SAMPLE_DATA to the folder of public sample files.")
     folder = Path(os.environ["OPWATCH_SAMPLE_DATA"], "formats")
-    only = sys.argv[1] if len(sys.argv) > 1 else ""
     print(f"At {GROWTH} times the size (target: at most {GROWTH_TARGET} times the time and memory)")
     for name, grown in inputs(folder):
-        if only in name:
-            compare(name, grown(1), grown(GROWTH))
+        compare(name, grown(1), grown(GROWTH))
     time_import(folder / HISTORY)
 
 
 def inputs(folder: Path) -> Iterator[tuple[str, Callable[[int], Read]]]:
     history = (folder / HISTORY).read_bytes()
     yield HISTORY, partial(longer_history, history)
-    yield "asv/openblas", partial(more_machines, folder / "asv" / "openblas", len(history))
+    yield "asv/openblas", partial(more_machines, folder / "asv" / "openblas")
     for name in REPEATED:
         data = (folder / name).read_bytes()
         data = gzip.decompress(data) if str(name).endswith(".gz") else data
         shown = name if isinstance(name, str) else name.name
-        yield shown, partial(repeated, data + b"\n", len(history))
+        yield shown, partial(repeated, data + b"\n")
 
 
-def repeated(data: bytes, size: int, times: int) -> Read:
-    return partial(importers.read, data * (size // len(data) * times))
+def repeated(data: bytes, times: int) -> Read:
+    return partial(importers.read, data * (math.ceil(LEAST_BYTES / len(data)) * times))
 
 
 def longer_history(data: bytes, times: int) -> Read:
     document = json.loads(data.partition(b"=")[2])
     for entries in document["entries"].values():
         for number, entry in enumerate(entries * (times - 1)):
-            entries.append(copy.copy(entry) | {"commit": {"id": f"r{number}"}})
+            entries.append(entry | {"commit": {"id": f"r{number}"}})
     text = "window.BENCHMARK_DATA = " + json.dumps(document, indent=2)
     return partial(importers.read, text.encode())
 
 
-def more_machines(folder: Path, size: int, times: int) -> Read:
+def more_machines(folder: Path, times: int) -> Read:
     results = {path.relative_to(folder): path.read_bytes() for path in folder.glob("*/*.json")}
-    copies = size // sum(map(len, results.values())) * times
+    copies = math.ceil(LEAST_BYTES / sum(map(len, results.values()))) * times
     files = {f"{n}-{path}": data for n in range(copies) for path, data in results.items()}
     files["benchmarks.json"] = (folder / "benchmarks.json").read_bytes()
     return partial(importers.read_folder, files, files.__getitem__)

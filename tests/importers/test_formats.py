@@ -123,6 +123,17 @@ def test_neither_a_models_folder_nor_a_cards_slot_is_part_of_the_case():
     assert series(reading) == series(read("llama-bench.json"))[:1] * 3
 
 
+def test_a_blas_build_runs_on_the_processor_not_on_its_library():
+    (run,) = read_text(_llama_rows({"backends": "BLAS", "cpu_info": "MKL, Toy CPU"})).runs
+    assert (run.device.name, run.results[0].backend) == ("Toy CPU", "ggml-blas")
+
+
+def test_a_run_measured_outside_a_checkout_asks_for_its_project_and_commit():
+    outside = text("opwatch.jsonl").replace("a" * 40, "unknown").replace('"toy"', '"unknown"')
+    with pytest.raises(Invalid, match="Pass --project and --commit"):
+        read_text(outside).complete()
+
+
 def test_two_models_of_one_type_are_told_apart_by_size():
     (run,) = read_text(_llama_rows({}, {"model_size": 2**29})).runs
     assert [result.params["size"] for result in run.results] == ["1.50 GiB", "512.00 MiB"]
@@ -209,6 +220,13 @@ def test_google_benchmark_keeps_repetitions_as_samples_or_else_the_deviation():
     assert (scan.deviation, scan.repetitions) == (2.0, 3)
     assert (gpu.message, amx.message) == ("no card", "no AMX")
     assert run.started_at == datetime(2026, 5, 20, 9, tzinfo=UTC)
+
+
+def test_google_benchmarks_complexity_fits_are_named_and_left_out():
+    fits = '"BM_copy_BigO",,0.17,0.17,N,,,,,,\n"BM_copy_RMS",,0.01,0.01,,,,,,,\n'
+    reading = read_text(text("google-benchmark.csv") + fits)
+    assert outcomes(reading) == GOOGLE
+    assert ["complexity fit" in warning for warning in reading.warnings] == [True, True]
 
 
 def test_google_benchmark_with_the_nan_of_old_builds():

@@ -71,6 +71,11 @@ def test_the_host_does_not_lend_its_card_to_a_file_with_several():
     assert [(run.environment, run.commit) for run in runs] == [({"driver": "580"}, HOST.commit)] * 2
 
 
+def test_a_cards_results_are_not_given_to_the_hosts_processor():
+    (run,) = read("llama-bench.json", host=Draft(device={"name": "ci-cpu", "kind": "cpu"})).runs
+    assert run.device.name == "Toy GPU"
+
+
 def test_an_option_outranks_the_host():
     (run,) = read("hyperfine.json", host=HOST, commit="r7", device="other").runs
     assert (run.commit.sha, run.commit.dirty, run.device.name) == ("r7", False, "other")

@@ -46,6 +46,14 @@ def test_every_format_is_stored(api):
 
 
 @one_kind
+def test_a_run_that_was_uploaded_is_not_stored_again_from_a_file(api):
+    details = {"instruction": None, "note": ""}
+    sent = [make_run(0, result(details=details), id="run-1"), make_run(1)]
+    api.upload(*sent)
+    assert post(api, "\n".join(map(json.dumps, sent))).status_code == 200
+
+
+@one_kind
 def test_two_formats_of_one_test_are_reruns_of_one_series(api):
     for name in ("llama-bench.md", "llama-bench.sql"):
         post(api, text(name), device="lab3")

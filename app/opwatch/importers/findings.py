@@ -98,7 +98,7 @@ class Findings:
         """Add a result, given as the fields of `Result`. None stands for unknown."""
         self.check_count(len(self.rows) + 1)
         fields = {key: value for key, value in fields.items() if value is not None}
-        if "details" in fields:
+        if "details" in fields and self.scope != "runs":
             fields["details"] = {
                 key: value for key, value in fields["details"].items() if _is_fact(value)
             }

@@ -71,11 +71,17 @@ class Options:
         if run.commit and host.commit:
             fields["commit"] = _joined(run.commit, host.commit)
         environment = host.environment
-        if host.device and one_device and self.device in (None, "", host.device.name):
+        if host.device and one_device and self._is_about(first.run.device, host.device):
             fields["device"] = _renamed(first.run.device, host.device)
         elif host.device:
             environment = {k: v for k, v in environment.items() if k not in _CARD_KEYS}
         return fields | {"environment": environment | run.environment}
+
+    def _is_about(self, in_file: Device | None, of_host: Device) -> bool:
+        """A card's results are not the host's processor's, nor the other way round."""
+        if self.device:
+            return self.device == of_host.name
+        return not (in_file and in_file.kind and of_host.kind and in_file.kind != of_host.kind)
 
 
 def _known(document: Draft | Commit | Device) -> dict[str, Any]:

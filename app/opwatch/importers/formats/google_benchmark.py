@@ -105,6 +105,7 @@ def _add_cases(records: Iterable[Record], run: Draft, found: Findings) -> None:
     for line, row in rows:
         name, aggregate = _case_of(row, names)
         if aggregate in _FITS:
+            found.leave_out(line, f"{row.name!r:.200} is a complexity fit, not a measurement")
             continue
         # Appended output has the case again after its aggregates.
         if (case := cases.get(name)) and (

@@ -148,7 +148,8 @@ def _size(stated: str | None) -> str | None:
 def _device(test: _Test, backend: str, split_mode: str | None) -> tuple[Device | None, str]:
     """The device that ran the test and its slot. `gpu_info` lists every card that was found."""
     if backend in ggml.CPU_BACKENDS or test.devices == "none":
-        return values.device(test.cpu_info, kind="cpu"), "CPU"
+        # A BLAS library is listed before the processor.
+        return values.device((test.cpu_info or "").rpartition(", ")[2], kind="cpu"), "CPU"
     cards = test.gpu_info.split(", ") if test.gpu_info else []
     slots = [] if test.devices == "auto" else test.devices.split("/")
     chosen = [ggml.slot_index(slot) for slot in slots] or list(range(len(cards)))

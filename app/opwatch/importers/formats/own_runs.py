@@ -49,9 +49,8 @@ def _checked(record: Record) -> dict[str, Any]:
     if fields.get("samples") is not None:
         samples = values.items(fields["samples"], "samples")
         fields["samples"] = [values.number(sample, "a sample") for sample in samples]
-    for key, kind in (("unit", str), ("details", dict)):
-        if not isinstance(fields.get(key), kind | None):
-            raise ValueError(f"`{key}` must be {'text' if kind is str else 'an object'}")
+    if not isinstance(fields.get("unit"), str | None):
+        raise ValueError("`unit` must be text")
     return fields
 
 
