@@ -1,4 +1,4 @@
-"""Where `migrations/` and `static/` are: inside the package in a wheel, at the top of a checkout."""
+"""Where `migrations/` and `static/` are: in the package in a wheel, at the top of a checkout."""
 
 from pathlib import Path
 

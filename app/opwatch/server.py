@@ -4,6 +4,7 @@ import asyncio
 from typing import Any
 
 from fastapi import Depends, FastAPI
+from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from opwatch import api
@@ -19,7 +20,7 @@ class _App(FastAPI):
     def openapi(self) -> dict[str, Any]:
         """FastAPI's document, with the schemas of the bodies and errors that it does not see."""
         document = super().openapi()
-        models = [Problem, *bodies.MODELS.values()]
+        models: list[type[BaseModel]] = [Problem, *bodies.MODELS.values()]
         _, found = models_json_schema(
             [(model, "validation") for model in models], ref_template="#/components/schemas/{model}"
         )

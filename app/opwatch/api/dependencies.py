@@ -1,4 +1,4 @@
-"""What routes ask for: the settings, the database, the caller, and the project that they may use."""
+"""What routes ask for: the settings, the database, the caller, and the project they may use."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from opwatch.cli import detect, serve, token, worker
+from opwatch.cli import ab, detect, import_, serve, token, worker
 from opwatch.errors import OpwatchError
 from opwatch_agent import __version__
 
@@ -20,7 +20,9 @@ app.command()(serve.serve)
 app.command()(worker.worker)
 app.command()(worker.reanalyse)
 app.add_typer(token.app, name="token")
+app.command("import")(import_.import_files)
 app.command()(detect.detect)
+app.command()(ab.ab)
 
 
 def _print_version(wanted: bool) -> None:

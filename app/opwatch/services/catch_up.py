@@ -129,8 +129,6 @@ def _analyse(database: Database, work: _Pass, chosen: Sequence[int]) -> Iterator
                     edits = findings.from_scratch(db, project, line, batch)
                 else:
                     edits = findings.after_new_points(db, project, line, batch, span)
-                    # A control that arrives late alters the cause of changes that did not move.
-                    edits.regroup_from.append(span[0])
             yield edits
 
 

@@ -61,12 +61,17 @@ def after_new_points(
     windows = points.around(db, line, batch, span, (MARGIN, MARGIN), lambda w: bool(zone(w)))
     zones = {series_id: zone(window) or span for series_id, window in windows.items()}
     low, high = min(low for low, _ in zones.values()), max(high for _, high in zones.values())
-    return _edits(db, project, line, batch, windows, zones, line.commits[low : high + 1])
+    edits = _edits(db, project, line, batch, windows, zones, line.commits[low : high + 1])
+    # A control that arrives late alters the cause of changes that did not move themselves.
+    edits.regroup_from.append(span[0])
+    return edits
 
 
 def from_scratch(db: Db, project: Project, line: Line, batch: Sequence[StoredSeries]) -> Edits:
     windows = {key: Window(its) for key, its in points.whole(db, line, batch).items()}
-    return _edits(db, project, line, batch, windows, {}, None)
+    edits = _edits(db, project, line, batch, windows, {}, None)
+    edits.regroup_from += [each.points[0].position for each in windows.values() if each.points]
+    return edits
 
 
 def forget(db: Db, project: Project, line: Line, batch: Sequence[StoredSeries]) -> Edits:

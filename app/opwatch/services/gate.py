@@ -78,7 +78,8 @@ def _device(name: str, found: DeviceComparison, fork: Fork | None, *, required: 
 def _gate(
     head: str, merge_base: str | None, verdicts: list[GateDevice], rows: list[Difference]
 ) -> Gate:
-    verdict = min((each.verdict for each in verdicts), key=_RANKING.index, default="pending")
+    given = {each.verdict for each in verdicts} or {"pending"}
+    verdict = next(each for each in _RANKING if each in given)
     verdicts.sort(key=lambda each: each.device)
     deciding = wording.listing(
         [each.device for each in verdicts if each.verdict == verdict], "device"

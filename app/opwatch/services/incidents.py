@@ -219,7 +219,7 @@ def _evidence(
     elif False in control:
         yield "The control was measured on both sides, and does not account for it."
     if builds == control == {None} and not story.environment:
-        yield "The runs carry no build hash and no control, so code and machine cannot be told apart."
+        yield "The runs carry no build hash and no control to tell code from machine."
     if unaffected:
         yield f"Measured and unaffected: {wording.listing(unaffected, 'device', most=6)}."
     if stored.confirmed:

@@ -112,7 +112,7 @@ def edit_excursions(db: Db, added: set[tuple[int, int]], removed: set[tuple[int,
         return [{"series_id": series, "commit_id": commit} for series, commit in pairs]
 
     if removed:
-        key = {name: sa.bindparam(name) for name in ("series_id", "commit_id")}
+        key: dict[str, Any] = {name: sa.bindparam(name) for name in ("series_id", "commit_id")}
         db.execute(sa.delete(excursions).filter_by(**key), rows(removed))
     if added:
         db.execute(upsert(db, excursions).on_conflict_do_nothing(), rows(added))

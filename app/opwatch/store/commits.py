@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from datetime import datetime
-from typing import Any
 
 import sqlalchemy as sa
 
 from opwatch.store.analysis_tables import changes, incidents
-from opwatch.store.database import Db
+from opwatch.store.database import Db, Row
 from opwatch.store.dialect import among, upsert
 from opwatch.store.projects import Project
 from opwatch.store.tables import acceptances, branches, commits, runs
@@ -101,13 +100,13 @@ def _changed(project_id: int, revision: int) -> sa.ColumnElement[bool]:
     return (commits.c.project_id == project_id) & (commits.c.revision > revision)
 
 
-def changed_since(db: Db, project_id: int, revision: int) -> Iterable[sa.Row[Any]]:
+def changed_since(db: Db, project_id: int, revision: int) -> Iterable[Row]:
     """Rows of id, sha, parents and committed_at."""
     query = sa.select(commits.c.id, commits.c.sha, commits.c.parents, commits.c.committed_at)
     return db.execute(query.where(_changed(project_id, revision)))
 
 
-def runs_of_changed(db: Db, project_id: int, revision: int) -> Iterable[sa.Row[Any]]:
+def runs_of_changed(db: Db, project_id: int, revision: int) -> Iterable[Row]:
     """Rows of commit_id, device_id, epoch, branch and started_at, in order of commit."""
     query = sa.select(
         runs.c.commit_id, runs.c.device_id, runs.c.epoch, runs.c.branch, runs.c.started_at

@@ -13,6 +13,8 @@ import stamina
 from opwatch.errors import Invalid, Unavailable
 
 Db = sa.Connection
+Row = sa.Row[*tuple[Any, ...]]
+Query = sa.Select[*tuple[Any, ...]]
 
 # How many connections one process may hold at once.
 POOL_SIZE = 16
@@ -129,5 +131,5 @@ def _configure_sqlite(connection: sqlite3.Connection, _record: Any) -> None:
         cursor.execute("PRAGMA foreign_keys = ON")
 
 
-def _is_busy(error: Exception) -> bool:
+def _is_busy(error: BaseException) -> bool:
     return isinstance(error, sqlite3.Error) and error.sqlite_errorcode == sqlite3.SQLITE_BUSY

@@ -8,7 +8,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from opwatch.store.analysis_tables import incident_events, incidents
-from opwatch.store.database import Db
+from opwatch.store.database import Db, Query
 from opwatch.store.dialect import among
 from opwatch_agent.wire.answers import Cause, Event, IncidentKind, State
 
@@ -52,7 +52,7 @@ _SELECT = sa.select(*(incidents.c[field.name] for field in fields(StoredIncident
 _UNMERGED = incidents.c.merged_into.is_(None)
 
 
-def _fetch(db: Db, query: sa.Select[tuple[object, ...]]) -> list[StoredIncident]:
+def _fetch(db: Db, query: Query) -> list[StoredIncident]:
     return [StoredIncident(*row) for row in db.execute(query)]
 
 

@@ -1,4 +1,4 @@
-"""The binary formats of the packed columns. Stored data depends on them: they can only be added to."""
+"""The binary formats of the packed columns. Stored data depends on them, so they never change."""
 
 import json
 import zlib

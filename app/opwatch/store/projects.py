@@ -3,13 +3,13 @@
 import secrets
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated
 
 import sqlalchemy as sa
 from pydantic import Field
 
 from opwatch.store.analysis_tables import analyses
-from opwatch.store.database import Db
+from opwatch.store.database import Db, Row
 from opwatch.store.dialect import upsert
 from opwatch.store.tables import projects
 from opwatch_agent.wire.fields import Document, Facts, Key, Text
@@ -40,7 +40,7 @@ class Project:
     generation: str
 
 
-def _project(row: sa.Row[Any]) -> Project:
+def _project(row: Row) -> Project:
     settings = ProjectSettings.model_validate(row.settings)
     return Project(row.id, row.name, settings, row.revision, row.generation)
 

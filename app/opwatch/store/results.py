@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from opwatch.store.database import Db
+from opwatch.store.database import Db, Row
 from opwatch.store.dialect import among, insert_columns
 from opwatch.store.tables import results
 from opwatch_agent.wire import Status
@@ -43,7 +43,7 @@ def add(
     insert_columns(db, results, columns)
 
 
-def of_runs(db: Db, blocks: Sequence[tuple[Collection[int], Collection[int]]]) -> list[sa.Row[Any]]:
+def of_runs(db: Db, blocks: Sequence[tuple[Collection[int], Collection[int]]]) -> list[Row]:
     """The results in each block of series ids by run ids. Each is one probe of the primary key."""
     selects = [
         sa.select(results).where(
@@ -52,11 +52,11 @@ def of_runs(db: Db, blocks: Sequence[tuple[Collection[int], Collection[int]]]) -
         for series_ids, run_ids in blocks
         if series_ids and run_ids
     ]
-    rows: list[sa.Row[Any]] = []
+    rows: list[Row] = []
     for start in range(0, len(selects), _MOST_TERMS):
         rows += db.execute(sa.union_all(*selects[start : start + _MOST_TERMS])).all()
     return rows
 
 
-def of_series(db: Db, series_ids: Iterable[int]) -> Sequence[sa.Row[Any]]:
+def of_series(db: Db, series_ids: Iterable[int]) -> Sequence[Row]:
     return db.execute(sa.select(results).where(among(db, results.c.series_id, series_ids))).all()

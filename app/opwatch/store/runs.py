@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from opwatch.store import packing, results
-from opwatch.store.database import Db
+from opwatch.store.database import Db, Query, Row
 from opwatch.store.dialect import among
 from opwatch.store.tables import layouts, run_bodies, runs
 
@@ -52,7 +52,7 @@ _SELECT = sa.select(*(runs.c[field.name] for field in fields(StoredRun)))
 _COUNTED = ~runs.c.dirty & ~runs.c.hidden
 
 
-def _fetch(db: Db, query: sa.Select[Any]) -> list[StoredRun]:
+def _fetch(db: Db, query: Query) -> list[StoredRun]:
     return [StoredRun(*row) for row in db.execute(query)]
 
 
@@ -166,7 +166,7 @@ def documents(db: Db, of: Sequence[StoredRun]) -> dict[int, tuple[dict[str, Any]
     }
 
 
-def _assemble(row: sa.Row[Any], values: Sequence[float | None]) -> dict[str, Any]:
+def _assemble(row: Row, values: Sequence[float | None]) -> dict[str, Any]:
     document: dict[str, Any] = packing.unpack_json(row.document)
     count = len(values)
     samples = packing.unpack_samples(row.samples, count) if row.samples else [[]] * count

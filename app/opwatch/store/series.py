@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from opwatch.store.database import Db
+from opwatch.store.database import Db, Query, Row
 from opwatch.store.dialect import among
 from opwatch.store.tables import cases, device_names, devices, series
 from opwatch_agent.wire import Better
@@ -43,10 +43,10 @@ class SeriesFilter:
 
 _SELECT = (
     sa.select(
-        series.c["id", "device_id", "family", "backend", "variant", "unit", "better", "control"],
+        *series.c["id", "device_id", "family", "backend", "variant", "unit", "better", "control"],
         series.c.case_id.label("case"),
         devices.c.name.label("device"),
-        cases.c["suite", "name", "params", "version", "metric"],
+        *cases.c["suite", "name", "params", "version", "metric"],
     )
     .join_from(series, cases, series.c.case_id == cases.c.id)
     .join(devices, series.c.device_id == devices.c.id)
@@ -62,7 +62,7 @@ _STANDS_ALONE = (cases.c.metric != "") | ~sa.exists().where(
 )
 
 
-def _fetch(db: Db, query: sa.Select[Any]) -> list[StoredSeries]:
+def _fetch(db: Db, query: Query) -> list[StoredSeries]:
     return [
         StoredSeries(row.id, row.device_id, row.family, Series.model_validate(row._asdict()))
         for row in db.execute(query)
@@ -100,7 +100,7 @@ def status_holders(db: Db, ids: Iterable[int]) -> dict[tuple[int, str], int]:
     return {(device, family): holder for device, family, holder in db.execute(query)}
 
 
-def _families(db: Db, ids: Iterable[int]) -> sa.Select[Any]:
+def _families(db: Db, ids: Iterable[int]) -> Query:
     member = series.alias("member")
     related = (_kin.c.device_id == member.c.device_id) & (_kin.c.family == member.c.family)
     return sa.select(_kin.c.id).join_from(member, _kin, related).where(among(db, member.c.id, ids))
@@ -144,10 +144,10 @@ def search(
     return _fetch(db, query.limit(limit))
 
 
-def by_keys(db: Db, device_id: int, keys: Iterable[str]) -> dict[str, sa.Row[Any]]:
+def by_keys(db: Db, device_id: int, keys: Iterable[str]) -> dict[str, Row]:
     """By key, the id, unit, better and control of the series that takes such results."""
     query = (
-        sa.select(_kin.c.key, series.c["id", "unit", "better", "control"])
+        sa.select(_kin.c.key, *series.c["id", "unit", "better", "control"])
         .join_from(_kin, series, series.c.id == sa.func.coalesce(_kin.c.joined_to, _kin.c.id))
         .where(_kin.c.device_id == device_id, among(db, _kin.c.key, keys))
     )

@@ -16,9 +16,11 @@ metadata = sa.MetaData(
 )
 
 
-def column(name: str, kind: Any, *extra: Any, **options: Any) -> sa.Column[Any]:
+def column(
+    name: str, kind: Any, *extra: Any, nullable: bool = False, **options: Any
+) -> sa.Column[Any]:
     """A column that is NOT NULL unless it says otherwise."""
-    return sa.Column(name, kind, *extra, **{"nullable": False} | options)
+    return sa.Column(name, kind, *extra, nullable=nullable, **options)
 
 
 def identity() -> sa.Column[int]:
