@@ -27,6 +27,7 @@ from opwatch_agent.wire.run import BUILD_RESULT
 
 # The most that a server takes in one request, unless it is set otherwise.
 MOST_OUTPUT_BYTES = 64 * 2**20
+_OF_THE_BENCH = ("id", "bench", "job", "command", "build")
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Occasion:
     job: int | None
 
 
-def measure(bench: Bench, occasion: Occasion, patience: Patience) -> Upload:
+def measure(bench: Bench, occasion: Occasion, patience: Patience) -> list[Upload]:
     """The caller holds the host's lock."""
     device, built = find_device(occasion.offer.device), occasion.built
     if built.problem:
@@ -47,14 +48,19 @@ def measure(bench: Bench, occasion: Occasion, patience: Patience) -> Upload:
         broken = Result(
             name=BUILD_RESULT, variant=occasion.offer.variant, status="failed", message=message
         )
-        return uploads.of_run(Run(**_header(bench, occasion, device), results=[broken]))
+        return [uploads.of_run(Run(**_header(bench, occasion, device), results=[broken]))]
     waited = patience.wait_for(device)
     header = _header(bench, occasion, device)
     header["conditions"] |= waited
     controls = _controls(bench, device)
-    if bench.command:
-        return _run_command(bench, occasion, device, header, controls)
-    return uploads.of_run(_run_suite(bench, occasion, header, controls))
+    if bench.suite:
+        return [uploads.of_run(_run_suite(bench, occasion, header, controls))]
+    made = [_run_command(bench, occasion, device, header)]
+    if controls:
+        # Another tool's file cannot carry them, so they follow as a run of their own.
+        shared = {key: value for key, value in header.items() if key not in _OF_THE_BENCH}
+        made.append(uploads.of_run(Run(**shared, id=f"{header['id']}-control", results=controls)))
+    return made
 
 
 def _header(bench: Bench, occasion: Occasion, device: HostDevice) -> dict[str, Any]:
@@ -88,7 +94,6 @@ def _run_command(
     occasion: Occasion,
     device: HostDevice,
     header: dict[str, Any],
-    controls: list[Result],
 ) -> Upload:
     assert bench.command
     with tempfile.TemporaryFile() as stdout:
@@ -105,8 +110,8 @@ def _run_command(
     if problem:
         warn(f"{bench.name} {problem}")
         failure = _failure(occasion, f"the bench {problem}\n{log}")
-        return uploads.of_run(Run(**header, results=[failure, *controls]))
-    return uploads.of_output(output, Run(**header, results=[_failure(occasion, log), *controls]))
+        return uploads.of_run(Run(**header, results=[failure]))
+    return uploads.of_output(output, Run(**header, results=[_failure(occasion, log)]))
 
 
 def _run_suite(

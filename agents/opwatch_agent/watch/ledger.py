@@ -48,14 +48,11 @@ class Ledger:
         self._db.close()
 
     def record(
-        self, offer: Offer, sha: str, upload: Upload, epoch: str, turn: str | None = None
+        self, offer: Offer, sha: str, uploads: list[Upload], epoch: str, turn: str | None = None
     ) -> None:
-        entry, fallback = upload.entry, upload.fallback and upload.fallback.model_dump_json()
         with self._db:
-            self._db.execute(
-                "INSERT INTO outbox (name, envelope, body, fallback) VALUES (?, ?, ?, ?)",
-                (entry.name, entry.envelope.model_dump_json(), entry.body, fallback),
-            )
+            for upload in uploads:
+                self._add(upload)
             self._db.execute(
                 "INSERT OR IGNORE INTO measured VALUES (?, ?, ?, ?)",
                 (offer.device, offer.bench, offer.variant, sha),
@@ -88,15 +85,19 @@ class Ledger:
         with self._db:
             self._db.execute("UPDATE outbox SET spooled = 1 WHERE name = ?", (name,))
 
-    def settle(self, name: str, instead: Entry | None = None) -> None:
+    def settle(self, name: str, instead: Upload | None = None) -> None:
         """Forget an upload that has left the spool, and queue the one that replaces it."""
         with self._db:
             self._db.execute("DELETE FROM outbox WHERE name = ?", (name,))
             if instead:
-                self._db.execute(
-                    "INSERT INTO outbox (name, envelope, body) VALUES (?, ?, ?)",
-                    (instead.name, instead.envelope.model_dump_json(), instead.body),
-                )
+                self._add(instead)
+
+    def _add(self, upload: Upload) -> None:
+        entry, fallback = upload.entry, upload.fallback and upload.fallback.model_dump_json()
+        self._db.execute(
+            "INSERT INTO outbox (name, envelope, body, fallback) VALUES (?, ?, ?, ?)",
+            (entry.name, entry.envelope.model_dump_json(), entry.body, fallback),
+        )
 
     def note(self, name: str) -> Any:
         row = self._db.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()

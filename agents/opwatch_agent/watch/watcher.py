@@ -164,8 +164,8 @@ class Watcher:
         occasion = benches.Occasion(self.watch.project, commit, branch, offer, built, job)
         with host_lock(_say_waiting):
             epoch = self._epoch(offer)
-            upload = benches.measure(self.offers.bench(offer), occasion, self.patience)
-        self.ledger.record(offer, sha, upload, epoch, turn)
+            uploads = benches.measure(self.offers.bench(offer), occasion, self.patience)
+        self.ledger.record(offer, sha, uploads, epoch, turn)
 
     def _begin(self, activity: str) -> None:
         self.contact.activity = activity

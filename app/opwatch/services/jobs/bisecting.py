@@ -55,7 +55,7 @@ def start(
 
 
 def after_confirmation(confirmed: Inquiry, line: list[str]) -> Inquiry:
-    """A bisection's inquiry, which starts from the confirmation's trials if the ends are the same."""
+    """A bisection's inquiry, with the confirmation's trials if the ends are the same."""
     [subject] = confirmed.subjects
     trials = [
         each._replace(step=-1 - each.step, position=each.position * (len(line) - 1))

@@ -65,7 +65,7 @@ def bisect_on_demand(
     by_offer = inquiries.subjects_by_offer(db, project, incident, offers)
     if not (offer := next(filter(None, by_offer), None)):
         raise Conflict(
-            "no agent has a bench for these results on an affected device: see `opwatch-agent watch`"
+            "no agent has a bench for these results on an affected device"
             if by_offer
             else "none of its changes can be a commit's: they are controls, or of equal builds"
         )

@@ -1,4 +1,4 @@
-"""Requests to measure a commit beside its merge base, each of which becomes a job for each offer."""
+"""Requests to measure a commit beside its merge base, which become a job for each offer."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
