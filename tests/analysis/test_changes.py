@@ -1,5 +1,6 @@
 from operator import attrgetter
 
+import numpy as np
 import pytest
 
 from opwatch.analysis.changes import find_changes
@@ -80,6 +81,12 @@ def test_steps_at_neighbouring_commits_are_both_found():
 def test_at_most_2_percent_of_flat_series_show_a_change(length, spread):
     flat = [series(noisy((1, length), seed=seed), spread=spread) for seed in range(150)]
     assert sum(bool(changes(points)) for points in flat) <= 3
+
+
+def test_a_series_that_has_always_had_two_modes_seldom_shows_a_change():
+    random = np.random.default_rng(0)
+    modes = random.lognormal(0, 0.01, (200, 40)) * random.choice([1, 1.15], (200, 40), p=[0.7, 0.3])
+    assert sum(bool(changes(series(values))) for values in modes.tolist()) <= 4
 
 
 def test_a_step_below_the_smallest_that_matters_is_left_out():

@@ -111,7 +111,10 @@ class _Stretch:
         index, values = step.index, self.values
         levels = step.before, values[index]
         near = abs(levels[1] - levels[0]) / 5
-        if any(abs(value - step.before) >= near for value in values[max(index - BRIEF, 0) : index]):
+        # A shorter calm at a series' start is too often two modes and chance.
+        if index < SURROUNDINGS:
+            return []
+        if any(abs(value - step.before) >= near for value in values[index - BRIEF : index]):
             return []
         flips = []
         for at, value in enumerate(values[index : index + SURROUNDINGS], start=index):
