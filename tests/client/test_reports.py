@@ -123,3 +123,19 @@ def test_waiting_outlasts_a_restart_and_ends_when_the_required_have_reported(
     ]
     assert agent("gate", "r1", "--project=p", "--wait=600").code == 1
     assert stand_in.answers == []
+
+
+@pytest.mark.parametrize(("ending", "code"), [("done", 0), ("failed", 3)])
+def test_a_requested_commit_is_judged_once_its_request_has_ended(
+    stand_in, agent, monkeypatch, ending, code
+):
+    def status(state):
+        known = {"id": 4, "commit": "a" * 40, "branch": None, "devices": [], "approved": True}
+        times = {"created_at": "2026-01-01T00:00:00Z", "finished_at": None}
+        return 200, {**known, **times, "state": state, "message": state, "jobs": []}, {}
+
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    early, late = [status("running"), answer("fail")], [status(ending), answer("pass")]
+    stand_in.answers = [status("waiting"), *early, *late]
+    assert agent("gate", "a" * 40, "--project=p", "--request", "--wait=600").code == code
+    assert stand_in.answers == []
