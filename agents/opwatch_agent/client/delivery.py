@@ -22,9 +22,6 @@ from opwatch_agent.wire import Run
 from opwatch_agent.wire.answers import Receipt
 from opwatch_agent.wire.text import counted
 
-# Set for a command whose output its caller reads, so that its runs are not uploaded as well.
-NO_UPLOAD = "_OPWATCH_NO_UPLOAD"
-
 # Answers that may be about one entry alone: its project, its size, or a fault that it sets off.
 _MAY_SPARE_THE_NEXT = {403, 413, 500}
 
@@ -50,8 +47,6 @@ def deliver(runs: Iterable[Run], client: Client | None = None) -> Delivery:
 
     A server that is away or refuses is no error. A run that can be neither sent nor kept is.
     """
-    if os.environ.get(NO_UPLOAD):
-        return Delivery()
     entries = []
     for run in map(with_id, runs):
         if UNKNOWN in (run.project, run.commit.sha):

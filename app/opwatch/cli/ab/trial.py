@@ -11,7 +11,6 @@ from opwatch.analysis import paired
 from opwatch.cli.ab import scores, trees
 from opwatch.errors import Invalid
 from opwatch_agent import git
-from opwatch_agent.client.delivery import NO_UPLOAD
 from opwatch_agent.errors import AgentError
 from opwatch_agent.home import agent_home
 from opwatch_agent.terminal import say, warn
@@ -141,7 +140,7 @@ def _measure(side: _Side, inner: Path, settings: Settings, round_number: int) ->
             settings.command,
             side.tree / inner,
             timeout=settings.timeout,
-            env={NO_UPLOAD: "1"},
+            env={},
             stdout=output,
         )
         output.seek(0)
