@@ -93,6 +93,8 @@ def test_devices_lists_what_runs_and_what_is_missing(plugin, monkeypatch):
         ("ops --timeout nan", "--timeout must be at least 1 second"),
         ("ops --output nowhere/runs.jsonl", "cannot write to nowhere/runs.jsonl"),
         ("ops --output - --classic", "both write to standard output"),
+        ("ops --backend cards", "the backend cards has no kernels for ops"),
+        ("ops --variant \udcff", "holds characters that cannot be printed"),
         ("ops --lib build", "needs a backend"),
         ("ops --backend cards --lib build", "build does not exist"),
     ],

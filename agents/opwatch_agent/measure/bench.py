@@ -93,11 +93,7 @@ def measure(
     supervision: Supervision | None = None,
     on_case: OnCase = lambda case, done, total: None,
 ) -> Measurement:
-    if lacking := [suite for suite in suites if suite not in target.suites]:
-        raise AgentError(
-            f"the backend {target.backend} has no kernels for {', '.join(lacking)}",
-            f"It runs: {', '.join(target.suites)}.",
-        )
+    target.require(suites)
     request = Request(
         backend=target.backend, lib=target.lib, slot=target.slot, suites=suites, options=options
     )

@@ -40,6 +40,8 @@ class RunCommand:
         """Refuse what would go wrong, before any time is spent measuring."""
         if not self.timeout >= 1:
             raise AgentError("--timeout must be at least 1 second")
+        if printable(self.variant) != self.variant:
+            raise AgentError(f"--variant {self.variant!r} holds characters that cannot be printed")
         if self.classic and self.output == STDOUT:
             raise AgentError(
                 "--classic and `--output -` both write to standard output", "Give --output a file."
@@ -60,15 +62,23 @@ class RunCommand:
         runs: list[Run] = []
         try:
             with host_lock(lambda: say("Waiting for another build or measurement on this host.")):
-                for target in targets:
-                    runs.append(self._document(self._measure(target)))
+                for target, suites in self._assign(targets):
+                    runs.append(self._document(self._measure(target, suites)))
                     self._show(runs[-1])
         finally:
             refused = self._keep(runs)
         faulty = any(result.status in ("wrong", "failed") for run in runs for result in run.results)
         return 2 if refused else int(faulty)
 
-    def _measure(self, target: Target) -> Measurement:
+    def _assign(self, targets: Sequence[Target]) -> list[tuple[Target, list[str]]]:
+        """A device runs the suites that it has kernels for, and each must run somewhere."""
+        for suite in self.suites:
+            if not any(suite in target.suites for target in targets):
+                targets[0].require([suite])
+        work = [(t, [s for s in self.suites or t.suites if s in t.suites]) for t in targets]
+        return [(target, suites) for target, suites in work if suites]
+
+    def _measure(self, target: Target, suites: Sequence[str]) -> Measurement:
         columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}", markup=False)
         # It is redrawn on news only: a thread of its own would take time from the kernels.
         with Progress(
@@ -80,7 +90,6 @@ class RunCommand:
                 name = printable(report.title(case))
                 bar.update(task, description=name, completed=done, total=total, refresh=True)
 
-            suites = self.suites or target.suites
             return measure(target, suites, self.options, Supervision(self.timeout), on_case)
 
     def _document(self, measurement: Measurement) -> Run:

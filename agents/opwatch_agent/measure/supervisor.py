@@ -12,6 +12,7 @@ from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import IO
 
+from opwatch_agent.backends import OWN_BACKENDS
 from opwatch_agent.measure.messages import MESSAGE, Fault, Message, Request
 from opwatch_agent.watch.process import WITHHELD, tail
 
@@ -34,8 +35,10 @@ class Supervision:
 def converse(request: Request, supervision: Supervision) -> Generator[Message, None, None]:
     """The child's messages. When they run out comes a Fault, so a caller that is content stops."""
     inherited = {name: value for name, value in os.environ.items() if name not in WITHHELD}
-    # NumPy's BLAS threads would spin beside the kernel after each check.
-    env = {"OPENBLAS_NUM_THREADS": "1"} | inherited | dict(supervision.env)
+    # After a check, NumPy's BLAS threads would spin beside the next kernel. A library under test
+    # may use BLAS itself, so there the setting stays the user's.
+    quiet = {"OPENBLAS_NUM_THREADS": "1"} if request.backend in OWN_BACKENDS else {}
+    env = quiet | inherited | dict(supervision.env)
     reading, writing = os.pipe()
     with os.fdopen(reading, "rb", buffering=0) as pipe, tempfile.TemporaryFile() as log:
         try:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from opwatch_agent.backends import BACKENDS, OWN_BACKENDS
 from opwatch_agent.errors import AgentError
+from opwatch_agent.host import nvml
 from opwatch_agent.host.devices import HostDevice, known_devices, pick
 from opwatch_agent.host.names import name_slots
 from opwatch_agent.host.processor import Slot
@@ -25,6 +26,13 @@ class Target:
     device: HostDevice
     suites: Sequence[str]
     """Those that the backend has kernels for."""
+
+    def require(self, suites: Sequence[str]) -> None:
+        if lacking := [suite for suite in suites if suite not in self.suites]:
+            raise AgentError(
+                f"the backend {self.backend} has no kernels for {', '.join(lacking)}",
+                f"It runs: {', '.join(self.suites)}.",
+            )
 
 
 def offered(
@@ -60,26 +68,28 @@ def find_targets(
     if lib and not backend:
         raise AgentError("a library's folder needs a backend to load it", "Pass --backend ggml.")
     found: list[Target] = []
-    problems: list[AgentError] = []
+    problems: dict[str, AgentError] = {}
     for name in [backend] if backend else OWN_BACKENDS:
         try:
             found += offered(name, lib, supervision)
         except AgentError as problem:
-            problems.append(problem)
+            problems[name] = problem
         # An index counts cards, so the processor alone cannot settle it.
         if device and not device.isdigit() and (chosen := _chosen(device, found)):
             return [chosen]
     if not found:
-        raise problems[0]
+        raise next(iter(problems.values()))
     if device is None:
-        if not backend and found[0].backend != "cpu":
-            warn(str(problems[0]))
+        # Only a backend whose hardware is here is missed.
+        for name, reason in problems.items():
+            if name == "cpu" or (name == "cuda" and nvml.cards()):
+                warn(str(reason))
         return _each_device_once(found)
     # Were a driver missing, device 0 would silently be the processor.
     candidates = found if backend else [t for t in _each_device_once(found) if t.slot.kind != "cpu"]
     if chosen := _chosen(device, candidates):
         return [chosen]
-    raise _not_offered(device, backend, found, problems)
+    raise _not_offered(device, backend, found, list(problems.values()))
 
 
 def _chosen(word: str, targets: Sequence[Target]) -> Target | None:

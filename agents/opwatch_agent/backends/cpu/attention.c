@@ -146,7 +146,8 @@ static void attend(const Attention *a, const float *q, const uint16_t *mask, flo
   }
   for (int64_t r = 0; r < rows; r++) {
     const float inverse = 1 / sums[r];
-    for (int c = 0; c < HEAD_SIZE; c += LANES) store(out + r * width + c, load(&tile[r][c]) * inverse);
+    for (int c = 0; c < HEAD_SIZE; c += LANES)
+      store(out + r * width + c, load(&tile[r][c]) * inverse);
   }
 }
 

@@ -11,7 +11,8 @@ typedef struct {
 TASK(copy, Copy) {
   const Copy a = *args;
   const Span span = share(a.count, LINE_FLOATS, worker, workers);
-  for (int64_t i = span.begin; i < span.end; i += LANES) put(a.out + i, load(a.in + i), a.streaming);
+  for (int64_t i = span.begin; i < span.end; i += LANES)
+    put(a.out + i, load(a.in + i), a.streaming);
   stream_fence();
 }
 
