@@ -28,7 +28,7 @@ def devices(
     missing: list[AgentError] = []
     for backend in BACKENDS.names():
         try:
-            targets += offered(backend, lib)
+            targets += offered(backend, lib if backend == "ggml" else None)
         except AgentError as error:
             missing.append(error)
 
