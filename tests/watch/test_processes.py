@@ -6,7 +6,8 @@ import pytest
 from opwatch_agent.errors import AgentError
 from opwatch_agent.watch.host_lock import host_lock
 from opwatch_agent.watch.process import run_shell
-from support.lab import eventually, has_ended, words_in
+from support.lab import has_ended, words_in
+from support.processes import wait_until
 
 STUBBORN_CHILD = "(trap '' TERM HUP; exec sleep 600) & echo $! > pid"
 
@@ -20,7 +21,7 @@ def test_a_commands_children_end_with_it(tmp_path, rest, timed_out):
     timeout = 1 if timed_out else 60
     ended = run_shell(f"{STUBBORN_CHILD}; {rest}", tmp_path, timeout=timeout, env={})
     assert ended.timed_out == timed_out
-    eventually(lambda: has_ended(int(words_in(tmp_path / "pid")[0])))
+    wait_until(lambda: has_ended(int(words_in(tmp_path / "pid")[0])), "the child to end")
 
 
 def test_a_command_ends_when_the_agent_is_killed(tmp_path):
@@ -29,9 +30,9 @@ def test_a_command_ends_when_the_agent_is_killed(tmp_path):
         run_shell({STUBBORN_CHILD + "; wait"!r}, ".", timeout=None, env={{}})
     """
     with python(code, tmp_path) as agent:
-        [pid] = eventually(lambda: words_in(tmp_path / "pid"))
+        [pid] = wait_until(lambda: words_in(tmp_path / "pid"), "the child to start")
         agent.kill()
-    eventually(lambda: has_ended(int(pid)))
+    wait_until(lambda: has_ended(int(pid)), "the child to end")
 
 
 def test_a_command_gets_its_env_but_not_the_token(tmp_path, monkeypatch):

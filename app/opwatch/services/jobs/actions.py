@@ -49,6 +49,7 @@ def lease(db: Db, project: Project, asked: LeaseRequest) -> Lease:
     now = datetime.now(UTC)
     agent = leases.note_contact(db, project, asked.agent, now)
     leases.take_back(db, project, now, asking=agent.id)
+    follow_up.cancel_needless(db, project, now)
     requests.advance(db, project, now)
     job, more = leases.give_out(db, project, agent, asked.kinds, now)
     return Lease(

@@ -29,7 +29,7 @@ def advance(db: Db, project: Project, now: datetime) -> None:
     if not (known := agents.remembered(db, project, now)):
         return
     jobs.follow_merges(db, project.id)
-    _cancel_needless(db, project, now)
+    cancel_needless(db, project, now)
     names = {offer.device for agent in known for offer in agent.announcement.offers}
     watched = {device.id for name in names if (device := devices.find(db, project.id, name))}
     wanting = [
@@ -73,7 +73,7 @@ def bisect_on_demand(
     return bisecting.start(db, project, incident, offer, inquiry, past.default_branch, actor, now)
 
 
-def _cancel_needless(db: Db, project: Project, now: datetime) -> None:
+def cancel_needless(db: Db, project: Project, now: datetime) -> None:
     """Spare the lab the jobs of incidents that were closed. What a person started goes on."""
     own = [
         job

@@ -1,0 +1,381 @@
+"""Jobs through the API, served by a stand-in agent whose results are simulated."""
+
+import random
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import sqlalchemy as sa
+
+from opwatch.services import jobs, projects, tokens
+from opwatch.store.job_tables import agents as agent_rows
+from opwatch.store.job_tables import jobs as job_rows
+from opwatch.store.job_tables import requests as request_rows
+from support.api import PROJECT, commit, make_run, result, sha
+
+COMMITS = 130
+NUMBERS = {sha(number): number for number in range(COMMITS)}
+# With every eighth commit measured, it first shows as the range 80..88.
+CULPRIT = 83
+BROKEN_BUILD = {"name": "build", "status": "failed"}
+
+
+def slower_from(*steps):
+    return lambda at: result(value=1 + 0.5 * sum(at >= step for step in steps))
+
+
+class Agent:
+    """`truth(commit number)` is the result that it measures, before 0.5% of noise."""
+
+    def __init__(self, api, truth=None, name="one", device="h100", bench="ops", branch="main"):
+        self.api, self.name, self.device, self.bench = api, name, device, bench
+        self.truth = truth or slower_from(CULPRIT)
+        self.branch = branch
+        self.rng = random.Random(name)
+
+    def announce(self):
+        offers = [{"device": self.device, "bench": self.bench}]
+        body = {"host": f"host-{self.name}", "branch": self.branch, "offers": offers}
+        self.api.send("PUT", f"agents/{self.name}", body)
+        return self
+
+    def measure(self, at, **fields):
+        made = self.truth(at)
+        if "value" in made:
+            made = made | {"value": made["value"] * self.rng.gauss(1, 0.005)}
+        run = make_run(at, made, device=self.device, bench=self.bench, id=str(uuid.uuid4()))
+        self.api.upload(run | fields)
+
+    def measure_history(self, until=COMMITS, **fields):
+        for at in range(0, until, 8):
+            self.measure(at, **fields)
+        self.api.analyse()
+        return self
+
+    def lease(self, **body):
+        return self.api.send("POST", "leases", {"agent": self.name} | body)["job"]
+
+    def say(self, job, verb, **body):
+        claim = {"agent": self.name, "step": job["step"]}
+        return self.api.request("POST", f"jobs/{job['id']}/{verb}", json=claim | body)
+
+    def serve(self, job):
+        for _ in range(job["rounds"]):
+            for each in job["commits"]:
+                self.measure(NUMBERS[each], job=job["id"])
+        assert self.say(job, "report", outcome="measured").is_success
+        self.api.analyse()
+
+    def serve_all(self):
+        while job := self.lease():
+            self.serve(job)
+
+
+@pytest.fixture
+def api(api):
+    api.push(map(commit, range(COMMITS)), main=sha(COMMITS - 1))
+    return api
+
+
+def investigated(api, truth):
+    Agent(api, truth).announce().measure_history().serve_all()
+    [incident] = api.incidents(state="open")
+    return incident, api.get(f"incidents/{incident['id']}/bisection")
+
+
+def span(incident):
+    return NUMBERS[incident["last_good"]], NUMBERS[incident["first_bad"]]
+
+
+def states(api):
+    return [(job["kind"], job["state"]) for job in api.items("jobs")[::-1]]
+
+
+def set_back(database, column, **interval):
+    with database.write() as db:
+        db.execute(
+            sa.update(column.table).values({column: datetime.now(UTC) - timedelta(**interval)})
+        )
+
+
+def bearer(database, role):
+    with database.write() as db:
+        return {"Authorization": f"Bearer {tokens.create(db, role, role)}"}
+
+
+def test_an_incident_gives_the_whole_range_until_a_bisection_narrows_it(api):
+    agent = Agent(api).announce().measure_history()
+    [incident] = api.incidents()
+    assert span(incident) == (80, 88)
+
+    confirmation = agent.lease()
+    assert (confirmation["kind"], confirmation["incident"]) == ("confirm", incident["id"])
+    assert (confirmation["commits"], confirmation["rounds"]) == ([sha(80), sha(88)], 3)
+    agent.serve(confirmation)
+    first = agent.lease()
+    assert first["commits"] == [sha(80), sha(84), sha(88)]
+    agent.serve(first)
+    progress = api.get(f"incidents/{incident['id']}/bisection")
+    assert progress["summary"] == "4 of 8 commits are still suspects."
+    assert [probe["verdict"] for probe in progress["probes"]] == ["good", "bad", "bad"]
+
+    agent.serve_all()
+    [narrowed] = api.incidents()
+    assert (narrowed["id"], span(narrowed)) == (incident["id"], (82, 83))
+    assert api.get(f"incidents/{incident['id']}/bisection")["outcome"] == "culprit"
+    assert states(api) == [("confirm", "done"), ("bisect", "done")]
+
+
+@pytest.mark.only_on("sqlite")
+@pytest.mark.parametrize(
+    ("kind", "fault"),
+    [
+        ("wrong_result", result(status="wrong")),
+        ("failure", {"suite": "ops", "name": "add_bias", "status": "failed"}),
+        ("failure", BROKEN_BUILD),
+    ],
+)
+def test_wrong_results_and_failures_are_bisected_too(api, kind, fault):
+    incident, bisection = investigated(api, lambda at: fault if at >= CULPRIT else result())
+    assert (incident["kind"], span(incident)) == (kind, (82, 83))
+    assert bisection["summary"] == f"The culprit is {sha(83)[:7]}."
+
+
+@pytest.mark.only_on("sqlite")
+def test_a_culprit_among_broken_commits_is_said_to_be_a_range(api):
+    incident, bisection = investigated(
+        api, lambda at: BROKEN_BUILD if at in (82, 84) else slower_from(CULPRIT)(at)
+    )
+    assert span(incident) == (81, 83)
+    assert bisection["summary"] == (
+        f"It is still a range, one of 2 commits in {sha(81)[:7]}..{sha(83)[:7]}: "
+        "some of them do not build or run."
+    )
+
+
+@pytest.mark.only_on("sqlite")
+def test_two_culprits_are_both_named(api):
+    Agent(api, slower_from(82, 86)).announce().measure_history().serve_all()
+    [first, *_] = [job for job in api.items("jobs")[::-1] if job["kind"] == "bisect"]
+    assert first["message"].startswith("There are two culprits")
+    assert first["message"].endswith(f"{sha(82)[:7]} and {sha(86)[:7]}.")
+
+
+def test_a_change_that_does_not_repeat_closes_as_noise_and_may_be_reopened(api):
+    agent = Agent(api, slower_from(128)).announce().measure_history()
+    agent.truth = slower_from()
+    agent.serve_all()
+    [incident] = api.incidents()
+    assert incident["state"] == "noise"
+    assert "does not repeat" in incident["note"]
+
+    api.send("PATCH", f"incidents/{incident['id']}", {"state": "open"})
+    agent.measure(129)
+    assert [each["state"] for each in api.incidents()] == ["open"]
+    assert states(api) == [("confirm", "done")]
+
+
+@pytest.mark.only_on("sqlite")
+def test_a_slower_machine_is_not_chased_back_through_the_history(api):
+    agent = Agent(api).announce().measure_history()
+    agent.truth = slower_from(0)
+    agent.serve_all()
+    assert states(api) == [("confirm", "done")]
+    assert {incident["cause"] for incident in api.incidents()} == {"machine"}
+
+
+@pytest.mark.only_on("sqlite")
+def test_noise_on_one_device_does_not_close_what_is_real_on_another(api):
+    first, second = Agent(api), Agent(api, name="two", device="b200")
+    first.measure_history(), second.measure_history()
+    first.truth = slower_from()
+    first.announce().serve_all()
+    assert "open" in [each["state"] for each in api.incidents() if "b200" in each["devices"]]
+    second.announce().serve_all()
+    [real] = [each for each in api.incidents(state="open") if "b200" in each["devices"]]
+    assert span(real) == (82, 83)
+
+
+@pytest.mark.only_on("sqlite")
+def test_a_step_between_identical_binaries_gets_no_job(api):
+    Agent(api).announce().measure_history(build={"hash": "the same"})
+    [incident] = api.incidents()
+    assert incident["cause"] == "machine"
+    assert states(api) == []
+    refusal = api.request("POST", f"incidents/{incident['id']}/bisection")
+    assert (refusal.status_code, "equal builds" in refusal.text) == (409, True)
+
+
+@pytest.mark.only_on("sqlite")
+def test_imported_history_gets_no_job(api, database):
+    Agent(api).measure_history()
+    with database.write() as db:
+        db.execute(sa.text("UPDATE runs SET imported = true"))
+        projects.reanalyse(db, PROJECT)
+    api.analyse()
+    Agent(api).announce()
+    assert len(api.incidents()) == 1
+    assert states(api) == []
+
+
+def test_a_job_goes_only_to_an_agent_with_that_device_bench_and_branch(api):
+    able = Agent(api).measure_history()
+    others = [
+        Agent(api, name="a", device="b200").announce(),
+        Agent(api, name="b", bench="decode").announce(),
+        Agent(api, name="c", branch="release").announce(),
+    ]
+    assert states(api) == []
+    able.announce()
+    assert [other.lease() for other in others] == [None, None, None]
+    assert able.lease(kinds=["request"]) is None
+    assert able.lease()["kind"] == "confirm"
+
+
+def test_several_workers_and_replicas_neither_open_nor_lease_a_job_twice(
+    api, database, open_api, database_url, token
+):
+    Agent(api).measure_history()
+    replicas = [open_api(database_url, token) for _ in range(2)]
+    agents = [Agent(replicas[number % 2], name=f"n{number}") for number in range(6)]
+
+    def race(agent):
+        agent.announce()
+        with database.write() as db:
+            jobs.advance(db, projects.lock(db, PROJECT))
+        return agent.lease()
+
+    with ThreadPoolExecutor(len(agents)) as pool:
+        assert len(list(filter(None, pool.map(race, agents)))) == 1
+    assert states(api) == [("confirm", "leased")]
+
+
+def ask(api, at=100, **fields):
+    return api.send("POST", "requests", {"commit": sha(at)} | fields)
+
+
+def test_a_lease_lasts_while_its_heart_beats_and_is_tried_three_times(api, database):
+    one, two = Agent(api).announce(), Agent(api, name="two").announce()
+    request = ask(api)
+    job = one.lease()
+    set_back(database, job_rows.c.held_until, seconds=1)
+    assert one.say(job, "heartbeat").is_success
+    assert two.lease() is None
+
+    set_back(database, job_rows.c.held_until, seconds=1)
+    assert two.lease()["attempts"] == 2
+    assert one.say(job, "heartbeat").status_code == 409
+    assert one.say(job, "report", outcome="measured").status_code == 409
+
+    two.say(job, "report", outcome="failed", message="no network")
+    assert api.send("POST", "leases", {"agent": "one"}).items() >= {"settled": False}.items()
+    set_back(database, job_rows.c.held_until, seconds=1)
+    one.say(one.lease(), "report", outcome="failed", message="no network")
+    ended = api.get(f"requests/{request['id']}")
+    assert (ended["state"], ended["message"]) == (
+        "failed",
+        "ops on h100: Given up after 3 attempts: no network.",
+    )
+
+
+def test_a_restarted_agent_gets_its_job_back_at_once(api):
+    agent = Agent(api).announce()
+    ask(api)
+    assert [agent.lease()["attempts"] for _ in range(2)] == [1, 2]
+
+
+def test_a_request_waits_for_an_agent_and_asking_twice_is_one_request(api, database):
+    began = datetime.now(UTC)
+    request = ask(api, branch="pull/7", devices=["b200"])
+    assert request["message"] == "It is waiting for an agent that has b200 to start watching."
+    Agent(api).announce()
+    agent = Agent(api, name="two", device="b200").announce()
+    again = ask(api, branch="pull/7", devices=["b200", "b200"])
+    assert (again["id"], [job["device"] for job in again["jobs"]]) == (request["id"], ["b200"])
+    agent.serve_all()
+    with database.read() as db:
+        [finished] = jobs.finished_requests(db, projects.get(db, PROJECT), began)
+    assert (finished.commit, finished.branch, finished.state) == (sha(100), "pull/7", "done")
+
+
+@pytest.mark.only_on("sqlite")
+def test_nothing_waits_for_ever_for_an_agent_that_is_gone(api, database):
+    Agent(api).announce().measure_history()
+    served, unserved = ask(api), ask(api, devices=["b200"])
+
+    def after(days):
+        set_back(database, request_rows.c.created_at, days=days)
+        set_back(database, agent_rows.c.last_contact_at, days=days)
+        with database.write() as db:
+            jobs.advance(db, projects.lock(db, PROJECT))
+        return states(api)
+
+    assert after(days=2) == [("confirm", "queued"), ("request", "failed")]
+    assert [api.get(f"requests/{each['id']}")["state"] for each in (served, unserved)] == 2 * [
+        "failed"
+    ]
+    assert after(days=8) == [("confirm", "failed"), ("request", "failed")]
+    assert [agent["present"] for agent in api.items("agents")] == [False]
+
+
+@pytest.mark.only_on("sqlite")
+def test_only_a_ci_token_approves_and_no_job_can_carry_an_option_or_a_command(api, database):
+    def post(role, **body):
+        return api.request("POST", "requests", json={"commit": sha(1)} | body, headers=role)
+
+    reader, writer, ci = (bearer(database, role) for role in ("read", "write", "ci"))
+    assert post(reader).status_code == 403
+    assert [post(role).json()["approved"] for role in (writer, ci)] == [False, True]
+    assert post(ci, commit="--upload-pack=true").status_code == 422
+    assert post(ci, commit="refs/heads/main").status_code == 422
+    assert post(ci, command="true").status_code == 422
+
+
+def test_the_queue_is_in_order_of_urgency_with_waits_from_earlier_steps(api, database):
+    agent = Agent(api).announce().measure_history()
+    ask(api, 100), ask(api, 101)
+    assert [job["wait"] for job in api.items("queue")] == [0, None, None]
+
+    job = agent.lease()
+    set_back(database, job_rows.c.leased_at, minutes=10)
+    agent.serve(job)
+    ask(api, 102)
+    agent.lease()
+    queue = api.items("queue")
+    assert [(job["kind"], job["host"]) for job in queue] == [
+        ("request", "host-one"),
+        ("request", None),
+        ("confirm", None),
+    ]
+    assert [job["wait"] for job in queue] == [
+        None,
+        *(pytest.approx(s, rel=0.2) for s in (600, 1200)),
+    ]
+
+
+def test_a_writer_cancels_a_bisection_and_only_a_writer_starts_another(api, database):
+    agent = Agent(api).announce().measure_history()
+    agent.serve(agent.lease())
+    job, reader = agent.lease(), bearer(database, "read")
+    cancel, start = f"jobs/{job['id']}/cancel", f"incidents/{job['incident']}/bisection"
+    assert {api.request("POST", to, headers=reader).status_code for to in (cancel, start)} == {403}
+
+    assert api.send("POST", cancel, {})["message"] == "Cancelled by tester."
+    assert agent.say(job, "heartbeat").status_code == 409
+    agent.measure(129)
+    api.analyse()
+    assert agent.lease() is None
+
+    assert len({api.send("POST", start, {})["job"]["id"] for _ in range(2)}) == 1
+    agent.serve_all()
+    assert api.get(start)["outcome"] == "culprit"
+    assert "one commit already" in api.request("POST", start).text
+
+
+@pytest.mark.only_on("sqlite")
+def test_marking_an_incident_as_expected_spares_the_lab_its_jobs(api):
+    agent = Agent(api).announce().measure_history()
+    api.send("PATCH", "incidents/1", {"state": "expected"})
+    assert agent.lease() is None
+    assert states(api) == [("confirm", "cancelled")]
