@@ -45,15 +45,25 @@ def _shared_objects(folder: Path, pattern: str) -> list[Path]:
     return []
 
 
+def _backends(folder: Path) -> tuple[Path, list[Path]]:
+    """Where the backends are, and their files. -DGGML_BACKEND_DL=ON puts them with the programs."""
+    for place in (folder, folder.parent / "bin") if folder.name in _FOLDERS else (folder,):
+        found = _shared_objects(place, "libggml-*") + _shared_objects(place, "ggml-*/libggml-*")
+        if backends := [path for path in found if not path.name.startswith("libggml-base")]:
+            return place, backends
+    return folder, []
+
+
 @cache
 def _load(folder: Path, main: Path) -> Library:
     # Otherwise a failed assertion attaches a debugger.
     os.environ.setdefault("GGML_NO_BACKTRACE", "1")
     # A build that was copied still looks for its parts where it was built, and by now another
     # commit's may be there. Parts that are already loaded are not looked for.
-    patterns = ("libggml-base", "libggml-*", "ggml-*/libggml-*")
+    base = _shared_objects(folder, "libggml-base")
+    backend_folder, backends = _backends(folder)
     files = []
-    for part in dict.fromkeys(p for each in patterns for p in _shared_objects(folder, each)):
+    for part in (*base, *backends):
         # An optional part may lack its driver. If libggml needs it, that fails below.
         with contextlib.suppress(OSError):
             ctypes.CDLL(str(part))
@@ -74,7 +84,7 @@ def _load(folder: Path, main: Path) -> Library:
     api.declare(library.c)
     if not library.c.ggml_backend_reg_count():
         # With -DGGML_BACKEND_DL=ON, no backend is linked in.
-        library.c.ggml_backend_load_all_from_path(os.fsencode(folder))
+        library.c.ggml_backend_load_all_from_path(os.fsencode(backend_folder))
     return library
 
 
