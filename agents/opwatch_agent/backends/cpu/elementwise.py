@@ -35,8 +35,8 @@ def steps(
 
     def launch(ops: tuple[str, ...], source: Floats, view: Operand) -> Step:
         codes = np.array([_OPS.index(op) for op in ops], np.int64)
-        operands = (source, *view.ne, *view.nb, second, *case.second.ne, *case.second.nb)
-        return Step(library, "run_ops", *operands, out, codes, len(ops), streaming)
+        x, y = view.ne + view.nb, case.second.ne + case.second.nb
+        return Step(library, "run_ops", source, *x, second, *y, out, codes, len(ops), streaming)
 
     if case.batched:
         return [launch(case.ops, first, case.first)]

@@ -1,0 +1,147 @@
+"""A process can hold one build of ggml, so every test that loads one does it in a child."""
+
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+
+import pytest
+
+from opwatch_agent.backends.ggml import library
+from opwatch_agent.errors import AgentError
+from opwatch_agent.measure.bench import measure
+from opwatch_agent.measure.targets import find_targets, offered
+from opwatch_agent.suites import Options
+from support import needs
+from support.processes import run
+
+OLD, NEW = 6191, 9222
+SMALL = Options(quick=True, batch=2, reps=1, threads=1)
+
+
+def build(number):
+    return needs.conda_tool(f"ggml-{number}", f"'llama.cpp={number}=cpu*'")
+
+
+def copy_of(number, folder, without=()):
+    """The build's own libraries in another folder, which borrows the rest."""
+    folder.mkdir()
+    for path in (build(number) / "lib").iterdir():
+        if not path.name.startswith("libggml"):
+            (folder / path.name).symlink_to(path)
+        elif path.name not in without:
+            shutil.copy(path, folder, follow_symlinks=False)
+    return folder
+
+
+def in_a_child(code, *arguments):
+    imports = (
+        "import sys, dataclasses; from pathlib import Path\n"
+        "from opwatch_agent.backends.ggml import GgmlBackend\n"
+        "from opwatch_agent.suites import Options\n"
+        "libs = [Path(each) for each in sys.argv[1:]]\n"
+    )
+    command = [sys.executable, "-c", imports + code, *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("number", [OLD, NEW])
+def test_old_and_new_builds_run_both_suites_and_are_right(number):
+    # Both builds also list BLAS, which is no device.
+    (target,) = offered("ggml", build(number))
+    assert (target.slot.name, target.suites) == ("CPU", ["ops", "elementwise"])
+    measurement = measure(target, target.suites, SMALL)
+    results = measurement.results
+    assert [(r.backend, r.message, r.verified) for r in results] == [("ggml-cpu", None, True)] * 25
+    assert {result.details["threads"] for result in results} == {1}
+    loaded = {path.name.partition(".")[0] for path in measurement.libraries}
+    assert loaded >= {"libggml", "libggml-base", "libggml-cpu"}
+
+
+def test_a_missing_device_is_an_error_and_nothing_is_measured():
+    arguments = "run", "ops", "--quick", "--backend", "ggml", "--lib", build(NEW)
+    done = run("opwatch-agent", *arguments, "--device", "CUDA0", "--output", "-", check=False)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "CUDA0 was asked for" in done.stderr
+    assert "(CPU)" in done.stderr
+
+
+def test_a_device_that_was_offered_and_is_gone_is_not_replaced_by_the_processor():
+    code = "slot = dataclasses.replace(GgmlBackend.slots(*libs)[0], name='CUDA0', kind='gpu')\n"
+    done = in_a_child(code + "GgmlBackend(slot, Options(), *libs)", build(OLD))
+    assert "ggml was asked for CUDA0" in done.stderr
+    assert "offers only: CPU" in done.stderr
+
+
+def test_the_hash_follows_the_libraries_content_and_not_their_place(tmp_path):
+    def measured(lib):
+        (target,) = find_targets("ggml", lib=lib)
+        return measure(target, ["elementwise"], SMALL.model_copy(update={"layout": "chain"}))
+
+    copy = copy_of(OLD, tmp_path / "my build")
+    original, copied = measured(build(OLD) / "lib/libggml.so"), measured(copy)
+    assert {path.parent for path in copied.libraries} == {copy}
+    assert copied.libraries_hash() == original.libraries_hash()
+    with (copy / "libggml-cpu.so").open("ab") as file:
+        file.write(b"\0")
+    assert copied.libraries_hash() != original.libraries_hash()
+
+
+def test_a_build_folder_may_keep_its_backends_in_bin(tmp_path):
+    source = copy_of(OLD, tmp_path / "src")
+    copy_of(OLD, tmp_path / "bin", without=["libggml.so", "libggml-base.so"])
+    for name in ("libggml-cpu.so", "libggml-blas.so"):
+        (source / name).unlink()
+    assert [target.slot.name for target in offered("ggml", tmp_path)] == ["CPU"]
+
+
+def test_a_build_that_would_borrow_another_builds_part_is_refused(tmp_path, monkeypatch):
+    partial = copy_of(OLD, tmp_path / "partial", without=["libggml-cpu.so"])
+    with pytest.raises(AgentError, match=r"cannot be loaded: libggml-cpu\.so"):
+        offered("ggml", partial)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(build(OLD) / "lib"))
+    with pytest.raises(AgentError, match=r"libggml-cpu\.so, which is not part of it"):
+        offered("ggml", partial)
+
+
+def test_a_second_build_in_one_process_is_refused():
+    done = in_a_child("for lib in libs: print(len(GgmlBackend.slots(lib)))", build(OLD), build(NEW))
+    assert done.stdout == "1\n"
+    assert "one build a process" in done.stderr
+
+
+def test_a_folder_without_a_shared_build_says_how_to_make_one(tmp_path):
+    (tmp_path / "libggml.a").touch()
+    for lib in (None, tmp_path):
+        with pytest.raises(AgentError, match="-DBUILD_SHARED_LIBS=ON"):
+            library.load(lib)
+    (tmp_path / "libggml.so").write_text("a download that went wrong")
+    with pytest.raises(AgentError, match="cannot be loaded"):
+        library.load(tmp_path)
+
+
+@pytest.mark.only_on("sqlite")
+def test_two_builds_measured_as_two_commits_show_the_change_in_flash_attn(server, tmp_path):
+    # With one thread, timed by that thread's own clock, other work on the machine hardly counts.
+    (tmp_path / "sitecustomize.py").write_text("import time; time.perf_counter = time.thread_time")
+    env, runs = server.agent_env | {"PYTHONPATH": str(tmp_path)}, []
+    for number in (OLD, NEW):
+        arguments = ["--project", "llama.cpp", "--commit", f"b{number}", "--output", "-"]
+        arguments += ["--backend", "ggml", "--lib", build(number)]
+        arguments += ["--batch", 1, "--reps", 5, "--threads", 1]
+        done = run("opwatch-agent", "run", "ops", *arguments, env=env, cwd=tmp_path)
+        runs.append(json.loads(done.stdout))
+    assert len({each["build"]["hash"] for each in runs}) == 2
+
+    arguments = f"b{OLD}", f"b{NEW}", "--project", "llama.cpp", "--format", "json"
+    done = run("opwatch-agent", "compare", *arguments, env=server.agent_env, cwd=tmp_path)
+    rows = {row["series"]["name"]: row for row in json.loads(done.stdout)["items"]}
+    row = rows["flash_attn"]
+    base, head = (statistics.median(each["results"][-1]["samples"]) for each in runs)
+    assert (len(rows), row["series"]["backend"]) == (5, "ggml-cpu")
+    assert [row["base"], row["head"], row["ratio"]] == pytest.approx([base, head, head / base])
+    assert row["ratio"] < 0.8
+    # Samples that a shared core has scattered are rightly not enough to be sure.
+    scattered = row["noise"] > 0.05 * base
+    assert row["verdict"] == "improvement" or (scattered and row["verdict"] == "inconclusive")
