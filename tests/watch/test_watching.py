@@ -2,11 +2,13 @@
 
 import json
 import signal
+from datetime import timedelta
 from itertools import groupby
 
 import pytest
 
-from opwatch.services import tokens
+from opwatch.services import jobs, tokens
+from opwatch.services.jobs import agents
 from support.lab import SCRIPTED, has_ended, words_in
 from support.processes import wait_until
 
@@ -168,8 +170,8 @@ def test_two_agents_on_a_host_never_work_at_once(lab, tmp_path):
     for _ in range(4):
         lab.commit(build=alone, bench=alone)
     homes = [{"OPWATCH_AGENT_HOME": str(tmp_path / name)} for name in "ab"]
-    agents = [lab.start("--until-idle", env=home) for home in homes]
-    assert [agent.wait(300) for agent in agents] == [0, 0]
+    both = [lab.start("--until-idle", env=home) for home in homes]
+    assert [agent.wait(300) for agent in both] == [0, 0]
     assert measured(lab) == dict.fromkeys(range(4), 2)
     assert len(lab.logged("build")) == 8
 
@@ -258,3 +260,42 @@ def test_a_request_measures_a_pull_request_only_with_leave_from_both_sides(lab, 
     gate = lab.api.get("gate", head=proposed)
     assert (gate["verdict"], gate["merge_base"]) == ("fail", lab.repo.shas[0])
     assert measured(lab).keys() == {0, 1, 3}
+
+
+def test_a_job_that_is_killed_goes_on_where_it_was(lab, tmp_path):
+    third_run = f"test $(grep -c run- {lab.log}) != 3 || {{ {pause(tmp_path)}; }}"
+    lab.commit(), lab.commit(bench=third_run)
+    lab.api.send("POST", "requests", {"commit": lab.repo.shas[1]})
+    agent = lab.start()
+    begun(tmp_path)
+    agent.kill()
+    agent.wait()
+    lab.watch()
+    assert lab.logged("run")[:7] == [0, 1, 1, 1, 0, 0, 1]
+    [job] = lab.api.items("jobs")
+    assert measured(lab) == dict.fromkeys([0, 1], 3 * job["step"])
+
+
+def test_heartbeats_keep_a_long_job_and_tell_the_agent_that_it_is_cancelled(
+    lab, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(agents, "LEASE", timedelta(seconds=0.6))
+    beats = []
+    monkeypatch.setattr(jobs, "heartbeat", counting(jobs.heartbeat, beats))
+    lab.commit(bench=pause(tmp_path)), lab.commit()
+    lab.configure("history = 0")
+    lab.api.send("POST", "requests", {"commit": lab.repo.shas[1]})
+    agent = lab.start("--until-idle")
+    begun(tmp_path)
+    wait_until(lambda: beats, "a heartbeat")
+    assert lab.api.items("agents")[0]["activity"].startswith("Job 1, request")
+    lab.api.send("POST", "jobs/1/cancel", {})
+    before = len(beats)
+    wait_until(lambda: len(beats) > before + 1, "the answer to a heartbeat")
+    (tmp_path / "go").touch()
+    assert agent.wait(300) == 0
+    assert lab.logged("run") == [0, 1]
+
+
+def counting(function, calls):
+    return lambda *arguments: calls.append(arguments) or function(*arguments)
