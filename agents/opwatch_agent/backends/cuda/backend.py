@@ -103,25 +103,21 @@ class CudaBackend(GpuBackend):
             graph = self._stream.end_capture()
         return self._timed(launches, [partial(graph.launch, self._stream)])
 
-    def dependent_runner(self, launches: Sequence[Launch]) -> Run:
-        """Times programmatic dependent launches, which CuPy cannot make."""
+    def dependent_runner(self, launch: Launch, length: int) -> Run:
+        """Times a chain of programmatic dependent launches, which CuPy cannot make."""
         try:
             from cuda import core
         except ImportError as error:
             raise UnsupportedError(f"needs cuda.core ({error}): {toolkit.INSTALL}") from None
         core.Device(self.slot.index).set_current()
         stream = core.Stream.from_handle(self._stream.ptr)
-        submits: list[Submit] = []
-        for launch in launches:
-            kernel = core.ObjectCode.from_cubin(launch.program.cubin).get_kernel(launch.name)
-            config = core.LaunchConfig(
-                grid=launch.groups, block=launch.group_size, programmatic_stream_serialization=True
-            )
-            values = [
-                each.memory.ptr if isinstance(each, Buffer) else each for each in launch.arguments
-            ]
-            submits.append(partial(core.launch, stream, config, kernel, *values))
-        return self._timed(launches, submits)
+        kernel = core.ObjectCode.from_cubin(launch.program.cubin).get_kernel(launch.name)
+        config = core.LaunchConfig(
+            grid=launch.groups, block=launch.group_size, programmatic_stream_serialization=True
+        )
+        values = [arg.memory.ptr if isinstance(arg, Buffer) else arg for arg in launch.arguments]
+        submit = partial(core.launch, stream, config, kernel, *values)
+        return self._timed([launch] * length, [submit] * length)
 
     def _bind(self, launch: Launch) -> Submit:
         function = launch.program.loaded.get_function(launch.name)

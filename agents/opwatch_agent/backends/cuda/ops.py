@@ -25,7 +25,7 @@ def prepare(backend: CudaBackend, case: Case) -> Kernel:
     inputs, out = shared.tensors(backend, case)
     if mode == "pdl":
         launch = shared.memory_bound(backend, case.name, inputs, out, DEPENDENT_LAUNCH=1)
-        run = backend.dependent_runner([launch] * CHAIN_LENGTH)
+        run = backend.dependent_runner(launch, CHAIN_LENGTH)
     else:
         launch = shared.memory_bound(backend, case.name, inputs, out)
         run = backend.runner([launch] * CHAIN_LENGTH, batched=mode == "graph")

@@ -39,7 +39,8 @@ def compile_for(arch: str, text: str) -> Compiled:
     nvrtc = cupy_cuda().nvrtc
     program = nvrtc.createProgram(text, "kernel.cu", (), ())
     try:
-        nvrtc.compileProgram(program, (f"--gpu-architecture={arch}", "--std=c++17"))
+        # With its cache, NVRTC would make a measured compile time meaningless.
+        nvrtc.compileProgram(program, (f"--gpu-architecture={arch}", "--std=c++17", "--no-cache"))
         # CuPy takes the cubin's last byte for the end of a string, and drops it.
         return Compiled(nvrtc.getPTX(program).decode(), nvrtc.getCUBIN(program) + b"\0")
     except nvrtc.NVRTCError as error:

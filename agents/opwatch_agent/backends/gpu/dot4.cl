@@ -5,12 +5,10 @@
 
 #if VECTOR_WIDTH == 1
 typedef u32 Lanes;
-#define as_signed(x) ((i32)(x))
-#define as_lanes(x) ((u32)(x))
+#define signed_byte(v, n) ((u32)(i8)((v) >> 8 * (n)))
 #else
 typedef VECTOR(uint) Lanes;
-#define as_signed VECTOR(as_int)
-#define as_lanes VECTOR(as_uint)
+#define signed_byte(v, n) VECTOR(as_uint)(VECTOR(as_int)((v) << (24 - 8 * (n))) >> 24)
 #endif
 
 typedef union {
@@ -40,45 +38,57 @@ INLINE Lanes mixed(Lanes v) {
   return v ^ v >> 16;
 }
 
+// Unrolled by hand, because Clang leaves a loop of unknown length alone if it holds assembly.
+#define STEPS(count, body)     \
+  u32 step = 0;                \
+  while (step + 16 <= (count)) \
+    EACH(n, 16) {              \
+      body;                    \
+      step++;                  \
+    }                          \
+  for (; step < (count); step++) { body; }
+
 KERNEL(GROUP_SIZE) alu(GLOBAL u32 *out, GLOBAL const u32 *seed, i64 count, u32 steps) {
   Lanes x = mixed(lane_numbers() ^ *seed), y = x ^ 0x5BD1E995u;
-#pragma unroll 16
-  for (u32 step = 0; step < steps; step++) {
+  STEPS(steps, {
     x = x * K + rotated(y);
     y = (y ^ x) + step;
-  }
+  });
   store_lanes(out, count, x ^ y);
 }
 
 #define DOT4(name, add_products)                                                           \
   KERNEL(GROUP_SIZE) name(GLOBAL u32 *out, GLOBAL const u32 *seed, i64 count, u32 steps) { \
     Lanes x = mixed(lane_numbers() ^ *seed), y = x ^ 0x5BD1E995u, acc = mixed(x);          \
-    _Pragma("unroll 16") for (u32 step = 0; step < steps; step++) {                        \
+    STEPS(steps, {                                                                         \
       acc = add_products(acc, x, y);                                                       \
       x = x * K + acc;                                                                     \
       y = rotated(y) ^ (acc + step);                                                       \
-    }                                                                                      \
+    });                                                                                    \
     store_lanes(out, count, acc ^ x ^ y);                                                  \
   }
 
-INLINE Lanes signed_byte(Lanes v, int n) { return as_lanes(as_signed(v << (24 - 8 * n)) >> 24); }
-
-// Compilers find the dot product in plain arithmetic and use the instruction after all. They do
-// not look into assembly.
-INLINE Lanes add_product(Lanes acc, Lanes a, Lanes b) {
+// Adds the product of the nth bytes. Compilers find the dot product in plain arithmetic and use
+// the instruction after all, but they do not look into assembly.
+INLINE Lanes add_product(Lanes acc, Lanes x, Lanes y, int n) {
 #if INLINE_PTX && VECTOR_WIDTH == 1
-  asm("mad.lo.s32 %0, %1, %2, %0;" : "+r"(acc) : "r"(a), "r"(b));
-  return acc;
+  // Byte n, and then its sign three times.
+  const u32 selector = 0x8880 + 0x1111 * n;
+  asm("prmt.b32 %0, %0, 0, %1;" : "+r"(x) : "r"(selector));
+  asm("prmt.b32 %0, %0, 0, %1;" : "+r"(y) : "r"(selector));
+  asm("mad.lo.s32 %0, %1, %2, %0;" : "+r"(acc) : "r"(x), "r"(y));
 #elif defined(__AMDGCN__) && VECTOR_WIDTH == 1
-  __asm__("v_mad_i32_i24 %0, %1, %2, %0" : "+v"(acc) : "v"(a), "v"(b));
-  return acc;
+  __asm__("v_mad_i32_i24 %0, %1, %2, %0"
+          : "+v"(acc)
+          : "v"(signed_byte(x, n)), "v"(signed_byte(y, n)));
 #else
-  return acc + a * b;
+  acc += signed_byte(x, n) * signed_byte(y, n);
 #endif
+  return acc;
 }
 
 INLINE Lanes spelled_out(Lanes acc, Lanes x, Lanes y) {
-  EACH(n, 4) { acc = add_product(acc, signed_byte(x, n), signed_byte(y, n)); }
+  EACH(n, 4) { acc = add_product(acc, x, y, n); }
   return acc;
 }
 
@@ -104,6 +114,8 @@ INLINE u32 by_instruction(u32 acc, u32 x, u32 y) {
   return acc + arm_dot(as_char4(x), as_char4(y));
 #elif DOT_PRODUCT_dot_4x8packed_ss_int
   return acc + dot_4x8packed_ss_int(x, y);
+#else
+#error "no such dot product"
 #endif
 }
 

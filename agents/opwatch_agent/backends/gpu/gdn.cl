@@ -2,6 +2,8 @@
 // tokens in the registers of a team of TEAM work-items, which hold eight of its elements each.
 
 #define TEAM (HEAD_SIZE / 8)
+// A load takes longer than a token, so inputs are fetched this many tokens early. It must be even.
+#define AHEAD 4
 
 #ifdef __CUDACC__
 
@@ -83,6 +85,16 @@ typedef struct {
   u16 v;
 } Token;
 
+// Past the last token the last is repeated, and what is computed from that is never stored.
+#define FETCH(into, token)                                             \
+  {                                                                    \
+    const i64 at = ((token) < tokens ? (token) : tokens - 1) * stride; \
+    into.q = load_halves(q + at + part);                               \
+    into.k = load_halves(k + at + part);                               \
+    into.decay = load_halves(decay + at + part);                       \
+    into.v = v[at + row];                                              \
+  }
+
 KERNEL(ITEMS)
 gdn(GLOBAL const u16 *RESTRICT q, GLOBAL const u16 *RESTRICT k, GLOBAL const u16 *RESTRICT v,
     GLOBAL const u16 *RESTRICT decay, GLOBAL float *RESTRICT out, i64 tokens) {
@@ -91,24 +103,22 @@ gdn(GLOBAL const u16 *RESTRICT q, GLOBAL const u16 *RESTRICT k, GLOBAL const u16
   const int member = item_index() % TEAM, row = (group_index() * ITEMS + item_index()) / TEAM;
   const int part = row / HEAD_SIZE * HEAD_SIZE + 8 * member, stride = HEADS * HEAD_SIZE;
 
+  Token fetched[AHEAD];
+  EACH(n, AHEAD) { FETCH(fetched[n], n); }
   Halves state = zero_halves();
-  Token next = {load_halves(q + part), load_halves(k + part), load_halves(decay + part), v[row]};
   // A token's output is summed along with the next token's recall, which halves the waiting.
   float answer = 0;
-  for (i64 token = 0; token <= tokens; token++) {
-    const Token now = next;
-    if (token + 1 < tokens) {
-      const i64 at = (token + 1) * stride;
-      next.q = load_halves(q + at + part);
-      next.k = load_halves(k + at + part);
-      next.decay = load_halves(decay + at + part);
-      next.v = v[at + row];
+  for (i64 first = 0; first <= tokens; first += AHEAD) {
+    EACH(n, AHEAD) {
+      const i64 token = first + n;
+      const Token now = fetched[n];
+      FETCH(fetched[n], token + AHEAD);
+      state = product(state, now.decay);
+      const float2 mine = make_float2(inner(state, now.k), answer);
+      const float2 sums = team_sums(mine, shares + n % 2 * ITEMS);
+      if (!member && token && token <= tokens) out[(token - 1) * stride + row] = sums.y;
+      state = fused(now.k, to_half(0.5f * (from_half(now.v) - sums.x)), state);
+      answer = inner(state, now.q);
     }
-    state = product(state, now.decay);
-    const float2 mine = make_float2(inner(state, now.k), answer);
-    const float2 sums = team_sums(mine, shares + (token & 1) * ITEMS);
-    if (token && !member) out[(token - 1) * stride + row] = sums.y;
-    state = fused(now.k, to_half(0.5f * (from_half(now.v) - sums.x)), state);
-    answer = inner(state, now.q);
   }
 }

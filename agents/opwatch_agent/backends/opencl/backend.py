@@ -13,7 +13,8 @@ from opwatch_agent.backends.model import Slot, UnsupportedError
 from opwatch_agent.backends.opencl.devices import describe, devices, pyopencl
 from opwatch_agent.suites import Facts, Options
 
-_VENDOR_DOT_PRODUCTS = {"nvidia": ["dp4a"], "amd": ["v_dot4_i32_i8", "v_dot4_i32_iu8"]}
+# Of AMD's two, the newer is tried first: on RDNA 3 the older one crashes LLVM 15.
+_VENDOR_DOT_PRODUCTS = {"nvidia": ["dp4a"], "amd": ["v_dot4_i32_iu8", "v_dot4_i32_i8"]}
 _EXTENSION_DOT_PRODUCTS = {
     "cl_khr_integer_dot_product": "dot_4x8packed_ss_int",
     "cl_arm_integer_dot_product_int8": "arm_dot",
