@@ -59,6 +59,14 @@ def test_old_and_new_builds_run_both_suites_and_are_right(number):
     assert loaded >= {"libggml", "libggml-base", "libggml-cpu"}
 
 
+def test_a_tensor_of_the_published_size_is_filled_and_read_in_parts():
+    (target,) = offered("ggml", build(NEW))
+    results = measure(
+        target, ["elementwise"], Options(layout="unaligned", reps=1, threads=1)
+    ).results
+    assert [result.verified for result in results] == [True] * 3
+
+
 def test_a_missing_device_is_an_error_and_nothing_is_measured():
     arguments = "run", "ops", "--quick", "--backend", "ggml", "--lib", build(NEW)
     done = run("opwatch-agent", *arguments, "--device", "CUDA0", "--output", "-", check=False)

@@ -53,6 +53,11 @@ def test_random_shapes_strides_and_broadcasts_match_numpy(backend, case):
     np.testing.assert_array_equal(kernel.output.read(0, kernel.output.size), with_numpy(case))
 
 
+def test_a_tensor_of_the_published_size_is_filled_and_read_in_parts(cpu):
+    case, *_ = elementwise.cases(Options(layout="unaligned"))
+    assert measure_case(cpu, elementwise.SUITE, case)[0].verified
+
+
 def test_an_op_that_writes_nothing_is_a_wrong_result(cpu, torch, monkeypatch):
     monkeypatch.setattr(torch, "add", lambda *inputs, out: out)
     (result,) = measure_case(cpu, ops.SUITE, ops.cases(SMALL)[1])

@@ -151,8 +151,8 @@ def test_flat_work_is_split_by_lines_even_within_one_row():
 @pytest.mark.parametrize("width", [1001, 10, 12, 24, 32])
 def test_rows_are_dealt_in_the_smallest_groups_that_fill_whole_lines(width):
     group = LINE // math.gcd(width, LINE)
-    case = simple((width, 3 * group, 1, 1), (width, 1, 1, 1))
-    assert [len(each) // width for each in parts(case, 3)] == [group] * 3
+    case = simple((width, 5 * group, 1, 1), (width, 1, 1, 1))
+    assert [len(each) // width for each in parts(case, 3)] == [group, 2 * group, 2 * group]
 
 
 def before_an_unreadable_page(array):

@@ -1,5 +1,4 @@
-// add, sub and mul over four strided dimensions. No two workers write to one
-// line of the output.
+// add, sub and mul over four strided dimensions. No two workers write to one line of the output.
 #include "simd.h"
 #include "task.h"
 
@@ -18,8 +17,7 @@ typedef struct {
   int64_t count, streaming;
 } Batch;
 
-// Writes the output a whole line at a time, wherever its rows end, as streaming
-// stores need.
+// Writes the output a whole line at a time, wherever its rows end, as streaming stores need.
 typedef struct {
   float *line;
   int64_t held, streaming;
@@ -32,28 +30,23 @@ INLINE vf32 combine(int op, vf32 x, vf32 y) {
 
 // `count` elements that lie `step` bytes apart. Nothing behind them is read.
 INLINE vf32 gather(const char *from, int64_t step, int64_t count) {
-  if (step == 4)
-    return load_part((const float *)from, count);
-  if (step == 0)
-    return splat(*(const float *)from);
+  if (step == 4) return load_part((const float *)from, count);
+  if (step == 0) return splat(*(const float *)from);
   vf32 value = {0};
-  for (int lane = 0; lane < count; lane++)
-    value[lane] = *(const float *)(from + lane * step);
+  for (int lane = 0; lane < count; lane++) value[lane] = *(const float *)(from + lane * step);
   return value;
 }
 
 // Takes elements, no more than the pending line has room for.
-INLINE void add_to_line(int op, Writer *to, const char *x, int64_t x_step,
-                        const char *y, int64_t y_step, int64_t count) {
+INLINE void add_to_line(int op, Writer *to, const char *x, int64_t x_step, const char *y,
+                        int64_t y_step, int64_t count) {
   for (int64_t i = 0; i < count; i += LANES) {
     const int64_t part = smaller(LANES, count - i);
     const vf32 left = gather(x + i * x_step, x_step, part);
-    store(to->pending + to->held + i,
-          combine(op, left, gather(y + i * y_step, y_step, part)));
+    store(to->pending + to->held + i, combine(op, left, gather(y + i * y_step, y_step, part)));
   }
   to->held += count;
-  if (to->held < LINE_FLOATS)
-    return;
+  if (to->held < LINE_FLOATS) return;
   for (int i = 0; i < LINE_FLOATS; i += LANES) {
     put(to->line + i, load(to->pending + i), to->streaming);
   }
@@ -61,20 +54,19 @@ INLINE void add_to_line(int op, Writer *to, const char *x, int64_t x_step,
   to->held = 0;
 }
 
-INLINE void whole_lines(int op, Writer *to, const float *x, const float *y,
-                        int y_moves, int64_t count) {
+INLINE void whole_lines(int op, Writer *to, const float *x, const float *y, int y_moves,
+                        int64_t count) {
   float *const out = to->line;
   const vf32 fixed = splat(*y);
   for (int64_t i = 0; i < count; i += LANES) {
-    put(out + i, combine(op, load(x + i), y_moves ? load(y + i) : fixed),
-        to->streaming);
+    put(out + i, combine(op, load(x + i), y_moves ? load(y + i) : fixed), to->streaming);
   }
   to->line += count;
 }
 
 // A stretch over which both operands move by a constant step.
-INLINE void stretch(int op, Writer *to, const char *x, int64_t x_step,
-                    const char *y, int64_t y_step, int64_t count) {
+INLINE void stretch(int op, Writer *to, const char *x, int64_t x_step, const char *y,
+                    int64_t y_step, int64_t count) {
   const int dense = x_step == 4 && (y_step == 4 || y_step == 0);
   while (count) {
     int64_t taken = count / LINE_FLOATS * LINE_FLOATS;
@@ -90,10 +82,8 @@ INLINE void stretch(int op, Writer *to, const char *x, int64_t x_step,
   }
 }
 
-// The part of an operand that goes with a row of an output whose sizes are
-// `ne`.
-static const char *row_of(const Operand *operand, const int64_t *ne,
-                          int64_t row) {
+// The part of an operand that goes with a row of an output whose sizes are `ne`.
+static const char *row_of(const Operand *operand, const int64_t *ne, int64_t row) {
   const char *start = operand->data;
   for (int axis = 1; axis < 4; row /= ne[axis++]) {
     start += row % ne[axis] % operand->ne[axis] * operand->nb[axis];
@@ -105,15 +95,13 @@ static const char *row_of(const Operand *operand, const int64_t *ne,
 static int is_flat(const Operand *operand, const int64_t *ne) {
   int64_t stride = 4;
   for (int axis = 0; axis < 4; stride *= ne[axis++]) {
-    if (operand->ne[axis] != ne[axis] ||
-        (ne[axis] > 1 && operand->nb[axis] != stride))
-      return 0;
+    if (operand->ne[axis] != ne[axis] || (ne[axis] > 1 && operand->nb[axis] != stride)) return 0;
   }
   return 1;
 }
 
-INLINE void apply(int op, const Operand *x, const Operand *y, float *out,
-                  Span span, int64_t streaming) {
+INLINE void apply(int op, const Operand *x, const Operand *y, float *out, Span span,
+                  int64_t streaming) {
   float pending[LINE_FLOATS + LANES];
   Writer to = {out + span.begin, 0, streaming, pending};
   const int64_t width = x->ne[0], x_step = x->nb[0];
@@ -121,8 +109,7 @@ INLINE void apply(int op, const Operand *x, const Operand *y, float *out,
     const int64_t at = 4 * span.begin;
     stretch(op, &to, x->data + at, 4, y->data + at, 4, span.end - span.begin);
   } else {
-    const int64_t period = y->ne[0] == 1 ? width : y->ne[0],
-                  y_step = y->ne[0] == 1 ? 0 : y->nb[0];
+    const int64_t period = y->ne[0] == 1 ? width : y->ne[0], y_step = y->ne[0] == 1 ? 0 : y->nb[0];
     for (int64_t row = span.begin / width; row < span.end / width; row++) {
       const char *left = row_of(x, x->ne, row), *right = row_of(y, x->ne, row);
       for (int64_t column = 0; column < width; column += period) {
@@ -140,29 +127,23 @@ static Span own_part(const Batch *batch, int worker, int workers) {
   if (is_flat(&batch->first, ne) && is_flat(&batch->second, ne)) {
     return share(ne[0] * rows, LINE_FLOATS, worker, workers);
   }
-  // 16 / gcd(ne0, 16) rows end on a line's end, and that divisor is ne0's
-  // lowest bit.
+  // 16 / gcd(ne0, 16) rows end on a line's end, and that divisor is ne0's lowest bit.
   const int64_t group = LINE_FLOATS / smaller(ne[0] & -ne[0], LINE_FLOATS);
   const Span own = share(rows, group, worker, workers);
   return (Span){own.begin * ne[0], own.end * ne[0]};
 }
 
-// Each op after the first works in place on the worker's own lines, so no
-// worker waits for another.
+// Each op after the first works in place on the worker's own lines, so no worker waits for another.
 TASK(run_ops, Batch) {
   const Span span = own_part(args, worker, workers);
   Operand x = args->first;
   for (int64_t i = 0; i < args->count; i++) {
     const Operand *y = &args->second;
-    if (args->ops[i] == ADD)
-      apply(ADD, &x, y, args->out, span, args->streaming);
-    if (args->ops[i] == SUB)
-      apply(SUB, &x, y, args->out, span, args->streaming);
-    if (args->ops[i] == MUL)
-      apply(MUL, &x, y, args->out, span, args->streaming);
+    if (args->ops[i] == ADD) apply(ADD, &x, y, args->out, span, args->streaming);
+    if (args->ops[i] == SUB) apply(SUB, &x, y, args->out, span, args->streaming);
+    if (args->ops[i] == MUL) apply(MUL, &x, y, args->out, span, args->streaming);
     x.data = (const char *)args->out;
     x.nb[0] = 4;
-    for (int axis = 1; axis < 4; axis++)
-      x.nb[axis] = x.nb[axis - 1] * x.ne[axis - 1];
+    for (int axis = 1; axis < 4; axis++) x.nb[axis] = x.nb[axis - 1] * x.ne[axis - 1];
   }
 }

@@ -1,14 +1,11 @@
-// The gated delta rule. The state is kept transposed, as M[j, c]: value
-// channels lie across the lanes of a vector, so each sum over j needs no step
-// between lanes. Subnormals are never flushed.
+// The gated delta rule. The state is kept transposed, as M[j, c]: value channels lie across the
+// lanes of a vector, so each sum over j needs no step between lanes. Subnormals are never flushed.
 #include "task.h"
 #include "vmath.h"
 
-// A strip is two vectors of f32. This many are in flight, to cover the latency
-// of their sums.
+// A strip is two vectors of f32. This many are in flight, to cover the latency of their sums.
 enum { STRIP = 2 * LANES, STRIPS = 4 };
-_Static_assert(HEAD_SIZE % (STRIP * STRIPS) == 0,
-               "a head is a whole number of blocks");
+_Static_assert(HEAD_SIZE % (STRIP * STRIPS) == 0, "a head is a whole number of blocks");
 
 typedef uint16_t Half;
 typedef struct {
@@ -17,23 +14,19 @@ typedef struct {
 
 INLINE void store_halves(Half *to, vf32 value) {
 #if defined(__AVX512F__)
-  _mm256_storeu_si256((__m256i *)to,
-                      _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+  _mm256_storeu_si256((__m256i *)to, _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 #elif defined(__AVX2__) && defined(__F16C__)
-  _mm_storeu_si128((__m128i *)to,
-                   _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+  _mm_storeu_si128((__m128i *)to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 #elif defined(__aarch64__)
   vst1_u16(to, vreinterpret_u16_f16(vcvt_f16_f32(value)));
 #else
-  // For values within f16's range. Adding 0.5 rounds a small one to a multiple
-  // of 2^-24, which is its subnormal form. A larger one has its exponent
-  // rebased, and is rounded half to even.
+  // For values within f16's range. Adding 0.5 rounds a small one to a multiple of 2^-24, which is
+  // its subnormal form. A larger one has its exponent rebased, and is rounded half to even.
   const vf32 size = absolute(value);
   const vu32 bits = (vu32)size, small = (vu32)(size + 0.5f) & 0x7FF;
   const vu32 large = (bits - (112u << 23) + 0xFFF + (bits >> 13 & 1)) >> 13;
   const vu32 halves = (vu32)choose(size < 0x1p-14f, (vf32)small, (vf32)large);
-  for (int lane = 0; lane < LANES; lane++)
-    to[lane] = halves[lane] | (value[lane] < 0) << 15;
+  for (int lane = 0; lane < LANES; lane++) to[lane] = halves[lane] | (value[lane] < 0) << 15;
 #endif
 }
 
@@ -60,22 +53,16 @@ typedef struct {
 
 INLINE void widen(Vector *vector, const Half *from) {
   vector->half = from;
-  for (int j = 0; j < HEAD_SIZE; j += LANES)
-    store(vector->wide + j, load_halves(from + j));
+  for (int j = 0; j < HEAD_SIZE; j += LANES) store(vector->wide + j, load_halves(from + j));
 }
 
-// `decayed` and `updated` change a strip of the state, and return its new
-// value.
+// `decayed` and `updated` change a strip of the state, and return its new value.
 #if defined(__ARM_FEATURE_FP16_VECTOR_ARITHMETIC)
 ANSWER(arithmetic, "neon-fp16")
 
-INLINE float16x8_t native(const Half *from) {
-  return vreinterpretq_f16_u16(vld1q_u16(from));
-}
+INLINE float16x8_t native(const Half *from) { return vreinterpretq_f16_u16(vld1q_u16(from)); }
 
-INLINE float16x8_t repeated(const Half *from) {
-  return vreinterpretq_f16_u16(vld1q_dup_u16(from));
-}
+INLINE float16x8_t repeated(const Half *from) { return vreinterpretq_f16_u16(vld1q_dup_u16(from)); }
 
 INLINE Strip stored(Half *to, float16x8_t value) {
   vst1q_u16(to, vreinterpretq_u16_f16(value));
@@ -98,8 +85,7 @@ ANSWER(arithmetic, VECTORS "-f32")
 
 INLINE Strip decayed(Half *m, const Vector *decay, int j) {
   const Strip old = load_strip(m);
-  return store_strip(
-      m, (Strip){old.low * decay->wide[j], old.high * decay->wide[j]});
+  return store_strip(m, (Strip){old.low * decay->wide[j], old.high * decay->wide[j]});
 }
 
 INLINE Strip updated(Half *m, const Half *u, const Vector *k, int j) {
@@ -110,13 +96,12 @@ INLINE Strip updated(Half *m, const Half *u, const Vector *k, int j) {
 typedef Half Block[HEAD_SIZE][STRIPS][STRIP];
 
 // Takes one block of value channels through one token.
-INLINE void step(Block m, const Vector *q, const Vector *k, const Vector *decay,
-                 const Half *v, float *out) {
+INLINE void step(Block m, const Vector *q, const Vector *k, const Vector *decay, const Half *v,
+                 float *out) {
   Strip recalled[STRIPS] = {0}, answer[STRIPS] = {0};
   for (int j = 0; j < HEAD_SIZE; j++) {
     UNROLLED for (int s = 0; s < STRIPS; s++) {
-      recalled[s] =
-          add_scaled(recalled[s], decayed(m[j][s], decay, j), k->wide[j]);
+      recalled[s] = add_scaled(recalled[s], decayed(m[j][s], decay, j), k->wide[j]);
     }
   }
   Half u[STRIPS][STRIP];
@@ -126,8 +111,7 @@ INLINE void step(Block m, const Vector *q, const Vector *k, const Vector *decay,
   }
   for (int j = 0; j < HEAD_SIZE; j++) {
     UNROLLED for (int s = 0; s < STRIPS; s++) {
-      answer[s] =
-          add_scaled(answer[s], updated(m[j][s], u[s], k, j), q->wide[j]);
+      answer[s] = add_scaled(answer[s], updated(m[j][s], u[s], k, j), q->wide[j]);
     }
   }
   UNROLLED for (int s = 0; s < STRIPS; s++) {
@@ -154,8 +138,7 @@ TASK(gdn, Sequence) {
       widen(&k, a.k + at);
       widen(&decay, a.decay + at);
       for (int c = 0; c < HEAD_SIZE; c += STRIPS * STRIP) {
-        step(state[c / (STRIPS * STRIP)], &q, &k, &decay, a.v + at + c,
-             a.out + at + c);
+        step(state[c / (STRIPS * STRIP)], &q, &k, &decay, a.v + at + c, a.out + at + c);
       }
     }
   }
