@@ -99,7 +99,7 @@ def compare(cuda, rival, label: str, suite: str, name: str, times: float, rounds
     measures = (partial(best_sample, backend, suite, name, DEFAULT) for backend in (cuda, rival))
     ours, theirs = map(min, in_turn(rounds, *measures))
     detail = f"{show(ours, 's')} against {show(theirs, 's')}"
-    report(f"{name}, speed over {label}", theirs / ours, round(1 / times, 3), detail)
+    report(f"{name}, % of {label}'s speed", 100 * theirs / ours, round(100 / times, 1), detail)
 
 
 if __name__ == "__main__":

@@ -12,9 +12,8 @@ from opwatch_agent.backends.gpu.backend import CompileError
 from opwatch_agent.errors import AgentError
 from opwatch_agent.measure.timing import measure_case
 from opwatch_agent.suites import Options, elementwise, generator, load_suite, ops
-from support import needs
 from support.gpus import cuda  # noqa: F401
-from support.recorded_cuda import Driver
+from support.recorded_cuda import Driver, real_cupy
 
 # ruff: noqa: F811
 
@@ -163,7 +162,7 @@ def test_a_uuid_that_cupy_cut_short_is_left_out(monkeypatch):
 
 
 def test_without_a_driver_the_backend_says_so(monkeypatch):
-    runtime = needs.module("cupy", toolkit.INSTALL).cuda.runtime
+    runtime = real_cupy().runtime
 
     def no_driver():
         raise runtime.CUDARuntimeError(35)

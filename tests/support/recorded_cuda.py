@@ -15,6 +15,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from opwatch_agent.backends.cuda import CudaBackend, toolkit
+from opwatch_agent.errors import AgentError
 from opwatch_agent.suites import Options
 from support import needs
 
@@ -65,9 +66,16 @@ class MemoryPointer:
         return self.ptr
 
 
+def real_cupy():
+    try:
+        return toolkit.cupy_cuda()
+    except AgentError:
+        return needs.missing("CuPy", toolkit.INSTALL)
+
+
 class Driver:
     def __init__(self, monkeypatch, capability="90", **properties):
-        real = needs.module("cupy", toolkit.INSTALL).cuda
+        real = real_cupy()
         self.launches, self._captured, self._ptx = [], None, {}
         self.live = weakref.WeakValueDictionary()
         self._stream = SimpleNamespace(

@@ -1,10 +1,13 @@
 """CuPy and NVRTC, neither of which needs a driver to compile."""
 
+import os
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from opwatch_agent.backends.gpu.backend import CompileError
 from opwatch_agent.errors import AgentError
+from opwatch_agent.home import agent_home
 
 INSTALL = "pip install 'opwatch-agent[cuda]'"
 
@@ -16,7 +19,10 @@ class Compiled:
     """Machine code, which unlike PTX also loads on a driver that is older than NVRTC."""
 
 
+@cache
 def cupy_cuda() -> Any:
+    # Importing CuPy creates its cache, and a service may not write to the user's home folder.
+    os.environ.setdefault("CUPY_CACHE_DIR", str(agent_home() / "cupy"))
     try:
         import cupy
     except ImportError as error:
