@@ -279,10 +279,13 @@ def test_a_lease_lasts_while_its_heart_beats_and_is_tried_three_times(api, datab
     )
 
 
-def test_a_restarted_agent_gets_its_job_back_at_once(api):
+def test_a_restarted_agent_gets_its_job_back_and_only_fruitless_attempts_count(api):
     agent = Agent(api).announce()
     ask(api)
-    assert [agent.lease()["attempts"] for _ in range(2)] == [1, 2]
+    job = agent.lease()
+    agent.measure(100, job=job["id"])
+    assert [agent.lease()["attempts"] for _ in range(3)] == [1, 2, 3]
+    assert agent.lease() is None
 
 
 def test_a_request_waits_for_an_agent_and_asking_twice_is_one_request(api, database):

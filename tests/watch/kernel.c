@@ -1,4 +1,5 @@
-// A chain of dependent multiplications that times itself and prints a CSV of the result.
+// A chain of dependent multiplications that times itself and prints a CSV of
+// the result.
 
 #include <stdint.h>
 #include <stdio.h>

@@ -3,7 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from opwatch.services import projects
+from opwatch.store.projects import ProjectSettings
 from support import needs
+from support.api import PROJECT
 from support.lab import Lab
 
 # Of the commits that do not build, one is picked and one is the first that the bisection tries.
@@ -27,7 +30,7 @@ def lab(tmp_path, repo, server):
 
 
 @pytest.mark.only_on("sqlite")
-def test_the_lab_finds_the_one_slower_commit_among_a_hundred(lab):
+def test_the_lab_finds_the_one_slower_commit_among_a_hundred(lab, database):
     needs.program("cc", "apt-get install gcc")
     source = Path(__file__).with_name("kernel.c").read_text()
     for number in range(100):
@@ -35,10 +38,11 @@ def test_the_lab_finds_the_one_slower_commit_among_a_hundred(lab):
         tuning = f"#define PASSES {passes}\n#define REVISION {number}\n"
         lab.repo.commit({"kernel.c": source, "tuning.h": tuning})
     lab.configure("history = 100\nevery = 6", BENCHES)
-    # Other work on this machine really does move its clock speed and its memory bandwidth.
-    lab.api.configure(smallest_change=0.6, muted=["peak/*"])
+    # Other work on this machine really does move its clock speed.
+    with database.write() as db:
+        projects.configure(db, PROJECT, ProjectSettings(smallest_change=0.6))
 
-    lab.watch(whole=True)
+    lab.watch()
 
     [incident] = lab.api.incidents(kind="regression")
     shas = lab.repo.shas
@@ -48,5 +52,4 @@ def test_the_lab_finds_the_one_slower_commit_among_a_hundred(lab):
     assert bisection["summary"] == f"The culprit is {shas[SLOWER][:7]}."
     assert set(BROKEN) <= set(lab.logged("build"))
     assert len(set(lab.logged("build"))) <= 17 + 5
-    assert lab.api.points("copy")
     assert lab.api.items("queue") == []

@@ -86,6 +86,24 @@ def test_each_bench_runs_with_each_of_its_variants_and_without_the_token(lab):
     assert lab.env["OPWATCH_TOKEN"] not in seen
 
 
+def test_a_suite_and_a_command_each_come_with_a_control(lab):
+    lab.commit()
+    suite = """
+        [[bench]]
+        name = "dot4"
+        suite = "dot4"
+        backend = "cpu"
+        params = {quick = true, reps = 1}
+    """
+    lab.configure(benches=SCRIPTED + suite)
+    lab.watch(whole=True)
+    command, its_control, built_in = lab.runs()
+    for run in (its_control, built_in):
+        assert {each["name"] for each in run["results"] if each.get("control")} == {"copy", "fma"}
+    assert its_control["environment"] == command["environment"]
+    assert built_in["command"].endswith("--quick --reps 1")
+
+
 def test_whatever_breaks_is_a_failed_result_and_the_watch_goes_on(lab):
     lab.commit()
     lab.commit(build="echo missing header >&2; exit 2")

@@ -13,6 +13,7 @@ from opwatch_agent.wire.jobs import (
     Lease,
     LeaseRequest,
     Report,
+    StepOutcome,
 )
 
 
@@ -33,7 +34,7 @@ class JobsClient:
     def heartbeat(self, job: Job) -> None:
         self._send("POST", f"jobs/{job.id}/heartbeat", Claim(agent=self._agent, step=job.step), Job)
 
-    def report(self, job: Job, outcome: str, message: str = "") -> None:
+    def report(self, job: Job, outcome: StepOutcome, message: str = "") -> None:
         report = Report(agent=self._agent, step=job.step, outcome=outcome, message=message[:1000])
         self._send("POST", f"jobs/{job.id}/report", report, Job)
 

@@ -157,9 +157,9 @@ def _failure(occasion: Occasion, message: str) -> Result:
 
 def _suite_command(bench: Bench, device: HostDevice) -> str:
     """The `opwatch-agent run` that measures the same."""
-    options = {"backend": bench.backend, "lib": bench.lib, "device": device.name} | bench.params
+    options: dict[str, Any] = {"backend": bench.backend, "lib": bench.lib, "device": device.name}
     words = ["opwatch-agent", "run", str(bench.suite)]
-    for name, value in options.items():
+    for name, value in (options | bench.params).items():
         if name == "cores":
             value = ",".join(map(str, value))
         for each in value if isinstance(value, list) else [value]:

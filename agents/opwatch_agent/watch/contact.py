@@ -14,7 +14,7 @@ from opwatch_agent.watch import uploads
 from opwatch_agent.watch.branch import Branch
 from opwatch_agent.watch.config import WatchFile
 from opwatch_agent.watch.ledger import Ledger
-from opwatch_agent.wire.jobs import Announcement, Job, JobKind, Lease, Offer
+from opwatch_agent.wire.jobs import Announcement, Job, JobKind, Lease, Offer, StepOutcome
 
 _BEATS_PER_LEASE = 6
 # How long a server that did not answer is left alone, in seconds.
@@ -59,7 +59,9 @@ class Contact:
         """False once a heartbeat has learnt that the job was cancelled or given to another."""
         return self._lost is not job
 
-    def report(self, job: Job, outcome: str, message: str = "", graph: Sequence[str] = ()) -> None:
+    def report(
+        self, job: Job, outcome: StepOutcome, message: str = "", graph: Sequence[str] = ()
+    ) -> None:
         """End a step, after sending its runs and the commits that these revisions reach.
 
         If the server is away, the step is leased again later and found to be done.
@@ -95,7 +97,7 @@ class Contact:
     def _heartbeat(self) -> None:
         # The main thread meets the same fault, and reports it.
         with contextlib.suppress(ServerError):
-            self._jobs.announce(self._announcement())
+            self._announce()
             if job := self._held:
                 with self._noticing_loss(job):
                     self._jobs.heartbeat(job)
@@ -113,12 +115,16 @@ class Contact:
             # A late run of a commit that a force-push dropped would otherwise become the head.
             self._client.post_commits(project, [], heads)
         self._sent_head = branch.head
-        if (announcement := self._announcement()) != self._announced:
-            self._jobs.announce(announcement)
-            self._announced = announcement
+        if self._announcement() != self._announced:
+            self._announce()
         if self._pause:
             say("The server answers again.")
         self._has_answered, self._pause = True, 0.0
+
+    def _announce(self) -> None:
+        announcement = self._announcement()
+        self._jobs.announce(announcement)
+        self._announced = announcement
 
     def _announcement(self) -> Announcement:
         return Announcement(

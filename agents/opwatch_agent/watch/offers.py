@@ -90,8 +90,8 @@ def _check(watch: WatchFile, bench: Bench) -> list[str]:
     with _blaming(f"{key}.{'devices' if bench.devices else 'backend'}"):
         if needs_a_build(watch, bench):
             return _distinct([find_device(word).name for word in bench.devices or []])
-        words: list[str | None] = [*(bench.devices or [None])]
-        found = [target for word in words for target in targets(bench, word)]
+        found = [target for word in bench.devices or () for target in targets(bench, word)]
+        found = found or targets(bench, None)
     if lacking := [target.backend for target in found if bench.suite not in target.suites]:
         raise AgentError(f"{key}.backend: {lacking[0]} has no kernels for {bench.suite}")
     return _distinct([target.device.name for target in found])

@@ -103,7 +103,7 @@ def _naming(path: Path) -> Iterator[None]:
         raise AgentError(f"{path}: {error.message}", error.hint) from None
 
 
-def _occupying(folder: Path, watch: WatchFile) -> filelock.AcquireReturnProxy:
+def _occupying(folder: Path, watch: WatchFile) -> contextlib.AbstractContextManager[object]:
     folder.mkdir(parents=True, exist_ok=True)
     try:
         return filelock.FileLock(folder / "lock").acquire(blocking=False)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from opwatch_agent import git
 from opwatch_agent.terminal import say, warn
@@ -19,7 +20,7 @@ from opwatch_agent.wire.jobs import Job, JobKind, Offer
 
 _BEFORE_THE_HEAD: tuple[JobKind, ...] = ("request", "confirm")
 _EVERY_KIND: tuple[JobKind, ...] = (*_BEFORE_THE_HEAD, "bisect")
-# Seconds between asking for jobs: at rest, and while the server is still at work.
+# Seconds between asking for jobs: at rest, and while only the server's analysis is awaited.
 _REST, _NAP = 5.0, 0.25
 
 
@@ -47,39 +48,36 @@ class Watcher:
             while True:
                 self.branch.refresh_if_due()
                 try:
-                    idle = self._work()
+                    standing = self._work()
                 except git.GitError as error:
                     if until_idle:
                         raise
                     warn(str(error))
                     time.sleep(self.watch.poll)
                     continue
-                if idle and until_idle and not self.branch.refresh():
+                if standing == "idle" and until_idle and not self.branch.refresh():
                     return
-                if idle and not until_idle:
-                    time.sleep(min(_REST, self.watch.poll))
+                if standing != "busy":
+                    time.sleep(_NAP if until_idle else min(_REST, self.watch.poll))
 
-    def _work(self) -> bool:
-        """Do the one thing that is most urgent. True if nothing is left."""
+    def _work(self) -> Literal["busy", "waiting", "idle"]:
+        """Do the one thing that is most urgent, if there is any."""
         offers = self.contact.offers = self.offers.all()
         self._enter_epochs(offers)
         task = self._unmeasured(offers)
         at_head = task is not None and task.sha == self.branch.picks[0]
+        self.contact.activity = ""
         lease = self.contact.exchange(_BEFORE_THE_HEAD if at_head else _EVERY_KIND)
-        if task or (lease and lease.job):
-            self.epochs.doubt()
-            self._enter_epochs(offers)
-        if lease and lease.job:
-            self._serve(lease.job, offers)
+        job = lease.job if lease else None
+        if not job and not task:
+            return "idle" if lease and lease.settled else "waiting"
+        self.epochs.doubt()
+        self._enter_epochs(offers)
+        if job:
+            self._serve(job, offers)
         elif task:
             self._measure_task(task)
-        elif self.contact.activity:
-            self.contact.activity = ""
-        elif lease and lease.settled:
-            return True
-        else:
-            time.sleep(_NAP)
-        return False
+        return "busy"
 
     def _enter_epochs(self, offers: Sequence[Offer]) -> None:
         """Measure the last commit again wherever the driver, toolkit, card or power is new."""

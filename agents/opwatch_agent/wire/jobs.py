@@ -18,6 +18,8 @@ BENCH_SUITE = "bench"
 JobKind = Literal["request", "confirm", "bisect"]
 # A job that needs another step goes from `leased` back to `queued`.
 JobState = Literal["queued", "leased", "done", "failed", "refused", "cancelled"]
+# A failed step is tried again, a bounded number of times. A refused one is not.
+StepOutcome = Literal["measured", "failed", "refused"]
 RequestState = Literal["waiting", "running", "done", "failed"]
 
 # Agents hand these to git, so a label that could read as an option or a ref is not allowed.
@@ -61,8 +63,7 @@ class Claim(Document):
 class Report(Claim):
     """The end of a step. Its runs must have been uploaded first."""
 
-    outcome: Literal["measured", "failed", "refused"]
-    """A failed step is tried again, a bounded number of times. A refused one is not."""
+    outcome: StepOutcome
     message: Sentence = ""
 
 
@@ -96,7 +97,7 @@ class Job(Answer):
     host: str | None
     """Where it runs, or last ran."""
     attempts: int
-    """How many times this step has been leased."""
+    """How many of its bounded attempts this step has used."""
     message: str
     """What it found, or why it ended."""
     created_by: str

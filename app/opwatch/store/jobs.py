@@ -133,12 +133,11 @@ def _jobs(db: Db, query: sa.Select[Any]) -> list[StoredJob]:
     ]
 
 
-def add(db: Db, project_id: int, offer: Offer, now: datetime, **values: Any) -> int:
+def add(db: Db, project_id: int, offer: Offer, now: datetime, **values: Any) -> None:
     fresh = {"state": "queued", "steps": [], "attempts": 0, "message": ""}
     times = {"created_at": now, "held_until": now}
     row = {"project_id": project_id} | offer.model_dump() | fresh | times | values
-    job_id: int = db.execute(sa.insert(jobs).returning(jobs.c.id), row).scalar_one()
-    return job_id
+    db.execute(sa.insert(jobs), row)
 
 
 def update(db: Db, job_id: int, **values: Any) -> None:

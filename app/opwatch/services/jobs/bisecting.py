@@ -15,7 +15,7 @@ from opwatch.store.database import Db
 from opwatch.store.incidents import StoredIncident
 from opwatch.store.jobs import StoredJob
 from opwatch.store.projects import Project
-from opwatch_agent.wire.jobs import Bisection, Job, Offer, Probe, Suspects
+from opwatch_agent.wire.jobs import Bisection, Job, Probe, Suspects
 
 
 def range_of(trunk: Line, incident: StoredIncident) -> list[str]:
@@ -27,31 +27,10 @@ def range_of(trunk: Line, incident: StoredIncident) -> list[str]:
     return [trunk.sha(position) for position in range(good, bad + 1)]
 
 
-def start(
-    db: Db,
-    project: Project,
-    incident: StoredIncident,
-    offer: Offer,
-    inquiry: Inquiry,
-    watched: str,
-    actor: str,
-    now: datetime,
-) -> int:
-    first = _decide(inquiry)
-    triage.keep(db, incident)
-    return jobs.add(
-        db,
-        project.id,
-        offer,
-        now,
-        kind="bisect",
-        watched=watched,
-        incident_id=incident.id,
-        inquiry=inquiry.model_dump(mode="json"),
-        commits=[inquiry.line[position] for position in first.measure],
-        rounds=first.rounds,
-        created_by=actor,
-    )
+def next_step(inquiry: Inquiry) -> tuple[list[str], int]:
+    """The commits to measure, and how many times."""
+    decision = _decide(inquiry)
+    return [inquiry.line[position] for position in decision.measure], decision.rounds
 
 
 def after_confirmation(confirmed: Inquiry, line: list[str]) -> Inquiry:
@@ -69,8 +48,7 @@ def judge(db: Db, project: Project, job: StoredJob, now: datetime) -> None:
     inquiry = inquiries.with_latest_step(db, project, job)
     decision = _decide(inquiry)
     if not decision.outcome:
-        following = [inquiry.line[position] for position in decision.measure]
-        jobs.queue(db, job.id, following, decision.rounds, now)
+        jobs.queue(db, job.id, *next_step(inquiry), now)
         return
     jobs.finish(db, job.id, "done", _answer(inquiry, decision), now, decision.outcome)
     if decision.outcome != "not_repeated":

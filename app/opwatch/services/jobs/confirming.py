@@ -27,29 +27,9 @@ _MESSAGES = {
 }
 
 
-def start(
-    db: Db,
-    project: Project,
-    incident: StoredIncident,
-    offer: Offer,
-    inquiry: Inquiry,
-    watched: str,
-    now: datetime,
-) -> None:
-    jobs.add(
-        db,
-        project.id,
-        offer,
-        now,
-        kind="confirm",
-        watched=watched,
-        incident_id=incident.id,
-        inquiry=inquiry.model_dump(mode="json"),
-        commits=inquiry.line,
-        rounds=_rounds(inquiry),
-        created_by=triage.ANALYSIS,
-    )
-    triage.keep(db, incident)
+def next_step(inquiry: Inquiry) -> tuple[list[str], int]:
+    """The commits to measure, and how many times."""
+    return inquiry.line, max(rounds_for(subject.symptom) for subject in inquiry.subjects)
 
 
 def judge(
@@ -65,7 +45,7 @@ def judge(
     elif "unsure" not in verdicts:
         outcome = "machine" if _has_moved(inquiry.subjects[0]) else "not_repeated"
     elif len(job.steps) < MOST_RUNS // ROUNDS:
-        jobs.queue(db, job.id, job.commits, _rounds(inquiry), now)
+        jobs.queue(db, job.id, *next_step(inquiry), now)
         return
     else:
         outcome = "unsure"
@@ -76,10 +56,6 @@ def judge(
         cause = "machine" if outcome == "machine" else None
         said = Triage(state="noise", cause=cause, note=_MESSAGES[outcome])
         triage.apply(db, incident, said, triage.ANALYSIS)
-
-
-def _rounds(inquiry: Inquiry) -> int:
-    return max(rounds_for(subject.symptom) for subject in inquiry.subjects)
 
 
 def _has_moved(subject: Subject) -> bool:

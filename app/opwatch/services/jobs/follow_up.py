@@ -14,9 +14,11 @@ from opwatch.store.database import Db
 from opwatch.store.incidents import IncidentFilter, StoredIncident
 from opwatch.store.jobs import StoredAgent, StoredJob
 from opwatch.store.projects import Project
+from opwatch_agent.wire.answers import IncidentKind
+from opwatch_agent.wire.jobs import JobKind, Offer
 
 # An improvement is bisected only if someone asks.
-_BISECTED = ("regression", "wrong_result", "failure")
+_BISECTED: tuple[IncidentKind, ...] = ("regression", "wrong_result", "failure")
 _CONFIRMED = IncidentFilter(
     states=triage.UNRESOLVED,
     kinds=(*_BISECTED, "improvement"),
@@ -48,11 +50,11 @@ def advance(db: Db, project: Project, now: datetime) -> None:
 
 def bisect_on_demand(
     db: Db, project: Project, incident: StoredIncident, actor: str, now: datetime
-) -> int:
-    """Start a bisection, or find the one that is under way. Returns its job's id."""
-    for job in jobs.of_incidents(db, [incident.id]):
-        if job.kind == "bisect" and not job.finished_at:
-            return job.id
+) -> None:
+    """Start a bisection, unless one is under way."""
+    own = jobs.of_incidents(db, [incident.id])
+    if any(job.kind == "bisect" and not job.finished_at for job in own):
+        return
     past = history.of(db, project)
     line = bisecting.range_of(past.trunk, incident)
     if incident.cause == "environment":
@@ -70,7 +72,7 @@ def bisect_on_demand(
             else "none of its changes can be a commit's: they are controls, or of equal builds"
         )
     inquiry = Inquiry(line=line, subjects=by_offer[offer][:1])
-    return bisecting.start(db, project, incident, offer, inquiry, past.default_branch, actor, now)
+    _open(db, incident, "bisect", offer, inquiry, past.default_branch, now, actor)
 
 
 def cancel_needless(db: Db, project: Project, now: datetime) -> None:
@@ -101,15 +103,41 @@ def _open_next(
     if repeated := next((job for job in confirmations if job.outcome == "repeated"), None):
         if len(line) > 2 and incident.kind in _BISECTED and repeated.offer in offers:
             inquiry = bisecting.after_confirmation(Inquiry.of(db, repeated), line)
-            actor = triage.ANALYSIS
-            bisecting.start(db, project, incident, repeated.offer, inquiry, branch, actor, now)
+            _open(db, incident, "bisect", repeated.offer, inquiry, branch, now)
         return
     by_offer = inquiries.subjects_by_offer(db, project, incident, offers) if line else {}
     tried = {job.offer for job in confirmations}
     offer = next((each for each in by_offer if each and each not in tried), None)
     if offer and not _is_displaced(db, project, incident, offer.device, line[-1]):
         inquiry = Inquiry(line=[line[0], line[-1]], subjects=by_offer[offer])
-        confirming.start(db, project, incident, offer, inquiry, branch, now)
+        _open(db, incident, "confirm", offer, inquiry, branch, now)
+
+
+def _open(
+    db: Db,
+    incident: StoredIncident,
+    kind: JobKind,
+    offer: Offer,
+    inquiry: Inquiry,
+    watched: str,
+    now: datetime,
+    actor: str = triage.ANALYSIS,
+) -> None:
+    commits, rounds = (bisecting if kind == "bisect" else confirming).next_step(inquiry)
+    triage.keep(db, incident)
+    jobs.add(
+        db,
+        incident.project_id,
+        offer,
+        now,
+        kind=kind,
+        watched=watched,
+        incident_id=incident.id,
+        inquiry=inquiry.model_dump(mode="json"),
+        commits=commits,
+        rounds=rounds,
+        created_by=actor,
+    )
 
 
 def _is_displaced(

@@ -104,11 +104,15 @@ def _clarity(row: StoredChange) -> tuple[float, int]:
 
 def _subject(row: StoredChange, of: StoredSeries) -> Subject:
     if fault := _FAULTS.get(row.kind):
-        symptom = Symptom("build" if of.is_build else "fault")
+        symptom = Symptom("build" if _is_build(of) else "fault")
         return Subject(series_id=of.id, symptom=symptom, fault=fault)
     before = row.before or 0.0
     symptom = Symptom("level", (row.after or 0.0) - before, row.noise or 0.0)
     return Subject(series_id=of.id, symptom=symptom, before=before)
+
+
+def _is_build(of: StoredSeries) -> bool:
+    return of.is_build and of.item.suite != BENCH_SUITE
 
 
 def with_latest_step(db: Db, project: Project, job: StoredJob) -> Inquiry:
@@ -137,7 +141,7 @@ def _values(
     values: dict[int, float | None] = dict.fromkeys(run.id for run in found)
     if not (own := series.find(db, project.id, subject.series_id)):
         return values
-    if own.is_build:
+    if _is_build(own):
         values = dict.fromkeys(values, 0.0)
     elif own.item.suite == BENCH_SUITE and not own.item.metric:
         # Like a build, a bench leaves no result of its own when it works.

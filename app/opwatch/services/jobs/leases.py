@@ -16,6 +16,7 @@ from opwatch_agent.wire.jobs import Claim, JobKind
 MOST_ATTEMPTS = 3
 # Times the number of attempts so far: how long a step that failed waits for its next one.
 RETRY_PAUSE = timedelta(seconds=5)
+_RECENT_RUNS = 100
 
 
 def in_order(queued: Iterable[StoredJob]) -> list[StoredJob]:
@@ -44,10 +45,21 @@ def take_back(db: Db, project: Project, now: datetime, asking: str | None = None
     known = agents.remembered(db, project, now)
     for job in jobs.unfinished(db, project.id):
         if job.state == "leased" and (job.held_until <= now or job.agent == asking):
-            retry(db, job, "the agent stopped or fell silent", now, now)
+            if _has_progressed(db, project, job):
+                jobs.update(db, job.id, state="queued", held_until=now, attempts=job.attempts - 1)
+            else:
+                retry(db, job, "the agent stopped or fell silent", now, now)
         elif job.state == "queued" and not any(agents.can_take(agent, job) for agent in known):
             message = f"No agent runs {job.bench} on {job.device} any more."
             jobs.finish(db, job.id, "failed", message, now)
+
+
+def _has_progressed(db: Db, project: Project, job: StoredJob) -> bool:
+    """An attempt that gave runs does not count: a step has only so many, so it will end."""
+    return any(
+        run.job == str(job.id) and job.leased_at and run.received_at >= job.leased_at
+        for run in runs.newest(db, project.id, limit=_RECENT_RUNS)
+    )
 
 
 def retry(db: Db, job: StoredJob, cause: str, now: datetime, not_before: datetime) -> None:
