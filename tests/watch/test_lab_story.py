@@ -3,10 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from opwatch.services import projects
-from opwatch.store.projects import ProjectSettings
 from support import needs
-from support.api import PROJECT
 from support.lab import Lab
 
 # Of the commits that do not build, one is picked and one is the first that the bisection tries.
@@ -30,7 +27,7 @@ def lab(tmp_path, repo, server):
 
 
 @pytest.mark.only_on("sqlite")
-def test_the_lab_finds_the_one_slower_commit_among_a_hundred(lab, database):
+def test_the_lab_finds_the_one_slower_commit_among_a_hundred(lab):
     needs.program("cc", "apt-get install gcc")
     source = Path(__file__).with_name("kernel.c").read_text()
     for number in range(100):
@@ -39,8 +36,8 @@ def test_the_lab_finds_the_one_slower_commit_among_a_hundred(lab, database):
         lab.repo.commit({"kernel.c": source, "tuning.h": tuning})
     lab.configure("history = 100\nevery = 6", BENCHES)
     # Other work on this machine really does move its clock speed.
-    with database.write() as db:
-        projects.configure(db, PROJECT, ProjectSettings(smallest_change=0.6))
+    lab.api.push()
+    lab.api.configure(smallest_change=0.6)
 
     lab.watch()
 
