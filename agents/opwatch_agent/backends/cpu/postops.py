@@ -16,8 +16,8 @@ from opwatch_agent.suites.postops.case import described
 from opwatch_agent.suites.postops.dtypes import STORAGE
 from opwatch_agent.suites.postops.stages import Stage
 
-# The text is already in vectors, so -O3 would only spend longer, on copies of its loops.
-_FLAGS = ("-O2", "-fno-strict-aliasing")
+# The text is already in vectors, and the vectoriser only slows its index arithmetic.
+_FLAGS = ("-O2", "-fno-tree-vectorize", "-fno-strict-aliasing")
 _LINE_BYTES = 64
 
 

@@ -12,6 +12,7 @@ from opwatch_agent.suites.postops.case import Postops
 from opwatch_agent.suites.postops.signature import Signature
 
 Program = TypeVar("Program")
+_ENOUGH_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,9 @@ class KernelCache(Generic[Program]):
         return [self.programs[key] for key in keys]
 
     def compile_time(self, case: Postops) -> list[Extra]:
-        samples = [self._seconds_to_compile(case) for _ in range(case.compilations)]
+        samples: list[float] = []
+        while len(samples) < case.compilations and sum(samples) < _ENOUGH_SECONDS:
+            samples.append(self._seconds_to_compile(case))
         return [Extra("compile_time", "s", samples)] if samples else []
 
     def _seconds_to_compile(self, case: Postops) -> float:

@@ -9,13 +9,15 @@ typedef struct {
 
 TASK(postops, Arguments) {
   const Arguments a = *args;
-  const Level inner = a.table->level[0];
-  const Span rows = share(a.table->rows, 1, worker, workers);
+  // No store can change this copy, so what is read from it stays in registers.
+  const Table table = *a.table;
+  const Level inner = table.level[0];
+  const Span rows = share(table.rows, 1, worker, workers);
   // Rows can be as short as a vector, so only the first of a run is found by dividing.
   for (u32 row = rows.begin; row < rows.end;) {
     const u32 end = smaller(row - row % inner.size + inner.size, rows.end);
-    for (Place place = place_of(a.table, row); row < end; row++) {
-      compute_row(row, place, 0, 1, a.table, a.out INPUTS(ARGUMENT));
+    for (Place place = place_of(&table, row); row < end; row++) {
+      compute_row(row, place, 0, 1, &table, a.out INPUTS(ARGUMENT));
       place = advanced(place, inner.step, 1);
     }
   }

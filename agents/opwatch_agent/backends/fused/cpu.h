@@ -18,7 +18,9 @@
 #define GLOBAL
 #define INLINE static inline __attribute__((always_inline))
 #define EACH(index, count) _Pragma("GCC unroll 16") for (int index = 0; index < (count); index++)
-#define EACH_LANE(lane, count) for (int lane = 0; lane < (count); lane++)
+#define ROLLED _Pragma("GCC unroll 1")
+#define EACH_LANE(lane, count) ROLLED for (int lane = 0; lane < (count); lane++)
+#define CONVERTED __builtin_convertvector
 #define VECTOR_OF(type) type __attribute__((vector_size(sizeof(type) * LANES)))
 
 typedef uint8_t u8;
@@ -40,8 +42,8 @@ INLINE Real spread(float x) { return x - (Real){0}; }
 INLINE Bits spread_bits(u32 bits) { return bits + (Bits){0}; }
 INLINE Real from_bits(Bits bits) { return (Real)bits; }
 INLINE Bits to_bits(Real x) { return (Bits)x; }
-INLINE Real from_whole(Whole whole) { return __builtin_convertvector(whole, Real); }
-INLINE Whole to_whole(Real x) { return __builtin_convertvector(x, Whole); }
+INLINE Real from_whole(Whole whole) { return CONVERTED(whole, Real); }
+INLINE Whole to_whole(Real x) { return CONVERTED(x, Whole); }
 
 INLINE Real if_less(Real a, Real b, Real yes, Real no) {
   return (Real)(((a < b) & (Whole)yes) | (~(a < b) & (Whole)no));
@@ -64,7 +66,7 @@ INLINE Real lane_numbers(int part) {
 INLINE Real from_halves(Bits bits) {
 #ifdef WIDEN_HALVES
   Real x;
-  WIDEN_HALVES(x, __builtin_convertvector(bits, Shorts));
+  WIDEN_HALVES(x, CONVERTED(bits, Shorts));
   return x;
 #else
   const Real size = (Real)((bits & 0x7FFF) << 13) * 0x1p112f;
@@ -76,7 +78,7 @@ INLINE Bits to_halves(Real x) {
 #ifdef NARROW_HALVES
   Shorts halves;
   NARROW_HALVES(halves, x);
-  return __builtin_convertvector(halves, Bits);
+  return CONVERTED(halves, Bits);
 #else
   Real size = (Real)((Bits)x & 0x7FFFFFFF);
   size = if_less(size, spread(65536), size, spread(65536));
@@ -89,9 +91,9 @@ INLINE Bits to_halves(Real x) {
 
 // These move the first `bytes` bytes of a vector, and touch no memory behind them.
 #if LANES == 16
-#define LOAD_SOME(vector, from, bytes)   \
+#define LOAD_SOME(vector, from, bytes) \
   __asm__("vmovdqu8 %1, %0%{%2%}%{z%}" \
-          : "=v"(vector)                 \
+          : "=v"(vector)               \
           : "m"(*(const u8(*)[sizeof vector])(from)), "Yk"((1ull << (bytes)) - 1))
 #define STORE_SOME(to, vector, bytes)         \
   __asm__("vmovdqu8 %1, %0%{%2%}"             \
@@ -125,16 +127,23 @@ MOVERS(Shorts)
 MOVERS(Bytes)
 
 INLINE Stored load_stored(const u8 *from, int size, int count) {
+  Bits bits;
   if (size == 4) return (Stored){{load_Bits(from, count)}};
-  const Shorts shorts =
-      size == 2 ? load_Shorts(from, count) : __builtin_convertvector(load_Bytes(from, count), Shorts);
-  return (Stored){{__builtin_convertvector(shorts, Bits)}};
+#if LANES == 16
+  // GCC would widen a vector half by half.
+  if (size == 2) __asm__("vpmovzxwd %1, %0" : "=v"(bits) : "v"(load_Shorts(from, count)));
+  if (size == 1) __asm__("vpmovzxbd %1, %0" : "=v"(bits) : "v"(load_Bytes(from, count)));
+#else
+  if (size == 2) bits = CONVERTED(load_Shorts(from, count), Bits);
+  if (size == 1) bits = CONVERTED(CONVERTED(load_Bytes(from, count), Shorts), Bits);
+#endif
+  return (Stored){{bits}};
 }
 
 // A streaming store bypasses the caches. Its address is a multiple of the vector's size.
 INLINE void store_stored(u8 *to, int size, Stored stored, int count, int streaming) {
-  const Shorts shorts = __builtin_convertvector(stored.part[0], Shorts);
-  if (size == 1) return store_Bytes(to, __builtin_convertvector(shorts, Bytes), count);
+  const Shorts shorts = CONVERTED(stored.part[0], Shorts);
+  if (size == 1) return store_Bytes(to, CONVERTED(shorts, Bytes), count);
   if (size == 2) return store_Shorts(to, shorts, count);
   if (!streaming || count < LANES) return store_Bits(to, stored.part[0], count);
 #if defined(__AVX__)
@@ -149,6 +158,10 @@ INLINE void store_stored(u8 *to, int size, Stored stored, int count, int streami
 // The even lanes of two pieces.
 INLINE Stored evens(Stored low, Stored high) {
   Stored even = {0};
+#ifdef __clang__
   EACH(lane, LANES) { LANE(even, lane) = LANE(lane < LANES / 2 ? low : high, 2 * lane % LANES); }
+#else
+  even.part[0] = __builtin_shuffle(low.part[0], high.part[0], 2 * to_whole(lane_numbers(0)));
+#endif
   return even;
 }

@@ -6,14 +6,16 @@ typedef struct {
 
 // The lanes of one tap where a row runs along H or W, and so may leave the image. `first` is the
 // first lane's coordinate, and `offset` is where the image would have it.
-INLINE Piece sliding_tap(GLOBAL const Table *table, Operand image, u32 stride, u32 first, u32 offset, Cut cut) {
+INLINE Piece sliding_tap(GLOBAL const Table *table, Operand image, u32 stride, u32 first,
+                         u32 offset, Cut cut) {
   const u32 extent = cut.axis == AXIS_W ? table->image_width : table->image_height;
   const u32 reach = LANES * stride;
-  if (image.arrangement.blocks == 0 && stride <= 2 && offset < table->image_count &&
+  if (ARRANGEMENT(image).blocks == 0 && stride <= 2 && offset < table->image_count &&
       reach <= table->image_count - offset) {
     // Lanes outside the image hold other rows of it, and are cleared.
     Stored stored = run_at(image.memory, image.type, offset, LANES);
-    if (stride == 2) stored = evens(stored, run_at(image.memory, image.type, offset + LANES, LANES));
+    if (stride == 2)
+      stored = evens(stored, run_at(image.memory, image.type, offset + LANES, LANES));
     Piece piece = piece_of(stored, image.type);
     if (first < extent && reach <= extent - first) return piece;
     EACH(n, PARTS) {
@@ -34,8 +36,8 @@ INLINE Piece sliding_tap(GLOBAL const Table *table, Operand image, u32 stride, u
 }
 
 // The weights are one row of channels for each tap, and the bias is one more such row.
-INLINE Piece convolve(GLOBAL const Table *table, Window window, Operand image, Operand weights, Operand bias,
-                      Cut cut) {
+INLINE Piece convolve(GLOBAL const Table *table, Window window, Operand image, Operand weights,
+                      Operand bias, Cut cut) {
   Place corner = cut.row;
   EACH(axis, AXES) { corner.at[axis] += axis == cut.axis ? cut.column : 0; }
   corner.at[AXIS_H] = corner.at[AXIS_H] * window.stride - window.pad;

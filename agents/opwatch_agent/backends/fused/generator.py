@@ -25,8 +25,10 @@ GPU = Target("gpu.h", "gpu.cl")
 
 def generate(signature: Signature, target: Target) -> str:
     """The kernel takes a `Table`, the output, and then the stage's `inputs` in their order."""
+    mode = f"#define LAYOUTS_COMPILED_IN {int(signature.output.arrangement is not None)}"
     headers = [(_SOURCES / name).read_text() for name in (target.preamble, *_SHARED)]
-    return "\n".join([*headers, _row(signature), (_SOURCES / target.entry_point).read_text()])
+    entry_point = (_SOURCES / target.entry_point).read_text()
+    return "\n".join([mode, *headers, _row(signature), entry_point])
 
 
 def _row(signature: Signature) -> str:
@@ -85,13 +87,12 @@ class _Body:
         return f"fetch({name}, {name}_start, cut)"
 
     def _operand(self, descriptor: Descriptor) -> str:
-        name, view = f"operand{self.views}", f"table->view[{self.views}]"
-        self.views += 1
-        arrangement = f"{view}.arrangement"
+        name = f"operand{self.views}"
+        fields = [self._input(), descriptor.dtype.upper(), f"&table->view[{self.views}]"]
         if self.output and descriptor.arrangement:
-            arrangement = _braced(Packed.of(descriptor.arrangement, self.output))
-        fields = self._input(), descriptor.dtype.upper(), arrangement, f"&{view}"
-        self.declarations.append(f"const Operand {name} = {_braced(fields)};")
+            fields.append(_braced(Packed.of(descriptor.arrangement, self.output)))
+        self.declarations.append(f"const Operand {name} = {_braced(tuple(fields))};")
+        self.views += 1
         return name
 
     def _constant(self, value: float | None) -> str:

@@ -2,7 +2,10 @@
 
 #define LANES 4
 #define PARTS 4
-#define EACH_LANE(lane, count) EACH(lane, LANES) if (lane < (count))
+#define ROLLED _Pragma("unroll 1")
+#define EACH_LANE(lane, count) \
+  EACH(lane, LANES)            \
+    if (lane < (count))
 
 typedef float Real;
 typedef i32 Whole;
@@ -25,27 +28,27 @@ INLINE Real if_less(Real a, Real b, Real yes, Real no) { return a < b ? yes : no
 INLINE Real lane_numbers(int part) { return part; }
 
 // A whole piece at an aligned address moves in one instruction.
-#define MOVERS(Element, Four)                                                   \
-  INLINE Stored load_##Element(GLOBAL const Element *from, int count) {         \
-    if (count == LANES && (u64)from % sizeof(Four) == 0) {                      \
-      const Four four = *(GLOBAL const Four *)from;                             \
-      const Stored whole = {{four.x, four.y, four.z, four.w}};                  \
-      return whole;                                                             \
-    }                                                                           \
-    Stored some;                                                                \
-    EACH(lane, LANES) { LANE(some, lane) = lane < count ? from[lane] : 0; }     \
-    return some;                                                                \
-  }                                                                             \
-  INLINE void store_##Element(GLOBAL Element *to, Stored stored, int count) {   \
-    if (count == LANES && (u64)to % sizeof(Four) == 0) {                        \
-      const Four four = {(Element)stored.part[0], (Element)stored.part[1],      \
-                         (Element)stored.part[2], (Element)stored.part[3]};     \
-      *(GLOBAL Four *)to = four;                                                \
-      return;                                                                   \
-    }                                                                           \
-    EACH(lane, LANES) {                                                         \
-      if (lane < count) to[lane] = (Element)LANE(stored, lane);                 \
-    }                                                                           \
+#define MOVERS(Element, Four)                                                 \
+  INLINE Stored load_##Element(GLOBAL const Element *from, int count) {       \
+    if (count == LANES && (u64)from % sizeof(Four) == 0) {                    \
+      const Four four = *(GLOBAL const Four *)from;                           \
+      const Stored whole = {{four.x, four.y, four.z, four.w}};                \
+      return whole;                                                           \
+    }                                                                         \
+    Stored some;                                                              \
+    EACH(lane, LANES) { LANE(some, lane) = lane < count ? from[lane] : 0; }   \
+    return some;                                                              \
+  }                                                                           \
+  INLINE void store_##Element(GLOBAL Element *to, Stored stored, int count) { \
+    if (count == LANES && (u64)to % sizeof(Four) == 0) {                      \
+      const Four four = {(Element)stored.part[0], (Element)stored.part[1],    \
+                         (Element)stored.part[2], (Element)stored.part[3]};   \
+      *(GLOBAL Four *)to = four;                                              \
+      return;                                                                 \
+    }                                                                         \
+    EACH(lane, LANES) {                                                       \
+      if (lane < count) to[lane] = (Element)LANE(stored, lane);               \
+    }                                                                         \
   }
 MOVERS(u32, uint4)
 MOVERS(u16, ushort4)

@@ -42,13 +42,30 @@ typedef struct {
 typedef struct {
   Input memory;
   int type;
-  Arrangement arrangement;
   GLOBAL const View *view;
+#if LAYOUTS_COMPILED_IN
+  Arrangement arrangement;
+#endif
 } Operand;
 
+#if LAYOUTS_COMPILED_IN
+#define ARRANGEMENT(operand) (operand).arrangement
+#define MAY_VARY(operand, axis) (ARRANGEMENT(operand).varies >> (axis)&1)
+#define EACH_BLOCK(block, operand) \
+  EACH(block, MOST_BLOCKS)         \
+    if (block < ARRANGEMENT(operand).blocks)
+#else
+#define ARRANGEMENT(operand) (operand).view->arrangement
+// A broadcast axis has a stride of 0.
+#define MAY_VARY(operand, axis) 1
+#define EACH_BLOCK(block, operand) \
+  ROLLED for (u32 block = 0; block < ARRANGEMENT(operand).blocks; block++)
+#endif
+
+// NVRTC turns a comparison into a variable index, which would put `place` in local memory.
 INLINE u32 coordinate(Place place, u32 axis) {
   u32 found = 0;
-  EACH(each, AXES) { found += each == axis ? place.at[each] : 0; }
+  EACH(each, AXES) { found += place.at[each] * (1u << axis >> each & 1); }
   return found;
 }
 
@@ -60,7 +77,7 @@ INLINE Place advanced(Place place, Place step, u32 times) {
 INLINE Place place_of(GLOBAL const Table *table, u32 row) {
   Place place = {{0}};
   u32 level = 0;
-  for (; level + 1 < table->levels; level++) {
+  ROLLED for (; level + 1 < table->levels; level++) {
     place = advanced(place, table->level[level].step, row % table->level[level].size);
     row /= table->level[level].size;
   }
@@ -78,29 +95,23 @@ INLINE u32 filled_width(GLOBAL const Table *table, Place place, u32 axis) {
 }
 
 INLINE u32 locate(Operand operand, Place place) {
-  const Arrangement arrangement = operand.arrangement;
   u32 offset = 0;
   EACH(axis, AXES) {
-    if (arrangement.varies >> axis & 1) offset += place.at[axis] * operand.view->stride[axis];
+    if (MAY_VARY(operand, axis)) offset += place.at[axis] * operand.view->stride[axis];
   }
-  if (arrangement.blocks == 0) return offset;
-  EACH(block, MOST_BLOCKS) {
-    if (block < arrangement.blocks) {
-      const u32 full = coordinate(place, arrangement.axis[block]) / arrangement.period[block];
-      offset += full * operand.view->carry[block];
-    }
+  EACH_BLOCK(block, operand) {
+    const u32 at = coordinate(place, ARRANGEMENT(operand).axis[block]);
+    offset += at / ARRANGEMENT(operand).period[block] * operand.view->carry[block];
   }
   return offset;
 }
 
 // The part of an offset that comes from one axis.
 INLINE u32 along(Operand operand, u32 axis, u32 at) {
-  const Arrangement arrangement = operand.arrangement;
   u32 offset = at * operand.view->stride[axis];
-  EACH(block, MOST_BLOCKS) {
-    if (block < arrangement.blocks && arrangement.axis[block] == axis) {
-      offset += at / arrangement.period[block] * operand.view->carry[block];
-    }
+  EACH_BLOCK(block, operand) {
+    if (ARRANGEMENT(operand).axis[block] != axis) continue;
+    offset += at / ARRANGEMENT(operand).period[block] * operand.view->carry[block];
   }
   return offset;
 }
@@ -115,10 +126,10 @@ typedef struct {
 // `start` is the operand's offset for the first element of the row.
 INLINE Piece fetch(Operand operand, u32 start, Cut cut) {
   const int type = operand.type;
-  if (operand.arrangement.reading == CONTIGUOUS) {
+  if (ARRANGEMENT(operand).reading == CONTIGUOUS) {
     return load_piece(operand.memory, type, start + cut.column, cut.count);
   }
-  if (operand.arrangement.reading == REPEATED) {
+  if (ARRANGEMENT(operand).reading == REPEATED) {
     return piece_of(repeated(element(operand.memory, type, start)), type);
   }
   const u32 first = coordinate(cut.row, cut.axis), rest = start - along(operand, cut.axis, first);

@@ -75,15 +75,17 @@ def make_table(stage: Stage, modes: Modes, streaming: bool = False) -> Table:
         "image_width": source.size("w"),
         "image_height": source.size("h"),
         "image_count": source.count,
-        "sizes": output.shape[::-1],
+        "sizes": list(output.shape[::-1]),
+        "level": steps,
+        "view": _views(stage),
+        "constants": _constants(stage, modes),
     }
     table = np.zeros(1, _TABLE)
     for name, value in fields.items():
-        table[name] = value
-    lists = {"level": steps, "view": _views(stage), "constants": _constants(stage, modes)}
-    for name, values in lists.items():
-        for index, value in enumerate(values):
-            table[name][0, index] = value
+        if isinstance(value, list):
+            table[name][0, : len(value)] = value
+        else:
+            table[name] = value
     return Table(table.view(_WORD), row.size, rows * items_in_row)
 
 

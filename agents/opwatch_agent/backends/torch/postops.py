@@ -166,7 +166,7 @@ def _padded_shape(tensor: Tensor) -> list[int]:
 
 
 def _logical(tensor: Tensor, buffer: torch.Tensor) -> torch.Tensor:
-    """As N, C, D, H, W. It is a view, unless the layout has blocks, which strides cannot express."""
+    """As N, C, D, H, W. It is a view, or a copy where blocks are beyond strides."""
     padded = _by_dimension(tensor, buffer).reshape(_padded_shape(tensor))
     return padded[tuple(map(slice, tensor.shape))]
 

@@ -60,7 +60,7 @@ class Postops(Case):
         x *= np.float32(width)
         x += np.float32(middle)
         if any(link.entry.algorithm == "div" and tensor in link.operands for link in self.links):
-            x += np.copysign(np.float32(1), x)
+            x += np.where(x < -0.5, np.float32(-1.5), np.float32(1.5))
         return encode(x, tensor.dtype)
 
     def run_as(self, fused: bool, mode: str) -> Self:

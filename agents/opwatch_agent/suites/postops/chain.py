@@ -117,7 +117,7 @@ def number(value: float) -> str:
 
 
 def _shortest(head: str, *fields: tuple[str | None, str | None]) -> str:
-    """Each field comes with its default. Those at the end that are at their default are left out."""
+    """Each field comes with its default. Those at the end that have it are left out."""
     kept = list(fields)
     while kept and kept[-1][0] == kept[-1][1]:
         kept.pop()

@@ -27,11 +27,11 @@ def parse_dtype(text: str) -> str:
 def encode(values: NDArray[Any], dtype: str) -> NDArray[Any]:
     """Values as a tensor stores them: rounded half to even, and saturated if they are integers."""
     if dtype in RANGES:
-        return np.clip(np.rint(values), *RANGES[dtype]).astype(STORAGE[dtype])
-    if dtype == "bf16":
+        values = np.clip(np.rint(values), *RANGES[dtype])
+    elif dtype == "bf16":
         fraction, exponent = np.frexp(values)
         rounded = np.ldexp(np.rint(fraction * 256), exponent - 8).astype(np.float32)
-        return (rounded.view(np.uint32) >> 16).astype(np.uint16)
+        values = rounded.view(np.uint32) >> 16
     return values.astype(STORAGE[dtype], copy=False)
 
 

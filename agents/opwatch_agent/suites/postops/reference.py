@@ -15,15 +15,17 @@ from opwatch_agent.suites.postops.stages import Link
 Values = NDArray[np.float64]
 Read = Callable[[Tensor, Coordinates], Values]
 
-# What an entry may lose in f32: four units of the last place, and whatever underflows.
-_ROUNDING = 2.0**-21
+# What an entry may lose in f32: a unit of the last place, or four where it is approximated.
+_ROUNDING = 2.0**-23
+_APPROXIMATED = {"tanh", "gelu_erf", "gelu_tanh", "logistic", "swish", "div"}
 _UNDERFLOW = 2.0**-120
 _LARGEST = float(np.finfo(np.float32).max)
 _erfc = np.vectorize(math.erfc, otypes=[np.float64])
 
 
 def _sigmoid(x: Values) -> Values:
-    return 1 / (1 + np.exp(-x))
+    denominator: Values = 1 + np.exp(-x)
+    return 1 / denominator
 
 
 _FUNCTIONS: dict[str, Callable[[Values, float, float], Values]] = {
@@ -71,8 +73,12 @@ def evaluate(source: Tensor, links: Sequence[Link], read: Read, at: Coordinates)
             y, doubt = _convolved(source, last, last.entry.window, before, read, at)
         else:
             y, doubt = _applied(last, before(at), [read(each, at) for each in last.operands])
-        doubt = doubt + _ROUNDING * np.abs(y) + _UNDERFLOW
+        doubt = doubt + _loss(last) * np.abs(y) + _UNDERFLOW
         return Estimate(y, np.where(np.abs(y) + doubt < _LARGEST, doubt, np.nan))
+
+
+def _loss(link: Link) -> float:
+    return 4 * _ROUNDING if link.entry.algorithm in _APPROXIMATED else _ROUNDING
 
 
 def _applied(link: Link, before: Estimate, operands: Sequence[Values]) -> Estimate:
@@ -85,11 +91,13 @@ def _applied(link: Link, before: Estimate, operands: Sequence[Values]) -> Estima
             return entry.scale * _FUNCTIONS[entry.algorithm](x, entry.alpha, entry.beta)
         return _BINARIES[entry.algorithm](x, operands[0])
 
-    y, reach = function(x), before.doubt + _ROUNDING * np.abs(x)
+    # Rounding an intermediate result, such as alpha x, is like a change in x.
+    direct = entry.algorithm in (*_BINARIES, "relu", "clip")
+    y, reach = function(x), before.doubt + (0 if direct else _loss(link) * np.abs(x))
     doubt = np.maximum(np.abs(function(x - reach) - y), np.abs(function(x + reach) - y))
     if isinstance(entry, Eltwise) and entry.algorithm.startswith("gelu"):
         # 1 + erf and 1 + tanh cancel in the lower tail.
-        doubt += _ROUNDING * abs(entry.scale) * np.minimum(np.abs(x), 4)
+        doubt += _loss(link) * abs(entry.scale) * np.minimum(np.abs(x), 4)
     return Estimate(y, doubt)
 
 
