@@ -38,6 +38,7 @@ def _apart_from_the_user(tmp_path_factory):
             ):
                 patch.delenv(name)
         patch.setenv("OPWATCH_AGENT_HOME", str(home / "agent"))
+        patch.setenv("OPWATCH_HOST_LOCK", str(home / "host.lock"))
         patch.setenv("OPWATCH_DATABASE_URL", f"sqlite:///{home}/opwatch.db")
         yield
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from opwatch import api
-from opwatch.api import bodies, health, problems
+from opwatch.api import bodies
 from opwatch.api.dependencies import refuse_nul
 from opwatch.settings import Settings
 from opwatch.store.database import POOL_SIZE, Database
@@ -42,8 +42,5 @@ def create_app(settings: Settings, database: Database) -> FastAPI:
     app.state.settings = settings
     app.state.database = database
     app.state.turns = asyncio.Semaphore(POOL_SIZE)
-    app.include_router(api.router)
-    app.include_router(health.router)
-    for kind in problems.HANDLED:
-        app.add_exception_handler(kind, problems.respond)
+    api.install(app)
     return app

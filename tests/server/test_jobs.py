@@ -134,6 +134,7 @@ def test_an_incident_gives_the_whole_range_until_a_bisection_narrows_it(api):
         ("wrong_result", result(status="wrong")),
         ("failure", {"suite": "ops", "name": "add_bias", "status": "failed"}),
         ("failure", BROKEN_BUILD),
+        ("failure", {"suite": "bench", "name": "ops", "status": "failed"}),
     ],
 )
 def test_wrong_results_and_failures_are_bisected_too(api, kind, fault):

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query
 from opwatch.api.bodies import Body, parse, takes
 from opwatch.api.dependencies import ProjectName, ReadableProject, Snapshot, Store, Writer
 from opwatch.api.paging import LARGEST_PAGE, Cursor, Limit, page_of
+from opwatch.api.spreadsheets import ALSO_CSV, Format, in_format
 from opwatch.services import comparisons, devices, gate
 from opwatch.services.gate import Acceptance
 from opwatch_agent.wire.answers import DevicePair, Difference, Gate, Page
@@ -17,7 +18,7 @@ Head = Annotated[str, Query(min_length=1, description="A commit, or a branch's n
 Base = Annotated[str | None, Query(description="By default, the merge base of the head")]
 
 
-@router.get("/compare")
+@router.get("/compare", responses=ALSO_CSV)
 def compare_commits(
     project: ReadableProject,
     db: Snapshot,
@@ -25,12 +26,13 @@ def compare_commits(
     base: Base = None,
     limit: Limit = LARGEST_PAGE,
     cursor: Cursor = None,
+    format: Format = "json",
 ) -> Page[Difference]:
     """Compare every series measured at either commit, the most urgent first."""
-    return page_of(comparisons.between(db, project, base, head), limit, cursor)
+    return in_format(page_of(comparisons.between(db, project, base, head), limit, cursor), format)
 
 
-@router.get("/compare-devices")
+@router.get("/compare-devices", responses=ALSO_CSV)
 def compare_devices(
     project: ReadableProject,
     db: Snapshot,
@@ -39,9 +41,11 @@ def compare_devices(
     commit: str | None = None,
     limit: Limit = LARGEST_PAGE,
     cursor: Cursor = None,
+    format: Format = "json",
 ) -> Page[DevicePair]:
     """The cases that two devices share: at one commit, or else each at its newest."""
-    return page_of(devices.side_by_side(db, project, a, b, commit), limit, cursor)
+    pairs = devices.side_by_side(db, project, a, b, commit)
+    return in_format(page_of(pairs, limit, cursor), format)
 
 
 @router.get("/gate")

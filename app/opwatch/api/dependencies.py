@@ -119,6 +119,12 @@ async def _any_writer(caller: Caller) -> Token:
     return tokens.require_role(caller, "write")
 
 
+async def _server_admin(caller: Caller) -> Token:
+    return tokens.require(caller, "admin", None)
+
+
+# An admin's token that is not limited to a project.
+ServerAdmin = Annotated[Token, Depends(_server_admin)]
 # A token with that role in the project that the path names.
 Writer = Annotated[Token, Depends(_with_role("write"))]
 Ci = Annotated[Token, Depends(_with_role("ci"))]

@@ -1,4 +1,4 @@
-"""Projects, their settings, their commit graphs and their devices."""
+"""Projects, their commit graphs and their devices."""
 
 from datetime import datetime
 
@@ -6,7 +6,6 @@ from fastapi import APIRouter
 
 from opwatch.api.bodies import Body, parse, takes
 from opwatch.api.dependencies import (
-    Admin,
     Config,
     ProjectName,
     ReadableProject,
@@ -59,14 +58,6 @@ def read_project(project: ReadableProject, db: Snapshot) -> ProjectDetail:
         default_branch=known.default_branch,
         head=known.trunk.sha(-1) if known.trunk.commits else None,
     )
-
-
-@router.patch("/{project}/settings", openapi_extra=takes(ProjectSettings))
-def change_settings(project: ProjectName, _: Admin, body: Body, database: Store) -> ProjectSettings:
-    """Change the settings that are given, and leave the others."""
-    edits = parse(ProjectSettings, body)
-    with database.write() as db:
-        return projects.configure(db, project, edits)
 
 
 @router.post("/{project}/commits", openapi_extra=takes(CommitGraph))

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query
 
 from opwatch.api.dependencies import Id, ReadableProject, Snapshot
 from opwatch.api.paging import LARGEST_PAGE, Cursor, Limit
+from opwatch.api.spreadsheets import ALSO_CSV, Format, in_format
 from opwatch.services import series
 from opwatch.store.series import SeriesFilter
 from opwatch_agent.wire.answers import Page, Point, Series
@@ -13,7 +14,7 @@ from opwatch_agent.wire.answers import Page, Point, Series
 router = APIRouter(prefix="/projects/{project}/series", tags=["series"])
 
 
-@router.get("")
+@router.get("", responses=ALSO_CSV)
 def list_series(
     project: ReadableProject,
     db: Snapshot,
@@ -26,9 +27,10 @@ def list_series(
     q: Annotated[str | None, Query(max_length=200, description="Words to find anywhere")] = None,
     limit: Limit = LARGEST_PAGE,
     cursor: Cursor = None,
+    format: Format = "json",
 ) -> Page[Series]:
     wanted = SeriesFilter(device, backend, variant, suite, name, metric, q=q)
-    return series.page(db, project, wanted, limit, cursor or 0)
+    return in_format(series.page(db, project, wanted, limit, cursor or 0), format)
 
 
 @router.get("/{series_id}")
@@ -36,7 +38,7 @@ def read_series(project: ReadableProject, series_id: Id, db: Snapshot) -> Series
     return series.get(db, project, series_id).item
 
 
-@router.get("/{series_id}/points")
+@router.get("/{series_id}/points", responses=ALSO_CSV)
 def list_points(
     project: ReadableProject,
     series_id: Id,
@@ -44,6 +46,7 @@ def list_points(
     branch: str | None = None,
     limit: Limit = LARGEST_PAGE,
     cursor: Annotated[str | None, Query(pattern=r"^[0-9]{1,10}-[0-9]{1,6}$")] = None,
+    format: Format = "json",
 ) -> Page[Point]:
     """The newest points of a branch, oldest first. `next` goes further back."""
-    return series.page_of_points(db, project, series_id, branch, limit, cursor)
+    return in_format(series.page_of_points(db, project, series_id, branch, limit, cursor), format)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from opwatch.cli import ab, detect, import_, serve, token, worker
+from opwatch.cli import ab, admin, db, demo, detect, export, import_, serve, token, worker
 from opwatch.errors import OpwatchError
 from opwatch_agent import __version__
 
@@ -17,12 +17,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(serve.serve)
+app.command()(demo.demo)
 app.command()(worker.worker)
 app.command()(worker.reanalyse)
-app.add_typer(token.app, name="token")
 app.command("import")(import_.import_files)
+app.command("export")(export.export_project)
 app.command()(detect.detect)
 app.command()(ab.ab)
+app.add_typer(token.app, name="token")
+app.add_typer(admin.project_app, name="project")
+app.add_typer(admin.device_app, name="device")
+app.add_typer(admin.series_app, name="series")
+app.add_typer(admin.run_app, name="run")
+app.add_typer(db.app, name="db")
 
 
 def _print_version(wanted: bool) -> None:

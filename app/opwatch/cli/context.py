@@ -1,14 +1,19 @@
-"""What commands start from: the settings and the database."""
+"""What commands share: the settings, the database, and ways to print."""
 
 import logging
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 
+import typer
 from pydantic import ValidationError
+from rich.console import Console
+from rich.table import Table
 
 from opwatch.errors import Invalid
 from opwatch.settings import Settings
 from opwatch.store import schema
 from opwatch.store.database import Database
+from opwatch_agent.wire.text import printable
 
 
 def load_settings() -> Settings:
@@ -21,6 +26,19 @@ def load_settings() -> Settings:
 
 def open_database(settings: Settings | None = None) -> closing[Database]:
     return closing(schema.open_database((settings or load_settings()).database_url))
+
+
+def say(message: str) -> None:
+    """Print a message on stderr, with control codes in users' text spelled out."""
+    typer.echo("\n".join(map(printable, message.split("\n"))), err=True)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(*headings, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(printable(str(cell)) for cell in row))
+    # As wide as it needs, so that ids and names can be copied whole.
+    Console(markup=False, emoji=False, highlight=False, width=10_000).print(table)
 
 
 def start_logging() -> None:

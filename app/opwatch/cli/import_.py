@@ -13,20 +13,20 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeRemainingColumn
 
 from opwatch import importers
+from opwatch.cli import export
 from opwatch.cli.clone import Clone
-from opwatch.cli.context import load_settings, open_database
+from opwatch.cli.context import load_settings, open_database, say
 from opwatch.errors import Invalid, OpwatchError
 from opwatch.importers import FORMATS, Options, Reading
-from opwatch.importers.findings import printable
 from opwatch.services import commits, imports
 from opwatch.services.uploads import Upload
 from opwatch.settings import Settings
 from opwatch.store.database import Database
 from opwatch_agent.wire import Better, CommitGraph, Run
+from opwatch_agent.wire.text import counted, printable
 
 # A server on the same SQLite file waits for each transaction, so a long history takes several.
 _RESULTS_PER_TRANSACTION = 20_000
-_LONGEST_PATH = 4096
 
 
 @dataclass(frozen=True)
@@ -104,19 +104,23 @@ def import_files(
         format=format,
         name_pattern=name_pattern,
     )
-    inputs = [_read(path, options) for path in paths]
+    exports = [path for path in paths if export.is_in(path)]
+    if exports and (clone or options != Options(project=project)):
+        raise Invalid("an export is read back as it is: only --project and --dry-run apply to it")
+    inputs = [_read(path, options) for path in paths if path not in exports]
+    for path in exports:
+        with _about(_label(path)):
+            export.read_back(path, project, dry_run=dry_run)
+    if not inputs:
+        return
     if dry_run:
         _print_runs(inputs, clone)
     else:
         _store(inputs, clone, load_settings())
 
 
-def _say(message: str) -> None:
-    typer.echo(message, err=True)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def _label(path: Path) -> str:
+    return "standard input" if str(path) == "-" else printable(str(path))
 
 
 @contextmanager
@@ -128,7 +132,7 @@ def _about(label: str) -> Iterator[None]:
 
 
 def _read(path: Path, options: Options) -> _Input:
-    label = "standard input" if str(path) == "-" else printable(str(path), _LONGEST_PATH)
+    label = _label(path)
     with _about(label):
         if path.is_dir():
             files = [
@@ -138,8 +142,8 @@ def _read(path: Path, options: Options) -> _Input:
         else:
             reading = importers.read(_load(path), options)
     for warning in reading.warnings:
-        _say(f"warning: {label}: {warning}")
-    _say(f"{label} ({reading.format}): {_summary(reading)}")
+        say(f"warning: {label}: {warning}")
+    say(f"{label} ({reading.format}): {_summary(reading)}")
     return _Input(label, reading)
 
 
@@ -169,8 +173,8 @@ def _summary(reading: Reading) -> str:
         "device": len({run.device.name for run in runs if run.device}),
         "warning": len(reading.warnings),
     }
-    results = _counted(statuses.total(), "result") + (f" ({not_ok})" if not_ok else "")
-    return ", ".join([results, *(_counted(count, noun) for noun, count in counts.items() if count)])
+    results = counted(statuses.total(), "result") + (f" ({not_ok})" if not_ok else "")
+    return ", ".join([results, *(counted(count, noun) for noun, count in counts.items() if count)])
 
 
 def _print_runs(inputs: list[_Input], clone: Clone | None) -> None:
@@ -202,19 +206,19 @@ def _store(inputs: list[_Input], clone: Clone | None, settings: Settings) -> Non
             with database.write() as db:
                 commits.record_graph(db, name, graph, settings)
     known = f", and {len(uploads) - created:,} had been stored before" * (created < len(uploads))
-    _say(f"Stored {_counted(created, 'run')} in {printable(', '.join(by_project))}{known}.")
+    say(f"Stored {counted(created, 'run')} in {printable(', '.join(by_project))}{known}.")
 
 
 def _graph(clone: Clone, runs: list[Run]) -> CommitGraph:
     labels = {run.commit.sha for run in runs}
     whole = clone.expand(labels)
     if absent := sorted(labels - whole.keys()):
-        _say(
-            f"warning: the clone lacks {len(absent):,} of {_counted(len(labels), 'commit')}, such "
+        say(
+            f"warning: the clone lacks {len(absent):,} of {counted(len(labels), 'commit')}, such "
             f"as {printable(absent[0])}. They stay off its branches: fetch, and import again."
         )
     graph = clone.graph(whole.values(), {run.branch for run in runs if run.branch})
-    _say(f"The clone gives {_counted(len(graph.commits), 'commit')}.")
+    say(f"The clone gives {counted(len(graph.commits), 'commit')}.")
     return graph
 
 
@@ -232,7 +236,7 @@ def _store_runs(database: Database, uploads: list[Upload]) -> int:
                     created += imports.store(db, _advancing(batch, bar, task), imported=True)
             except OpwatchError:
                 if created:
-                    _say(f"Stored {_counted(created, 'run')} first. Importing again adds the rest.")
+                    say(f"Stored {counted(created, 'run')} first. Importing again adds the rest.")
                 raise
     return created
 

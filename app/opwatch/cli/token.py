@@ -3,10 +3,8 @@
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.table import Table
 
-from opwatch.cli.context import open_database
+from opwatch.cli.context import open_database, print_table, say
 from opwatch.services import tokens
 from opwatch.store import tokens as token_store
 from opwatch.store.tokens import Role
@@ -31,12 +29,17 @@ def list_tokens() -> None:
     """List tokens by name."""
     with open_database() as database, database.read() as db:
         found = token_store.every(db)
-    table = Table("name", "role", "project", "created", "revoked", box=None)
-    for token in found:
-        revoked = f"{token.revoked_at:%Y-%m-%d}" if token.revoked_at else ""
-        created = f"{token.created_at:%Y-%m-%d}"
-        table.add_row(token.name, token.role, token.project or "(all)", created, revoked)
-    Console(markup=False, emoji=False, highlight=False).print(table)
+    rows = [
+        (
+            token.name,
+            token.role,
+            token.project or "(all)",
+            token.created_at.date(),
+            token.revoked_at.date() if token.revoked_at else "",
+        )
+        for token in found
+    ]
+    print_table(("name", "role", "project", "created", "revoked"), rows)
 
 
 @app.command()
@@ -44,4 +47,4 @@ def revoke(name: str) -> None:
     """Make a token useless, at once and on every replica."""
     with open_database() as database, database.write() as db:
         tokens.revoke(db, name)
-    typer.echo(f"Revoked {name!r}.", err=True)
+    say(f"Revoked {name!r}.")

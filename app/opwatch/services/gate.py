@@ -1,6 +1,7 @@
 """The one answer that CI needs: may this commit merge?"""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from opwatch.services import commits, comparisons, history, projects, wording
 from opwatch.services.comparisons import DeviceComparison, Fork
@@ -49,7 +50,7 @@ def decide(db: Db, project: Project, head: str, base: str | None, require: Seque
 def accept(db: Db, name: str, acceptance: Acceptance, actor: str) -> None:
     project = projects.revise(db, name)
     commit_id = commits.record_for_run(db, project, Commit(sha=acceptance.commit))
-    acceptances.add(db, commit_id, acceptance.series, acceptance.note, actor)
+    acceptances.add(db, commit_id, acceptance.series, acceptance.note, actor, datetime.now(UTC))
 
 
 def _device(name: str, found: DeviceComparison, fork: Fork | None, *, required: bool) -> GateDevice:

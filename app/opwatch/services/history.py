@@ -52,7 +52,7 @@ class History:
         """A line that holds this commit, and so its history."""
         if commit_id in self.trunk.positions:
             return self.trunk
-        for branch in sorted(self.graph[commit_id].branches):
+        for branch in sorted(self.graph[commit_id].branches & self.branches.keys()):
             if commit_id in self.line(branch).positions:
                 return self.line(branch)
         return order.line_through(self.trunk, commit_id)

@@ -75,7 +75,7 @@ def _resolve_series(
     keys = [identity.key for identity in identities]
     known = series.by_keys(db, device_id, keys)
     if new := [identity for identity in dict.fromkeys(identities) if identity.key not in known]:
-        _create_series(db, project, device_id, new)
+        create_series(db, project, device_id, new)
         known = series.by_keys(db, device_id, keys)
 
     first_use: dict[int, int] = {}
@@ -111,7 +111,7 @@ def _agree(stored: Any, result: Mapping[str, Any], field: str, index: int) -> An
     return stored or sent
 
 
-def _create_series(db: Db, project: Project, device_id: int, new: Sequence[Identity]) -> None:
+def create_series(db: Db, project: Project, device_id: int, new: Sequence[Identity]) -> None:
     wanted = {identity.case_key: identity.case_columns() for identity in new}
     case_ids = series.ensure_cases(db, project.id, wanted)
     rows = [

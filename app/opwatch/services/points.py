@@ -16,6 +16,7 @@ from opwatch.store.results import SPREAD_UNIT, STATUSES
 from opwatch.store.runs import StoredRun
 from opwatch.store.series import StoredSeries
 from opwatch_agent.wire import Status
+from opwatch_agent.wire.run import BUILD_RESULT
 
 # How far to look for the points that a series needs, in multiples of their number among the commits
 # that its device measured. A series that is still short is read whole, and is then usually short.
@@ -182,6 +183,7 @@ def _successful_builds(
         if run.device_id == build.device_id
         and build.item.variant in run.variants
         and run.id not in broken
+        and (build.item.name == BUILD_RESULT or (run.bench == build.item.name and run.ok_count))
     ]
 
 

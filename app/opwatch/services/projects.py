@@ -1,4 +1,4 @@
-"""Finding projects, beginning writes to them, and changing their settings."""
+"""Finding projects, beginning writes to them, and naming their series by pattern."""
 
 import difflib
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ from opwatch.errors import NotFound
 from opwatch.services import tokens
 from opwatch.store import backlog, projects
 from opwatch.store.database import Db
-from opwatch.store.projects import Project, ProjectSettings
+from opwatch.store.projects import Project
 from opwatch.store.tokens import Token
 from opwatch_agent.wire.answers import Series
 
@@ -43,17 +43,6 @@ def _found(name: str, project: Project | None) -> Project:
     if project is None:
         raise NotFound(f"there is no project {name!r}: its first upload creates it")
     return project
-
-
-def configure(db: Db, name: str, edits: ProjectSettings) -> ProjectSettings:
-    """Change the settings that `edits` sets, and leave the others."""
-    project = revise_or_create(db, name)
-    before = project.settings
-    after = before.model_copy(update=edits.model_dump(exclude_unset=True))
-    projects.save_settings(db, project.id, after)
-    if (before.smallest_change, before.muted) != (after.smallest_change, after.muted):
-        backlog.enqueue(db, project, None)
-    return after
 
 
 def reanalyse(db: Db, name: str) -> None:

@@ -150,7 +150,7 @@ def _revive(
 ) -> StoredIncident | None:
     """An incident that lost its changes, and that this group is the return of."""
     devices = {member.series.device_id for member in its}
-    for incident in unclaimed.values():
+    for incident in sorted(unclaimed.values(), key=lambda each: each.cause != group.cause):
         was = _range(line, incident.last_good_id, incident.first_bad_id)
         if (
             incident.kind == group.kind

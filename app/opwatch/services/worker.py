@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from opwatch.errors import Unavailable
+from opwatch.services import jobs
 from opwatch.services.catch_up import catch_up
 from opwatch.store import backlog, projects
 from opwatch.store.database import Database, Db
@@ -79,6 +80,7 @@ def _analyse(database: Database, project_id: int, holder: str) -> None:
 
 def _follow_up(db: Db, project: Project) -> None:
     """Act on a project's incidents, in the transaction that brought them up to date."""
+    jobs.advance(db, project)
 
 
 @contextmanager

@@ -56,6 +56,12 @@ def by_ids(db: Db, ids: Iterable[int]) -> dict[int, StoredCommit]:
     return {row.id: StoredCommit(*row) for row in db.execute(query)}
 
 
+def of_project(db: Db, project_id: int) -> dict[int, StoredCommit]:
+    """In the order in which they became known."""
+    query = _SELECT.where(commits.c.project_id == project_id).order_by(commits.c.id)
+    return {row.id: StoredCommit(*row) for row in db.execute(query)}
+
+
 def add(db: Db, project: Project, stems: Mapping[str, str]) -> list[StoredCommit]:
     """Add commits of which only the name is known. `stems` maps each name to its stem."""
     if not stems:
@@ -136,7 +142,7 @@ def record_branch(db: Db, project_id: int, name: str) -> None:
 def set_heads(db: Db, project_id: int, heads: Mapping[str, int]) -> None:
     if not heads:
         return
-    newest = db.scalar(sa.select(sa.func.max(commits.c.id)))
+    newest = db.scalar(sa.select(sa.func.max(commits.c.id)).filter_by(project_id=project_id))
     insert = upsert(db, branches)
     db.execute(
         insert.on_conflict_do_update(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
-import stamina
+import tenacity
 
 from opwatch.errors import Invalid, Unavailable
 
@@ -122,11 +122,12 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
 def _configure_sqlite(connection: sqlite3.Connection, _record: Any) -> None:
     with closing(connection.cursor()) as cursor:
         # Switching a new file to WAL ignores the busy timeout, so racing processes must retry.
-        for attempt in stamina.retry_context(
-            on=_is_busy, attempts=None, timeout=_LOCK_WAIT_SECONDS
-        ):
-            with attempt:
-                cursor.execute("PRAGMA journal_mode = WAL")
+        tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_is_busy),
+            wait=tenacity.wait_random(max=0.1),
+            stop=tenacity.stop_after_delay(_LOCK_WAIT_SECONDS),
+            reraise=True,
+        )(cursor.execute, "PRAGMA journal_mode = WAL")
         cursor.execute("PRAGMA synchronous = FULL")
         cursor.execute("PRAGMA foreign_keys = ON")
 

@@ -1,7 +1,7 @@
 """Devices, their names, and the epochs that they went through."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -60,8 +60,22 @@ def record_run(
         sa.insert(devices).returning(devices.c.id),
         row | {"description": description, "last_run_at": at, "last_contact_at": now},
     ).scalar_one()
-    db.execute(sa.insert(device_names), row | {"device_id": device_id})
+    add_name(db, project_id, device_id, name)
     return device_id
+
+
+def names_of(db: Db, device_id: int) -> list[str]:
+    query = sa.select(device_names.c.name).filter_by(device_id=device_id)
+    return sorted(db.scalars(query))
+
+
+def add_name(db: Db, project_id: int, device_id: int, name: str) -> None:
+    row = {"project_id": project_id, "device_id": device_id, "name": name}
+    db.execute(upsert(db, device_names).on_conflict_do_nothing(), row)
+
+
+def edit(db: Db, device: StoredDevice) -> None:
+    db.execute(sa.update(devices).where(devices.c.id == device.id), asdict(device))
 
 
 def record_epoch(db: Db, project_id: int, key: str, environment: dict[str, str]) -> None:

@@ -89,6 +89,21 @@ def newest(
     return _fetch(db, query.order_by(runs.c.id.desc()).limit(limit))
 
 
+def oldest(db: Db, project_id: int, *, after: int, limit: int) -> list[StoredRun]:
+    query = _SELECT.where(runs.c.project_id == project_id, runs.c.id > after)
+    return _fetch(db, query.order_by(runs.c.id).limit(limit))
+
+
+def of_branches(db: Db, project_id: int, names: Iterable[str]) -> list[StoredRun]:
+    return _fetch(
+        db, _SELECT.where(runs.c.project_id == project_id, among(db, runs.c.branch, names))
+    )
+
+
+def set_hidden(db: Db, run_id: int, hidden: bool) -> None:
+    db.execute(sa.update(runs).where(runs.c.id == run_id).values(hidden=hidden))
+
+
 def commits_since(db: Db, device_id: int, run_id: int) -> list[int]:
     """The commits of a device's runs from this one on."""
     query = sa.select(runs.c.commit_id).where(runs.c.device_id == device_id, runs.c.id >= run_id)

@@ -11,6 +11,7 @@ from opwatch.store.dialect import among
 from opwatch.store.tables import cases, device_names, devices, series
 from opwatch_agent.wire import Better
 from opwatch_agent.wire.answers import Series
+from opwatch_agent.wire.jobs import BENCH_SUITE
 from opwatch_agent.wire.run import BUILD_RESULT
 
 
@@ -24,7 +25,9 @@ class StoredSeries:
 
     @property
     def is_build(self) -> bool:
-        return self.item.name == BUILD_RESULT and not self.item.metric
+        """A build, or a watch's bench as a whole: it has a result only when it fails."""
+        item = self.item
+        return (item.name == BUILD_RESULT or item.suite == BENCH_SUITE) and not item.metric
 
 
 @dataclass(frozen=True)
@@ -107,10 +110,9 @@ def _families(db: Db, ids: Iterable[int]) -> Query:
 
 
 def builds_of(db: Db, project_id: int) -> list[StoredSeries]:
-    """The series of broken builds."""
-    build_cases = sa.select(cases.c.id).filter_by(
-        project_id=project_id, name=BUILD_RESULT, metric=""
-    )
+    """The series of broken builds and benches."""
+    named = (cases.c.name == BUILD_RESULT) | (cases.c.suite == BENCH_SUITE)
+    build_cases = sa.select(cases.c.id).filter_by(project_id=project_id, metric="").where(named)
     return _fetch(db, _SELECT.where(series.c.case_id.in_(build_cases)))
 
 

@@ -1,0 +1,1 @@
+"""What `opwatch demo` shows beside this machine's own results."""

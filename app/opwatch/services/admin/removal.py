@@ -1,0 +1,79 @@
+"""Hiding runs, pruning what is old, and deleting projects."""
+
+from datetime import UTC, datetime, timedelta
+
+from opwatch.errors import NotFound
+from opwatch.services import history
+from opwatch.services.admin.plan import Plan
+from opwatch.services.wording import listing
+from opwatch.store import backlog, commits, pruning, runs
+from opwatch.store.database import Db
+from opwatch.store.projects import Project
+from opwatch.store.runs import StoredRun
+from opwatch_agent.wire import units
+
+# As many days as a date can safely go back.
+MOST_DAYS = 36_500
+
+
+def set_hidden(db: Db, project: Project, run_id: str, hidden: bool) -> None:
+    """A hidden run is kept, and can be opened, but makes no points."""
+    run = runs.find(db, run_id)
+    if run is None or run.project_id != project.id:
+        raise NotFound(f"{project.name} has no run {run_id!r}")
+    runs.set_hidden(db, run.id, hidden)
+    commits.touch(db, project, [run.commit_id])
+    backlog.enqueue(db, project, runs.series_ids(db, [run])[run.layout_id])
+
+
+def prune(db: Db, project: Project, samples_days: int | None, branches_days: int | None) -> Plan:
+    """Drop samples older than so many days, and branches that have had no run for so many.
+
+    Every point of the default branch, and of the branches that stay, is kept.
+    """
+    now = datetime.now(UTC)
+    samples_before = None if samples_days is None else now - timedelta(samples_days)
+    dead, doomed = [], []
+    if branches_days is not None:
+        dead, doomed = _dead_branches(db, project, now - timedelta(branches_days))
+
+    def apply() -> None:
+        pruning.delete_runs(db, doomed)
+        pruning.delete_branches(db, project.id, dead)
+        commits.touch(db, project, {run.commit_id for run in doomed})
+        if samples_before:
+            pruning.delete_samples(db, project.id, samples_before)
+
+    effects = []
+    count, size = pruning.old_samples(db, project.id, samples_before) if samples_before else (0, 0)
+    if count:
+        effects.append(
+            f"Delete the samples of {count:,} runs of {project.name} ({units.show(size, 'B')}). "
+            "Their values and spreads stay."
+        )
+    if dead:
+        effects.append(
+            f"Delete {listing(dead, 'branch name', most=10)} from {project.name}, with "
+            f"{len(doomed):,} runs that are on no other branch."
+        )
+    return Plan(effects, apply)
+
+
+def delete_project(db: Db, project: Project) -> Plan:
+    run_count, result_count = pruning.size_of(db, project.id)
+    effect = (
+        f"Delete {project.name} with its {run_count:,} runs, {result_count:,} results and all "
+        "its incidents, and revoke the tokens that are limited to it."
+    )
+    return Plan([effect], lambda: pruning.delete_project(db, project.id, project.name))
+
+
+def _dead_branches(db: Db, project: Project, since: datetime) -> tuple[list[str], list[StoredRun]]:
+    known = history.of(db, project)
+    quiet = pruning.quiet_branches(db, project.id, since) - {known.default_branch}
+    dead = sorted(quiet & known.branches.keys())
+    doomed = runs.of_branches(db, project.id, dead)
+    for name in {known.default_branch, *known.branches}.difference(dead):
+        alive = known.line(name).positions
+        doomed = [run for run in doomed if run.commit_id not in alive]
+    return dead, doomed

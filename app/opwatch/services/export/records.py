@@ -1,0 +1,111 @@
+"""The export format: a header line, then one record a line, then a line that marks the end."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from opwatch.store.projects import ProjectSettings
+from opwatch_agent.wire import CommitGraph, Run
+from opwatch_agent.wire.answers import Cause, IncidentKind, State
+from opwatch_agent.wire.fields import Document, Facts, Key, Moment, Revision, Segment, Text
+
+# Raise it with any change to these records, and go on reading every earlier version.
+VERSION = 1
+
+
+class Header(Document):
+    opwatch_export: int
+    project: Segment
+    settings: ProjectSettings
+    branches: list[Key]
+    """In the order in which they were first seen."""
+
+
+class GraphRecord(CommitGraph):
+    type: Literal["graph"] = "graph"
+
+
+class DeviceRecord(Document):
+    type: Literal["device"] = "device"
+    name: Key
+    aliases: list[Key]
+    retired: bool
+    last_run_at: Moment
+
+
+class RunRecord(Document):
+    type: Literal["run"] = "run"
+    received_at: Moment
+    hidden: bool
+    run: Run
+
+
+class SeriesName(Document):
+    suite: Text
+    name: Text
+    params: Facts
+    version: Text
+    metric: Text
+    backend: Text
+    variant: Text
+
+
+class JoinRecord(Document):
+    type: Literal["join"] = "join"
+    device: Key
+    series: SeriesName
+    into: SeriesName
+
+
+class AcceptanceRecord(Document):
+    type: Literal["acceptance"] = "acceptance"
+    commit: Revision
+    series: Key
+    note: Text | None
+    actor: Text
+    at: Moment
+
+
+class EventRecord(Document):
+    at: Moment
+    actor: Text
+    state: State | None
+    cause: Cause | None
+    note: Text | None
+    link: Annotated[Text, Field(pattern=r"^(https?://\S+)?$")] | None
+
+
+class IncidentRecord(Document):
+    """An incident's id and triage. Analysis finds its changes again."""
+
+    type: Literal["incident"] = "incident"
+    id: Annotated[int, Field(gt=0, lt=2**30)]
+    kind: IncidentKind
+    cause: Cause
+    state: State
+    triaged_cause: Cause | None
+    triaged_state: State
+    kept: bool
+    last_good: Revision | None
+    first_bad: Revision
+    pinned_last_good: Revision | None
+    pinned_first_bad: Revision | None
+    devices: list[Key]
+    opened_at: Moment
+    history: list[EventRecord]
+
+
+class EndRecord(Document):
+    type: Literal["end"] = "end"
+
+
+Record = (
+    GraphRecord
+    | DeviceRecord
+    | RunRecord
+    | JoinRecord
+    | AcceptanceRecord
+    | IncidentRecord
+    | EndRecord
+)
+RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="type")])
