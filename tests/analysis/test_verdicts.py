@@ -115,6 +115,21 @@ def test_each_series_has_its_own_noise_and_noise_is_not_called_unchanged():
     assert verdict(noisy((1, 30), noise=0.2), 1.3) == "inconclusive"
 
 
+@pytest.mark.parametrize(
+    ("slowdown", "noise", "runs", "expected"),
+    [
+        (1.4, 0.01, 3, "regression"),
+        (1.15, 0.01, 6, "regression"),
+        (1.0, 0.01, 6, "unchanged"),
+        (1.7, 0.3, 6, "inconclusive"),
+    ],
+)
+def test_reruns_show_the_noise_where_there_is_no_history(slowdown, noise, runs, expected):
+    values = noisy((1, runs), (slowdown, runs), noise=noise)
+    judgement = judged([tuple(values[:runs])], tuple(values[runs:]))
+    assert (judgement.verdict, judgement.basis) == (expected, "history")
+
+
 def test_history_outranks_tight_samples():
     found = judged(noisy((1, 30), noise=0.1), 1.2, spread=0.001, samples=50)
     assert (found.verdict, found.basis) == ("inconclusive", "history")

@@ -55,6 +55,16 @@ def test_zero_is_judged_by_difference_and_has_no_ratio(api):
     assert [(row["verdict"], row["ratio"]) for row in gate(api)["rows"]] == [("regression", None)]
 
 
+@on_sqlite
+def test_one_stalled_sample_does_not_hide_a_slowdown(api):
+    samples = [1.0, 1.01, 0.99, 1.0, 1.02, 0.98, 1.01, 1.0, 9.0]
+    api.upload(make_run(BASE, result(samples=samples)))
+    propose(api, result(samples=[1.3 * sample for sample in samples]))
+    assert [(row["verdict"], row["basis"]) for row in gate(api)["rows"]] == [
+        ("regression", "samples")
+    ]
+
+
 def test_pending_until_the_required_devices_have_reported_every_suite(api):
     api.upload(*history({"add_bias": FLAT}), *history({"add_bias": FLAT}, device="b200"))
     api.upload(*history({"alu": FLAT}, device="b200", suite="dot4", variant="clang"))

@@ -86,7 +86,7 @@ def test_the_cause_follows_the_evidence(api, control, build, cause):
 def test_a_slight_move_of_the_control_does_not_excuse_a_large_regression(api):
     api.upload(*history({"add_bias": steps((1, 16), (3, 8)), "peak": steps((1, 16), (1.1, 8))}))
     causes = {each["changes"][0]["series"]["name"]: each["cause"] for each in api.incidents()}
-    assert causes == {"add_bias": "commit", "peak": "machine"}
+    assert causes == {"add_bias": "commit"}
 
 
 @on_sqlite

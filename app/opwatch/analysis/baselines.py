@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from statistics import median, stdev
+from statistics import fmean, median, stdev
 
 from scipy.special import ndtri, stdtrit
 
@@ -33,6 +33,8 @@ ENOUGH_HISTORY = 8
 """With fewer points the noise comes from the samples, if there are any."""
 LEAST_HISTORY = 5
 """With fewer points and no samples the noise is assumed."""
+LEAST_RERUNS = 4
+"""With little history, this many reruns of any of its commits or of the head show the noise."""
 LEAST_SAMPLE_NOISE = 0.015
 """Samples understate the noise between runs, so it is taken to be at least this share."""
 ASSUMED_NOISE = 0.065
@@ -156,12 +158,33 @@ def _measure(history: Sequence[Point], starts: list[int], head: Point, relative:
     limit = multiple * noise * math.sqrt(1 + min(1, math.pi / 2 / len(points)))
     if len(history) < DETERMINISTIC and not any(residuals):
         limit = max(limit, LARGEST_TICK * unit)
+    if basis != "history" and (shown := _from_reruns(points, head, relative, unit, chance)):
+        its_noise, its_limit = shown
+        if its_limit < limit or its_noise > noise:
+            basis, noise, limit = "history", its_noise, its_limit
     lone = [r for r, point in zip(residuals, history, strict=True) if len(point.values) < 2]
     strays = (_stray([-residual for residual in lone], noise, unit), _stray(lone, noise, unit))
     former = None
     if len(starts) > 1 and len(points) < SETTLED and all(len(p.values) < 2 for p in points):
         former = median(point.value for point in history[starts[-2] : starts[-1]][-SETTLED:])
     return Baseline(points, level, relative, basis, noise, limit, strays, former)
+
+
+def _from_reruns(
+    points: Sequence[Point], head: Point, relative: bool, unit: float, chance: float
+) -> tuple[float, float] | None:
+    """The noise and the limit, from how the runs of each commit differ from each other."""
+    groups = [[math.log(v) if relative else v for v in point.values] for point in (*points, head)]
+    freedom = sum(len(group) - 1 for group in groups)
+    if freedom < LEAST_RERUNS:
+        return None
+    within = math.hypot(*(value - fmean(group) for group in groups for value in group))
+    between = stdev(map(median, groups[:-1])) if len(points) > 1 else 0.0
+    # Reruns share a build, so they too understate the noise between commits.
+    noise = max(within / math.sqrt(freedom), between, LEAST_SAMPLE_NOISE * unit)
+    counts = (sum(len(point.values) for point in points), len(head.values))
+    uncertainty = math.sqrt(sum(min(1, math.pi / 2 / count) for count in counts))
+    return (noise, _student(freedom, chance) * noise * uncertainty) if noise else None
 
 
 def _stray(residuals: list[float], noise: float, unit: float) -> float:

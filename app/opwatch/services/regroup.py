@@ -76,7 +76,12 @@ def regroup(db: Db, project: Project, line: Line, start: int) -> None:
     }
     circumstances = _Circumstances(db, list(members.values()))
     moved = {key: circumstances.control_moved(member) for key, member in members.items()}
-    groups = grouping.group(list(_spans(project, members.values(), moved)))
+    groups = [
+        group
+        for group in grouping.group(list(_spans(project, members.values(), moved)))
+        # Controls are evidence. When they alone move, nothing that anyone measures has changed.
+        if not all(members[key].series.item.control for key in group.members)
+    ]
     previous = {row.id: row.incident_id for row in rows if row.incident_id in known}
     ids = grouping.inherit(groups, {key: its for key, its in previous.items() if its})
 

@@ -13,6 +13,8 @@ from opwatch.settings import Settings
 from opwatch_agent.wire import Commit, Result, Run, units
 from opwatch_agent.wire.fields import LARGEST_NUMBER
 
+_ENOUGH_FOR_QUANTILES = 7
+
 
 @dataclass(frozen=True)
 class Upload:
@@ -119,6 +121,11 @@ def _spread(result: Mapping[str, Any]) -> float | None:
 
 
 def _deviation(samples: Sequence[float]) -> float:
+    """The standard deviation, which with enough samples one stalled sample does not inflate."""
+    if len(samples) >= _ENOUGH_FOR_QUANTILES:
+        # Two thirds of Gaussian samples lie within one deviation of their middle.
+        low, *_, high = statistics.quantiles(samples, n=6, method="inclusive")
+        return (high - low) / 2
     # statistics.stdev works in exact fractions, which would take longer than the rest of ingest.
     mean = sum(samples) / len(samples)
     return math.dist(samples, [mean] * len(samples)) / math.sqrt(len(samples) - 1)
