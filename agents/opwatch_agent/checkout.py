@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -107,7 +108,7 @@ def warn_if_dirty(commit: Commit | None) -> None:
         )
 
 
-def checked(option: str, value: str, kind: object = Key) -> str:
+def checked(option: str, value: str, kind: Any = Key) -> str:
     try:
         return TypeAdapter[str](kind).validate_python(value)
     except ValidationError as error:

@@ -80,6 +80,16 @@ def test_an_element_that_is_never_written_is_found_outside_the_sampled_ones(dtyp
     assert result.message == "1 of 50 elements were not written, such as 49"
 
 
+def test_an_output_that_looks_for_poison_itself_is_not_copied_whole(monkeypatch):
+    counts, read = [], ArrayOutput.read
+    monkeypatch.setattr(ArrayOutput, "holds", lambda self, byte: False)
+    monkeypatch.setattr(
+        ArrayOutput, "read", lambda *given: counts.append(given[-1]) or read(*given)
+    )
+    assert Simulated().measure()[0].status == "ok"
+    assert counts == [1]
+
+
 def test_a_kernel_that_writes_only_while_warming_up_is_wrong():
     backend = Simulated(write=lambda out: len(backend.calls) > 3 or out.fill(7))
     assert backend.measure()[0].status == "wrong"

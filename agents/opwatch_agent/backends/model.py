@@ -114,7 +114,7 @@ class Backend:
 
 
 @dataclass(frozen=True)
-class ArrayOutput:
+class ArrayOutput(Output):
     """An output in the host's memory."""
 
     array: NDArray[Any]

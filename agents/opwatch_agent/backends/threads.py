@@ -1,4 +1,4 @@
-"""`--threads` and `--cores`, for a library that starts its own threads."""
+"""What `--threads` and `--cores` mean for a backend's threads."""
 
 import os
 import sys

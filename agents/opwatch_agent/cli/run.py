@@ -24,7 +24,9 @@ def run(
     device: Annotated[
         str | None, _option("A name, a slot such as CUDA0, or an index. Default: all.", "NAME")
     ] = None,
-    lib: Annotated[Path | None, _option("The folder of the build of ggml.", "DIR")] = None,
+    lib: Annotated[
+        Path | None, _option("The folder of your build of ggml or PyTorch.", "DIR")
+    ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Use small sizes.")] = False,
     reps: Annotated[int | None, _option("Take exactly this many samples a case.", "N")] = None,
     timeout: Annotated[

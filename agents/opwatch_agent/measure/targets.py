@@ -66,7 +66,9 @@ def find_targets(
 ) -> list[Target]:
     """Each device once, or the chosen one. Without a backend, on opwatch's own kernels."""
     if lib and not backend:
-        raise AgentError("a library's folder needs a backend to load it", "Pass --backend ggml.")
+        raise AgentError(
+            "a library's folder needs a backend to load it", "Pass --backend ggml or torch."
+        )
     found: list[Target] = []
     problems: dict[str, AgentError] = {}
     for name in [backend] if backend else OWN_BACKENDS:

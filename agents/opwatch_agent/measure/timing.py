@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from opwatch_agent.backends import Backend, Kernel, UnsupportedError
 from opwatch_agent.suites import Case, Facts, Output, Suite, WrongOutputError
+from opwatch_agent.suites.model import stretches_holding
 from opwatch_agent.wire import Result, Status, units
 
 WARM_UPS = 3
@@ -23,7 +24,6 @@ SHORTEST_SAMPLE_SECONDS = 1e-3
 MOST_CALLS = 10_000
 # The first is a NaN in every floating-point type.
 _POISONS = (0xFF, 0xA5)
-_SCANNED_AT_ONCE = 1 << 22
 
 Progress = Callable[[], None]
 
@@ -182,11 +182,4 @@ def _expect_written(
 
 def _holding(output: Output, poison: int) -> dict[int, NDArray[np.bool_]]:
     """Which elements hold the poison, by the start of each stretch that has any."""
-    found = {}
-    for start in range(0, output.size, _SCANNED_AT_ONCE):
-        elements = output.read(start, min(_SCANNED_AT_ONCE, output.size - start))
-        pattern = int.from_bytes(bytes([poison]) * elements.itemsize)
-        held = elements.view(f"u{elements.itemsize}") == pattern
-        if held.any():
-            found[start] = held
-    return found
+    return dict(stretches_holding(output, poison)) if output.holds(poison) else {}

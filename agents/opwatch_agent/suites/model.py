@@ -1,7 +1,7 @@
 """What a suite is made of."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal, Protocol, Self
 
@@ -13,6 +13,7 @@ from opwatch_agent.wire import Device, Result, Scalar
 
 Facts = dict[str, Scalar]
 MOST_THREADS = 1024
+_SCANNED_AT_ONCE = 1 << 22
 _Count = Annotated[int, Field(ge=1, lt=2**31)]
 
 
@@ -93,6 +94,20 @@ class Output(Protocol):
 
     def read(self, start: int, count: int) -> NDArray[Any]:
         """These elements on the host. It may be a view, which the next call overwrites."""
+
+    def holds(self, byte: int) -> bool:
+        """Whether any element is made of this byte alone. A device may tell that without a copy."""
+        return any(stretches_holding(self, byte))
+
+
+def stretches_holding(output: Output, byte: int) -> Iterator[tuple[int, NDArray[np.bool_]]]:
+    """The start of each stretch with elements made of this byte alone, and which those are."""
+    for start in range(0, output.size, _SCANNED_AT_ONCE):
+        elements = output.read(start, min(_SCANNED_AT_ONCE, output.size - start))
+        pattern = int.from_bytes(bytes([byte]) * elements.itemsize)
+        held = elements.view(f"u{elements.itemsize}") == pattern
+        if held.any():
+            yield start, held
 
 
 Lines = Callable[[Sequence[Result], Device], list[str]]

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from opwatch_agent.backends.cpu.team import Step, Team
 from opwatch_agent.backends.cpu.toolchain import HEADERS, Toolchain, host_toolchain
 from opwatch_agent.backends.model import ArrayOutput, Backend, Kernel, Slot
-from opwatch_agent.host.processor import fast_core_count, host_cpu, ranked_cores
+from opwatch_agent.backends.threads import thread_count
+from opwatch_agent.host.processor import host_cpu, ranked_cores
 from opwatch_agent.suites import Facts, Options
 
 
@@ -26,9 +27,8 @@ class CpuBackend(Backend):
     ) -> None:
         super().__init__(slot, options, lib)
         self.toolchain = toolchain or host_toolchain()
-        ranked = ranked_cores()
-        self.cores = options.cores or tuple(core.number for core in ranked)
-        self.threads = options.threads or len(options.cores) or fast_core_count(ranked)
+        self.cores = options.cores or tuple(core.number for core in ranked_cores())
+        self.threads = thread_count(options)
 
     @classmethod
     def slots(cls, lib: Path | None = None) -> list[Slot]:

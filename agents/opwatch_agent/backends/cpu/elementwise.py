@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from opwatch_agent.backends.cpu import CpuBackend, Step, allocate, filled
-from opwatch_agent.backends.cpu.stores import with_faster_stores
 from opwatch_agent.backends.model import Kernel
+from opwatch_agent.backends.stores import with_faster_stores
 from opwatch_agent.suites import Case, elementwise
 from opwatch_agent.suites.elementwise import Elementwise, Floats, Operand
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opwatch_agent.backends.cpu import CpuBackend, Step, allocate, filled
-from opwatch_agent.backends.cpu.stores import with_faster_stores
 from opwatch_agent.backends.model import Kernel
+from opwatch_agent.backends.stores import with_faster_stores
 from opwatch_agent.suites import Case, ops
 
 _SOURCES = Path(__file__).parent

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from opwatch_agent.backends.cpu import CpuBackend, Step, allocate, filled
-from opwatch_agent.backends.cpu.stores import with_faster_stores
 from opwatch_agent.backends.model import Kernel
+from opwatch_agent.backends.stores import with_faster_stores
 from opwatch_agent.suites import Case, peak
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from opwatch_agent.backends import fused
 from opwatch_agent.backends.cpu import CpuBackend, Step, allocate
-from opwatch_agent.backends.cpu.stores import with_faster_stores
 from opwatch_agent.backends.model import Kernel
+from opwatch_agent.backends.stores import with_faster_stores
 from opwatch_agent.suites import Case
 from opwatch_agent.suites.postops.case import described
 from opwatch_agent.suites.postops.dtypes import STORAGE

@@ -14,7 +14,7 @@ from opwatch_agent.backends.ggml import api
 from opwatch_agent.backends.ggml.backend import GgmlBackend
 from opwatch_agent.backends.model import Kernel, UnsupportedError, host_clock
 from opwatch_agent.errors import AgentError
-from opwatch_agent.suites import Case, generator
+from opwatch_agent.suites import Case, Output, generator
 from opwatch_agent.wire import units
 
 Tensor = NewType("Tensor", int)
@@ -101,7 +101,7 @@ class Workspace:
 
 
 @dataclass(frozen=True)
-class _Output:
+class _Output(Output):
     workspace: Workspace
     tensor: Tensor
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from opwatch_agent.backends.cpu.stores import with_faster_stores
 from opwatch_agent.backends.gpu.backend import KERNELS, GpuBackend, streaming_items
 from opwatch_agent.backends.model import Kernel
+from opwatch_agent.backends.stores import with_faster_stores
 from opwatch_agent.suites import Case, peak
 
 # Enough independent multiply-adds to hide the latency of one.

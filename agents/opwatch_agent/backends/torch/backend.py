@@ -14,7 +14,7 @@ from opwatch_agent.backends import threads
 from opwatch_agent.backends.model import Backend, Kernel, Slot, host_clock
 from opwatch_agent.errors import AgentError
 from opwatch_agent.host.processor import host_cpu
-from opwatch_agent.suites import Options, generator
+from opwatch_agent.suites import Options, Output, generator
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,7 +24,7 @@ _ELEMENTS_AT_ONCE = 1 << 22
 
 
 @dataclass
-class TensorOutput:
+class TensorOutput(Output):
     """A contiguous tensor. An op that has no `out` argument replaces it in each call."""
 
     tensor: "Tensor"
