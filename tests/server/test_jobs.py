@@ -9,6 +9,7 @@ import pytest
 import sqlalchemy as sa
 
 from opwatch.services import jobs, projects, tokens
+from opwatch.services.admin import devices
 from opwatch.store.job_tables import agents as agent_rows
 from opwatch.store.job_tables import jobs as job_rows
 from opwatch.store.job_tables import requests as request_rows
@@ -301,6 +302,32 @@ def test_a_request_waits_for_an_agent_and_asking_twice_is_one_request(api, datab
     with database.read() as db:
         [finished] = jobs.finished_requests(db, projects.get(db, PROJECT), began)
     assert (finished.commit, finished.branch, finished.state) == (sha(100), "pull/7", "done")
+
+
+@pytest.mark.parametrize("how", ["renamed", "merged"])
+def test_jobs_reach_an_agent_that_knows_its_device_by_a_former_name(api, database, how):
+    agent = Agent(api).announce().measure_history()
+    earlier = ask(api, devices=["h100"])
+    if how == "merged":
+        api.upload(make_run(0, result(name="other"), device="lab3"))
+    with database.write() as db:
+        project = projects.revise(db, PROJECT)
+        if how == "merged":
+            devices.merge(db, project, "h100", "lab3").apply()
+        else:
+            devices.rename(db, project, "h100", "lab3")
+    api.analyse()
+
+    again = ask(api, devices=["lab3", "h100"])
+    assert (again["id"], again["devices"]) == (earlier["id"], ["lab3"])
+    later = ask(api, devices=["lab3"], branch="other")
+    while job := agent.announce().lease():
+        assert job["device"] == "h100"
+        agent.serve(job)
+    assert states(api) == [(kind, "done") for kind in ("confirm", "request", "request", "bisect")]
+    assert {job["device"] for job in api.items("jobs")} == {"lab3"}
+    assert api.get(f"requests/{later['id']}")["message"] == "It has been measured."
+    assert span(api.incidents()[0]) == (82, 83)
 
 
 @pytest.mark.only_on("sqlite")

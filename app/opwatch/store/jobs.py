@@ -1,7 +1,11 @@
-"""Agents, requests and jobs. Whoever changes one holds its project's lock."""
+"""Agents, requests and jobs. Whoever changes one holds its project's lock.
+
+Devices are stored as they were named, and read under their present names, so that a rename or a
+merge strands nothing.
+"""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from typing import Any
 
@@ -11,6 +15,7 @@ from opwatch.store.analysis_tables import analyses, incidents
 from opwatch.store.database import Db
 from opwatch.store.dialect import among, upsert
 from opwatch.store.job_tables import agents, jobs, requests
+from opwatch.store.tables import device_names, devices
 from opwatch_agent.wire.jobs import Announcement, JobKind, JobState, Offer
 
 UNFINISHED: tuple[JobState, ...] = ("queued", "leased")
@@ -21,6 +26,8 @@ class StoredAgent:
     id: str
     announcement: Announcement
     last_contact_at: datetime
+    # By offer, what the agent itself calls the device.
+    own_names: dict[Offer, str]
 
 
 @dataclass(frozen=True)
@@ -74,21 +81,42 @@ class StoredJob:
         return Offer(device=self.device, bench=self.bench, variant=self.variant)
 
 
+_PRESENT_NAME = sa.select(devices.c.name).join_from(
+    devices, device_names, device_names.c.device_id == devices.c.id
+)
+
+
+def present_names(db: Db, project_id: int, names: Iterable[str]) -> dict[str, str]:
+    """By each of these names, the one that its device has now."""
+    if not (found := {name: name for name in names}):
+        return found
+    query = _PRESENT_NAME.add_columns(device_names.c.name).where(
+        device_names.c.project_id == project_id, among(db, device_names.c.name, list(found))
+    )
+    return found | {former: present for present, former in db.execute(query)}
+
+
 def agents_of(db: Db, project_id: int) -> list[StoredAgent]:
     query = sa.select(agents).filter_by(project_id=project_id).order_by(agents.c.id)
-    return [
-        StoredAgent(row.id, Announcement.model_validate(row.announcement), row.last_contact_at)
-        for row in db.execute(query)
-    ]
+    rows = [(row, Announcement.model_validate(row.announcement)) for row in db.execute(query)]
+    names = present_names(db, project_id, (o.device for _, said in rows for o in said.offers))
+    found = []
+    for row, said in rows:
+        own = {o.model_copy(update={"device": names[o.device]}): o.device for o in said.offers}
+        announcement = said.model_copy(update={"offers": list(own)})
+        found.append(StoredAgent(row.id, announcement, row.last_contact_at, own))
+    return found
 
 
-def save_agent(db: Db, project_id: int, agent: StoredAgent) -> None:
-    values = {
-        "announcement": agent.announcement.model_dump(mode="json"),
-        "last_contact_at": agent.last_contact_at,
-    }
-    insert = upsert(db, agents).values(project_id=project_id, id=agent.id, **values)
+def save_agent(db: Db, project_id: int, agent_id: str, said: Announcement, now: datetime) -> None:
+    values = {"announcement": said.model_dump(mode="json"), "last_contact_at": now}
+    insert = upsert(db, agents).values(project_id=project_id, id=agent_id, **values)
     db.execute(insert.on_conflict_do_update(index_elements=["project_id", "id"], set_=values))
+
+
+def note_contact(db: Db, project_id: int, agent_id: str, now: datetime) -> None:
+    statement = sa.update(agents).filter_by(project_id=project_id, id=agent_id)
+    db.execute(statement.values(last_contact_at=now))
 
 
 _REQUESTS = sa.select(*(requests.c[field.name] for field in fields(StoredRequest)))
@@ -96,7 +124,9 @@ _REQUESTS = sa.select(*(requests.c[field.name] for field in fields(StoredRequest
 
 def _requests(db: Db, project_id: int, query: sa.Select[Any]) -> list[StoredRequest]:
     rows = db.execute(query.where(requests.c.project_id == project_id))
-    return [StoredRequest(*row) for row in rows]
+    found = [StoredRequest(*row) for row in rows]
+    names = present_names(db, project_id, (name for each in found for name in each.devices))
+    return [replace(each, devices=sorted({names[n] for n in each.devices})) for each in found]
 
 
 def add_request(db: Db, project_id: int, **values: Any) -> StoredRequest:
@@ -123,7 +153,13 @@ def finish_request(db: Db, request_id: int, now: datetime) -> None:
     db.execute(sa.update(requests).filter_by(id=request_id).values(finished_at=now))
 
 
-_JOBS = sa.select(*(jobs.c[field.name] for field in fields(StoredJob)))
+_JOB_DEVICE = _PRESENT_NAME.where(
+    device_names.c.project_id == jobs.c.project_id, device_names.c.name == jobs.c.device
+).scalar_subquery()
+_JOBS = sa.select(
+    *(jobs.c[field.name] for field in fields(StoredJob) if field.name != "device"),
+    sa.func.coalesce(_JOB_DEVICE, jobs.c.device).label("device"),
+).select_from(jobs)
 
 
 def _jobs(db: Db, query: sa.Select[Any]) -> list[StoredJob]:

@@ -11,7 +11,7 @@ from opwatch.services import triage
 from opwatch.services.jobs import agents, bisecting, confirming, follow_up, leases, requests, views
 from opwatch.store import jobs
 from opwatch.store.database import Db
-from opwatch.store.jobs import StoredAgent, StoredJob
+from opwatch.store.jobs import StoredJob
 from opwatch.store.projects import Project
 from opwatch_agent.wire.jobs import (
     Agent,
@@ -38,9 +38,9 @@ def advance(db: Db, project: Project) -> None:
 def announce(db: Db, project: Project, agent_id: str, announcement: Announcement) -> Agent:
     now = datetime.now(UTC)
     before = agents.offers_of(agents.remembered(db, project, now), announcement.branch)
-    agent = StoredAgent(agent_id, announcement, now)
-    jobs.save_agent(db, project.id, agent)
-    if not before.issuperset(announcement.offers):
+    jobs.save_agent(db, project.id, agent_id, announcement, now)
+    agent = agents.get(db, project, agent_id)
+    if not before.issuperset(agent.announcement.offers):
         _catch_up(db, project, now)
     return agents.item(agent, now)
 
@@ -52,8 +52,12 @@ def lease(db: Db, project: Project, asked: LeaseRequest) -> Lease:
     follow_up.cancel_needless(db, project, now)
     requests.advance(db, project, now)
     job, more = leases.give_out(db, project, agent, asked.kinds, now)
+    given = None
+    if job:
+        [item] = views.describe(db, project, [job])
+        given = item.model_copy(update={"device": agent.own_names[job.offer]})
     return Lease(
-        job=views.describe(db, project, [job])[0] if job else None,
+        job=given,
         seconds=agents.LEASE.total_seconds(),
         settled=not more and _is_analysed(db, project),
     )

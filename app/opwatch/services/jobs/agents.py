@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
+from opwatch.errors import NotFound
 from opwatch.store import jobs
 from opwatch.store.database import Db
 from opwatch.store.jobs import StoredAgent, StoredJob
@@ -13,6 +14,13 @@ from opwatch_agent.wire.jobs import Agent, Offer
 LEASE = timedelta(minutes=2)
 # An agent that a nightly timer starts is seldom present, but it is still given jobs.
 REMEMBERED = timedelta(days=7)
+
+
+def get(db: Db, project: Project, agent_id: str) -> StoredAgent:
+    for agent in jobs.agents_of(db, project.id):
+        if agent.id == agent_id:
+            return agent
+    raise NotFound(f"the agent {agent_id!r} has not announced itself", "agent")
 
 
 def remembered(db: Db, project: Project, now: datetime) -> list[StoredAgent]:

@@ -30,11 +30,8 @@ def get(db: Db, project: Project, job_id: int) -> StoredJob:
 
 
 def note_contact(db: Db, project: Project, agent_id: str, now: datetime) -> StoredAgent:
-    for agent in jobs.agents_of(db, project.id):
-        if agent.id == agent_id:
-            jobs.save_agent(db, project.id, replace(agent, last_contact_at=now))
-            return agent
-    raise NotFound(f"the agent {agent_id!r} has not announced itself", "agent")
+    jobs.note_contact(db, project.id, agent_id, now)
+    return agents.get(db, project, agent_id)
 
 
 def take_back(db: Db, project: Project, now: datetime, asking: str | None = None) -> None:

@@ -27,7 +27,7 @@ def add(
     wanted = {
         "sha": asked.commit,
         "branch": asked.branch,
-        "devices": sorted(set(asked.devices)),
+        "devices": sorted(set(jobs.present_names(db, project.id, asked.devices).values())),
         "approved": approved,
     }
     under_way = jobs.open_requests(db, project.id)
