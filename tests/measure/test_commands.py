@@ -103,3 +103,13 @@ def test_a_mistake_is_refused_before_anything_is_measured(plugin, words, cause):
     error = CliRunner().invoke(app, ["run", *words.split()]).exception
     assert isinstance(error, AgentError)
     assert cause in str(error)
+
+
+@pytest.mark.parametrize("blocked", ["other", "other/kernels"])
+def test_a_home_that_cannot_be_written_is_named_with_its_setting(agent, tmp_path, blocked):
+    # A file is in the way, because no file mode stops root, which tests may run as.
+    (tmp_path / blocked).parent.mkdir(exist_ok=True)
+    (tmp_path / blocked).touch()
+    done = agent("run", "peak", *QUICK, "--output", "-", OPWATCH_AGENT_HOME="other")
+    assert done.returncode
+    assert f"cannot use {tmp_path / blocked}: File exists\n  Set OPWATCH_AGENT_HOME" in done.stderr

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from opwatch_agent.errors import AgentError
-from opwatch_agent.watch.host_lock import host_lock
-from opwatch_agent.watch.process import run_shell
+from opwatch_agent.host.lock import host_lock
+from opwatch_agent.host.shell import run_shell
 from support.lab import has_ended, words_in
 from support.processes import wait_until
 
@@ -26,7 +26,7 @@ def test_a_commands_children_end_with_it(tmp_path, rest, timed_out):
 
 def test_a_command_ends_when_the_agent_is_killed(tmp_path):
     code = f"""if True:
-        from opwatch_agent.watch.process import run_shell
+        from opwatch_agent.host.shell import run_shell
         run_shell({STUBBORN_CHILD + "; wait"!r}, ".", timeout=None, env={{}})
     """
     with python(code, tmp_path) as agent:
@@ -47,7 +47,7 @@ def test_a_crash_is_named(tmp_path):
 
 
 WAITER = """if True:
-    from opwatch_agent.watch.host_lock import host_lock
+    from opwatch_agent.host.lock import host_lock
     with host_lock(lambda: print("waiting", flush=True)):
         print("holding", flush=True)
         input()

@@ -67,9 +67,10 @@ def main() -> None:
     try:
         app(prog_name="opwatch-agent")
     except (AgentError, OSError) as error:
+        from opwatch_agent.home import explained
         from opwatch_agent.terminal import say
 
-        say(f"error: {error}", "red")
+        say(f"error: {explained(error) if isinstance(error, OSError) else error}", "red")
         sys.exit(2)
     except Exception:
         # Python's own status would be 1, which CI reads as a failed gate.

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -80,10 +81,16 @@ def control(device: str, options: Options | None = None) -> list[Result]:
     options = options or Options()
     short = Options(quick=True, threads=options.threads, cores=options.cores)
     try:
-        results = measure(find_targets(device=device)[0], ["peak"], short).results
+        results = measure(_own_target(device), ["peak"], short).results
     except AgentError:
         return []
     return [result.model_copy(update={"control": True}) for result in results]
+
+
+@cache
+def _own_target(device: str) -> Target:
+    """Finding it takes a child process for each backend, and a watch asks before every run."""
+    return find_targets(device=device)[0]
 
 
 def measure(

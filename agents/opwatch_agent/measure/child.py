@@ -16,6 +16,7 @@ from collections.abc import Callable
 
 from opwatch_agent.backends import OWN_BACKENDS, Backend, load_backend
 from opwatch_agent.errors import AgentError
+from opwatch_agent.home import explained
 from opwatch_agent.host.processor import Slot
 from opwatch_agent.measure import timing
 from opwatch_agent.measure.messages import Alive, Fault, Measured, Message, Offer, Plan, Request
@@ -98,6 +99,8 @@ def _plan(backend: Backend, request: Request) -> list[tuple[Suite, Case]]:
 
 
 def _fault(error: Exception, backend: str) -> Fault:
+    if isinstance(error, OSError) and error.filename:
+        error = explained(error)
     if isinstance(error, AgentError):
         return Fault(message=error.message, hint=error.hint)
     if isinstance(error, ModuleNotFoundError):

@@ -12,13 +12,13 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from opwatch_agent.checkout import Origin
 from opwatch_agent.errors import AgentError
+from opwatch_agent.host.lock import host_lock
 from opwatch_agent.measure import report
 from opwatch_agent.measure.bench import Measurement, control, measure
 from opwatch_agent.measure.supervisor import Supervision
 from opwatch_agent.measure.targets import Target
 from opwatch_agent.suites import Options, load_suite, peak
 from opwatch_agent.terminal import err, out, plain, printable, say, warn
-from opwatch_agent.watch.host_lock import host_lock
 from opwatch_agent.wire import Build, Result, Run
 
 STDOUT = Path("-")

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from typing import IO
 
 from opwatch_agent.backends import OWN_BACKENDS
+from opwatch_agent.host.shell import WITHHELD, tail
 from opwatch_agent.measure.messages import MESSAGE, Fault, Message, Request
-from opwatch_agent.watch.process import WITHHELD, tail
 
 DEFAULT_TIMEOUT = 120.0
 # Loading a large library from a cold disk is no hang, however short the timeout for kernels is.

@@ -12,6 +12,7 @@ from typing import Any
 from opwatch_agent.errors import AgentError
 from opwatch_agent.host import facts
 from opwatch_agent.host.devices import HostDevice, find_device
+from opwatch_agent.host.shell import run_shell, tail
 from opwatch_agent.measure.bench import control, measure_bench, parse_options
 from opwatch_agent.terminal import warn
 from opwatch_agent.watch import uploads
@@ -19,7 +20,6 @@ from opwatch_agent.watch.builds import Built
 from opwatch_agent.watch.config import Bench
 from opwatch_agent.watch.ledger import Upload
 from opwatch_agent.watch.offers import library
-from opwatch_agent.watch.process import run_shell, tail
 from opwatch_agent.watch.surroundings import Patience
 from opwatch_agent.wire import Build, Commit, Result, Run
 from opwatch_agent.wire.jobs import BENCH_SUITE, Offer

@@ -14,11 +14,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opwatch_agent import git
+from opwatch_agent.host.shell import Exit, run_shell
 from opwatch_agent.terminal import say
 from opwatch_agent.watch.cache import BuildCache, describe
 from opwatch_agent.watch.clone import Clone, branches_of
 from opwatch_agent.watch.config import Recipe
-from opwatch_agent.watch.process import Exit, run_shell
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from opwatch_agent import git
 from opwatch_agent.client import Client
 from opwatch_agent.errors import AgentError
 from opwatch_agent.home import agent_home
+from opwatch_agent.host.shell import WITHHELD
 from opwatch_agent.watch.branch import Branch
 from opwatch_agent.watch.builds import Builder, folder_name
 from opwatch_agent.watch.clone import Clone, branches_of
@@ -23,7 +24,6 @@ from opwatch_agent.watch.config import WatchFile, read_watch_file
 from opwatch_agent.watch.contact import Contact
 from opwatch_agent.watch.ledger import Ledger
 from opwatch_agent.watch.offers import Offers
-from opwatch_agent.watch.process import WITHHELD
 from opwatch_agent.watch.surroundings import Epochs, Patience
 from opwatch_agent.watch.watcher import Watcher
 

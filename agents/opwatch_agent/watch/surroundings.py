@@ -8,13 +8,13 @@ from pathlib import Path
 from opwatch_agent.errors import AgentError
 from opwatch_agent.host import facts
 from opwatch_agent.host.devices import HostDevice, find_device
+from opwatch_agent.host.lock import host_lock
 from opwatch_agent.measure.bench import measure
 from opwatch_agent.measure.supervisor import Supervision
 from opwatch_agent.measure.targets import find_targets
 from opwatch_agent.suites import Facts, Options
 from opwatch_agent.terminal import say
 from opwatch_agent.watch.config import Bench, WatchFile
-from opwatch_agent.watch.host_lock import host_lock
 from opwatch_agent.watch.offers import needs_a_build
 from opwatch_agent.wire.run import EPOCH_KEYS
 

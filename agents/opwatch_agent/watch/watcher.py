@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from opwatch_agent import git
+from opwatch_agent.host.lock import host_lock
 from opwatch_agent.terminal import say, warn
 from opwatch_agent.watch import benches, schedule, serving
 from opwatch_agent.watch.branch import Branch
 from opwatch_agent.watch.builds import Builder, Built
 from opwatch_agent.watch.config import WatchFile
 from opwatch_agent.watch.contact import Contact
-from opwatch_agent.watch.host_lock import host_lock
 from opwatch_agent.watch.ledger import Ledger
 from opwatch_agent.watch.offers import Offers
 from opwatch_agent.watch.surroundings import Epochs, Patience, toolchain

@@ -46,6 +46,7 @@ def ab(
     there is no verdict.
     """
     from opwatch.cli.ab import trial
+    from opwatch_agent.home import explained
     from opwatch_agent.wire.report import EXIT_CODES
 
     base, command = _split(words)
@@ -54,7 +55,7 @@ def ab(
             Path(), base, trial.Settings(build, command, rounds, smallest / 100, timeout)
         )
     except (AgentError, OSError) as error:
-        raise Invalid(str(error)) from None
+        raise Invalid(str(explained(error) if isinstance(error, OSError) else error)) from None
     reports.show(outcome.report(), outcome, format)
     raise typer.Exit(EXIT_CODES[outcome.verdict])
 

@@ -13,9 +13,9 @@ from opwatch.errors import Invalid
 from opwatch_agent import git
 from opwatch_agent.errors import AgentError
 from opwatch_agent.home import agent_home
+from opwatch_agent.host.lock import host_lock
+from opwatch_agent.host.shell import run_shell
 from opwatch_agent.terminal import say, warn
-from opwatch_agent.watch.host_lock import host_lock
-from opwatch_agent.watch.process import run_shell
 from opwatch_agent.wire import Result
 from opwatch_agent.wire.answers import Answer, GateVerdict
 from opwatch_agent.wire.report import Estimate, Report
