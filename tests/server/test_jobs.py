@@ -4,6 +4,7 @@ import random
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from itertools import cycle
 
 import pytest
 import sqlalchemy as sa
@@ -302,6 +303,36 @@ def test_a_request_waits_for_an_agent_and_asking_twice_is_one_request(api, datab
     with database.read() as db:
         [finished] = jobs.finished_requests(db, projects.get(db, PROJECT), began)
     assert (finished.commit, finished.branch, finished.state) == (sha(100), "pull/7", "done")
+
+
+@pytest.mark.only_on("sqlite")
+@pytest.mark.parametrize(
+    ("slower", "scatter", "steps", "verdict"),
+    [(1, 0, 1, "unchanged"), (1.4, 0.03, 2, "regression"), (1.1, 0.08, 3, "inconclusive")],
+)
+def test_a_request_without_history_is_measured_until_it_has_a_verdict_and_ends(
+    api, slower, scatter, steps, verdict
+):
+    factors = {at: cycle([1, 1 + scatter, 1 - scatter]) for at in (99, 100)}
+    agent = Agent(api, lambda at: result(value=next(factors[at]) * (slower if at == 100 else 1)))
+    agent.announce()
+    request = ask(api)
+    while job := agent.lease(kinds=["request"]):
+        agent.serve(job | {"commits": [sha(99), sha(100)]})
+    status = api.get(f"requests/{request['id']}")
+    assert (status["state"], status["jobs"][0]["step"]) == ("done", steps)
+    assert [row["verdict"] for row in api.get("gate", head=sha(100))["rows"]] == [verdict]
+
+
+@pytest.mark.only_on("sqlite")
+def test_a_request_says_which_agent_it_waits_for(api, database):
+    Agent(api, name="two", device="b200").announce()
+    set_back(database, agent_rows.c.last_contact_at, hours=1)
+    agent = Agent(api).announce()
+    request = ask(api)
+    agent.serve_all()
+    message = api.get(f"requests/{request['id']}")["message"]
+    assert message == "1 of 2 jobs have ended. The agent of b200 is away."
 
 
 @pytest.mark.parametrize("how", ["renamed", "merged"])

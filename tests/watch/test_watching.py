@@ -9,7 +9,9 @@ import pytest
 
 from opwatch.services import jobs, tokens
 from opwatch.services.jobs import agents
+from support.api import PROJECT
 from support.lab import SCRIPTED, has_ended, words_in
+from support.processes import run as run_program
 from support.processes import wait_until
 
 pytestmark = pytest.mark.only_on("sqlite")
@@ -278,6 +280,22 @@ def test_a_request_measures_a_pull_request_only_with_leave_from_both_sides(lab, 
     gate = lab.api.get("gate", head=proposed)
     assert (gate["verdict"], gate["merge_base"]) == ("fail", lab.repo.shas[0])
     assert measured(lab).keys() == {0, 1, 3}
+
+
+def test_a_gate_that_requests_fails_a_slowdown_from_one_sample_a_run_and_no_history(lab):
+    scatter = f"echo add_bias,$(($(cat us) + $(wc -l < {lab.log}) % 3 * 20)),us >> out/result"
+    bench = f"echo name,value,unit > out/result; {scatter}"
+    lab.commit(bench=bench, us="1000")
+    lab.repo.git("switch", "--create", "slower")
+    lab.commit(bench=bench, us="1400")
+    lab.configure('poll = 0.2\nbranch = "main"\npull_requests = "approved"')
+    lab.start()
+    wait_until(lambda: lab.logged("run"), "the head to be measured")
+    words = ["gate", "--project", PROJECT, "--request", "--wait", 280, "--format", "json"]
+    gate = run_program("opwatch-agent", *words, env=lab.env, cwd=lab.repo.folder, check=False)
+    assert gate.returncode == 1, gate.stderr
+    assert [row["verdict"] for row in json.loads(gate.stdout)["rows"]] == ["regression"]
+    assert lab.api.get("requests/1")["state"] == "done"
 
 
 def test_a_job_that_is_killed_goes_on_where_it_was(lab, tmp_path):

@@ -28,6 +28,10 @@ def remembered(db: Db, project: Project, now: datetime) -> list[StoredAgent]:
     return [agent for agent in every if now - agent.last_contact_at < REMEMBERED]
 
 
+def present(db: Db, project: Project, now: datetime) -> list[StoredAgent]:
+    return [agent for agent in jobs.agents_of(db, project.id) if is_present(agent, now)]
+
+
 def offers_of(agents: Iterable[StoredAgent], branch: str) -> set[Offer]:
     """What the agents that watch this branch offer."""
     watching = (agent.announcement for agent in agents if agent.announcement.branch == branch)

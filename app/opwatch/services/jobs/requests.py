@@ -9,7 +9,7 @@ from opwatch.services import comparisons, history
 from opwatch.services.jobs import agents
 from opwatch.store import devices, jobs, runs
 from opwatch.store.database import Db
-from opwatch.store.jobs import StoredJob, StoredRequest
+from opwatch.store.jobs import StoredAgent, StoredJob, StoredRequest
 from opwatch.store.projects import Project
 from opwatch_agent.wire.jobs import CommitRequest, Offer, RequestState
 
@@ -61,7 +61,7 @@ def advance(db: Db, project: Project, now: datetime) -> None:
             jobs.finish_request(db, request.id, now)
 
 
-def _branches(db: Db, project: Project, known: Sequence[jobs.StoredAgent]) -> dict[Offer, str]:
+def _branches(db: Db, project: Project, known: Sequence[StoredAgent]) -> dict[Offer, str]:
     """By offer, the branch whose agent serves it. The gate's base is on the default branch."""
     names = sorted({agent.announcement.branch for agent in known})
     if len(names) > 1:
@@ -123,7 +123,9 @@ def _is_inconclusive(db: Db, project: Project, job: StoredJob) -> bool:
     )
 
 
-def standing(request: StoredRequest, own: Sequence[StoredJob]) -> tuple[RequestState, str]:
+def standing(
+    request: StoredRequest, own: Sequence[StoredJob], present: Sequence[StoredAgent]
+) -> tuple[RequestState, str]:
     """A request's state, and that state as a sentence."""
     unserved = ", ".join(sorted(set(request.devices) - {job.device for job in own}))
     if not own:
@@ -136,10 +138,24 @@ def standing(request: StoredRequest, own: Sequence[StoredJob]) -> tuple[RequestS
     absent = f" No agent has {unserved}." if unserved else ""
     if not request.finished_at:
         begun = ended or any(job.state == "leased" or job.steps for job in own)
-        return "running" if begun else "waiting", counted + absent
+        return "running" if begun else "waiting", counted + absent + _delays(own, present)
     faults = " ".join(
         f"{job.bench} on {job.device}: {job.message}" for job in own if job.state != "done"
     )
     if any(job.state == "done" for job in own):
         return "done", f"It has been measured.{absent} {faults}".strip()
     return "failed", faults
+
+
+def _delays(own: Sequence[StoredJob], present: Sequence[StoredAgent]) -> str:
+    """Why the jobs that are left take longer than one step each."""
+    left = [job for job in own if not job.finished_at]
+    away = {job.device for job in left if not any(agents.can_take(a, job) for a in present)}
+    unsure = {job.device for job in left if job.steps} - away
+    sentences = {
+        "The agent of {} is away.": away,
+        "A verdict on {} needs more runs.": unsure,
+    }
+    return "".join(
+        f" {text.format(', '.join(sorted(names)))}" for text, names in sentences.items() if names
+    )

@@ -71,10 +71,11 @@ def finished_requests(db: Db, project: Project, since: datetime) -> list[Request
 def _statuses(db: Db, project: Project, found: Sequence[StoredRequest]) -> list[RequestStatus]:
     stored = jobs.of_requests(db, [request.id for request in found])
     items = describe(db, project, stored)
+    present = agents.present(db, project, datetime.now(UTC))
     statuses = []
     for request in found:
         own = [job for job in stored if job.request_id == request.id]
-        state, message = requests.standing(request, own)
+        state, message = requests.standing(request, own, present)
         statuses.append(
             RequestStatus(
                 **vars(request),
