@@ -114,6 +114,19 @@ def test_a_gate_on_a_misspelt_project_is_an_error_and_creates_nothing(agent, cli
     assert "gmml" not in client.projects()
 
 
+def test_a_misspelt_token_commit_or_requested_project_is_told_once(
+    agent, measure, repo, monkeypatch
+):
+    measure(repo.shas[0], 1)
+    unknown = agent("gate", "mian")
+    assert (unknown.code, "this checkout has no commit 'mian'" in unknown.err) == (3, True)
+    assert "warning" not in agent("gate", "main", "--request").err
+    assert "Is --project right?" in agent("request", "HEAD", "--project", "krenels").err
+    monkeypatch.setenv("OPWATCH_TOKEN", "opw_mistyped")
+    refused = agent("gate", "--request")
+    assert (refused.code, refused.err.count("unknown or revoked")) == (2, 1)
+
+
 def test_a_read_token_can_compare_and_gate(agent, lab, monkeypatch, pull_request):
     agent("commits")
     monkeypatch.setenv("OPWATCH_TOKEN", lab.tokens["read"])

@@ -60,5 +60,7 @@ def gate(
                 server, question.project, repo, question.head, branch, question.require
             )
         answer = gating.await_verdict(server, question, wait, status)
+    if repo and head and not answer.merge_base and not git.resolve(repo, head):
+        warn(f"this checkout has no commit {head!r}. Fetch it, or check its spelling.")
     reports.show(Report.of_gate(answer), answer, format)
     raise typer.Exit(EXIT_CODES[answer.verdict])

@@ -35,15 +35,27 @@ def send_ancestry(server: Client, project: str, repo: Path | None, head: str) ->
         return
     graph = git.graph(repo, *filter(None, [head, git.default_branch(repo)]), limit=_ANCESTORS)
     try:
-        # A misspelt project must be an error here, because a write would create it.
-        server.send("GET", project_path(project, "series"), params={"limit": 1})
+        # A write would create a misspelt project.
+        if not _exists(server, project):
+            return
         server.post_commits(project, graph)
     except ServerError as error:
-        if error.status != 404:
-            warn(f"the commit's ancestry was not sent: {error.message}")
+        if error.status == 401:
+            raise
+        warn(f"the commit's ancestry was not sent: {error.message}")
         return
     if any(commit.parents is None for commit in graph):
         warn("the clone is shallow, which may hide the fork point. Fetch its whole history.")
+
+
+def _exists(server: Client, project: str) -> bool:
+    try:
+        server.send("GET", project_path(project, "series"), params={"limit": 1})
+    except ServerError as error:
+        if error.status != 404:
+            raise
+        return False
+    return True
 
 
 def request(
@@ -60,7 +72,10 @@ def request(
         )
     if not branch and repo and git.resolve(repo, sha):
         branch = checkout.find_branch(repo, git.commit(repo, sha), None)
+    is_new = not _exists(server, project)
     status = server.request(project, sha, branch, devices)
+    if is_new:
+        warn(f"the project {project!r} is new, so no agent watches it yet. Is --project right?")
     say(f"Request {status.id} for {short(status.commit)}: {status.message}")
     return status
 

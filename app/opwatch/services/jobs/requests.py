@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from opwatch.analysis.trials import ROUNDS
 from opwatch.errors import Conflict, Invalid
-from opwatch.services import comparisons, history
+from opwatch.services import comparisons, history, projects
 from opwatch.services.jobs import agents
 from opwatch.store import devices, jobs, runs
 from opwatch.store.database import Db
@@ -127,7 +127,12 @@ def standing(
     request: StoredRequest, own: Sequence[StoredJob], present: Sequence[StoredAgent]
 ) -> tuple[RequestState, str]:
     """A request's state, and that state as a sentence."""
-    unserved = ", ".join(sorted(set(request.devices) - {job.device for job in own}))
+    offered = sorted({offer.device for agent in present for offer in agent.announcement.offers})
+    lacking = sorted(set(request.devices) - {job.device for job in own})
+    unserved = ", ".join(
+        name + projects.did_you_mean(name, [each for each in offered if each != name])
+        for name in lacking
+    )
     if not own:
         nobody = f"an agent that has {unserved}" if unserved else "an agent"
         if request.finished_at:
