@@ -34,6 +34,14 @@ class Invalid(OpwatchError):
     status = 422
 
 
+class TooManyFailures(OpwatchError):
+    status = 429
+
+    def __init__(self, message: str, retry_after: int) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
 class Unavailable(OpwatchError):
     """A passing fault: the same request may succeed later."""
 

@@ -1,8 +1,12 @@
 """The server's settings, each read from an OPWATCH_* environment variable."""
 
+from typing import Literal
+
 import platformdirs
 from pydantic import Field, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+LogFormat = Literal["text", "json"]
 
 
 def _default_database_url() -> str:
@@ -19,9 +23,14 @@ class Settings(BaseSettings):
     public_url: str = ""
     # The path prefix under which a reverse proxy serves it.
     root_path: str = ""
+    log_format: LogFormat = "text"
 
     max_request_bytes: PositiveInt = 64 * 2**20
+    # Numbers, strings, lists and objects in a request, each far larger in memory than in JSON.
+    max_values: PositiveInt = 2_000_000
     max_results: PositiveInt = 50_000
     max_samples: PositiveInt = 100_000
     max_name_length: PositiveInt = 1_000
     max_params: PositiveInt = 64
+    # From one client to one replica, in a minute.
+    max_auth_failures: PositiveInt = 30

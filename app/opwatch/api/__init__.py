@@ -9,19 +9,27 @@ from opwatch.api import (
     imports,
     incidents,
     jobs,
+    notifications,
+    observing,
     problems,
     projects,
     runs,
     series,
 )
+from opwatch.api.failures import FailureLimit
 
 router = APIRouter(prefix="/api/v1", responses=problems.RESPONSES)
-for module in (runs, imports, projects, series, comparisons, incidents, jobs, admin):
+for module in (runs, imports, projects, series, comparisons, incidents, jobs, notifications, admin):
     router.include_router(module.router)
 
 
 def install(app: FastAPI) -> None:
+    """Add the routes, the error handlers and the middleware to an app that has its settings."""
+    app.state.failures = FailureLimit(app.state.settings.max_auth_failures)
+    app.state.metrics = observing.Metrics()
+    app.add_middleware(observing.Observer, app.state.metrics)
     app.include_router(router)
+    app.include_router(observing.router)
     app.include_router(health.router)
     for kind in problems.HANDLED:
         app.add_exception_handler(kind, problems.respond)

@@ -17,14 +17,18 @@ from pydantic import BaseModel, ValidationError
 
 from opwatch.api.dependencies import Config
 from opwatch.errors import Invalid, TooLarge
+from opwatch.services import crowding
 
 Model = TypeVar("Model", bound=BaseModel)
+
+# Listing errors takes far more memory than finding them.
+_MOST_LISTED = 10_000
 
 # Every model that is a body, for the OpenAPI document.
 MODELS: dict[str, type[BaseModel]] = {}
 
 
-async def _body(request: Request, settings: Config) -> bytes:
+async def _file(request: Request, settings: Config) -> bytes:
     limit = settings.max_request_bytes
     _check_size(int(request.headers.get("content-length") or 0), limit)
     received = bytearray()
@@ -39,13 +43,24 @@ async def _body(request: Request, settings: Config) -> bytes:
     raise Invalid("only gzip is understood", "Content-Encoding")
 
 
-Body = Annotated[bytes, Depends(_body)]
+# Another tool's file, or a form that holds one.
+File = Annotated[bytes, Depends(_file)]
+
+
+async def _json(body: File, settings: Config) -> bytes:
+    crowding.check_json(body, settings)
+    return body
+
+
+Body = Annotated[bytes, Depends(_json)]
 
 
 def parse(model: type[Model], body: bytes) -> Model:
     try:
         return model.model_validate_json(body.removeprefix(codecs.BOM_UTF8))
     except ValidationError as error:
+        if (count := error.error_count()) > _MOST_LISTED:
+            raise Invalid(f"has {count:,} mistakes: is it another kind of file?", "body") from None
         errors = error.errors(include_url=False, include_context=False, include_input=False)
         raise RequestValidationError(
             [each | {"loc": ("body", *each["loc"])} for each in errors]

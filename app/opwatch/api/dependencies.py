@@ -9,7 +9,7 @@ from fastapi import Depends, Path, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from opwatch.errors import Invalid, Unavailable
+from opwatch.errors import Invalid, Unauthenticated, Unavailable
 from opwatch.services import projects, tokens
 from opwatch.settings import Settings
 from opwatch.store.database import Database, Db
@@ -69,14 +69,18 @@ Snapshot = Annotated[Db, Depends(_snapshot, scope="function")]
 
 
 async def look_up(request: Request, secret: str) -> Token:
-    """The token with this secret."""
+    """The token with this secret. A valid one is never limited, whoever shares its address."""
 
     def authenticate(database: Database) -> Token:
         with database.read() as db:
             return tokens.authenticate(db, secret)
 
-    async with _admitted(request) as database:
-        return await run_in_threadpool(authenticate, database)
+    try:
+        async with _admitted(request) as database:
+            return await run_in_threadpool(authenticate, database)
+    except Unauthenticated:
+        request.app.state.failures.record(request.client.host if request.client else "")
+        raise
 
 
 async def _caller(

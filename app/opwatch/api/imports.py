@@ -8,12 +8,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from python_multipart.exceptions import FormParserError
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from opwatch.api.bodies import Body, parse
+from opwatch.api.bodies import File, parse
 from opwatch.api.dependencies import Config, ProjectName, Store, Writer
 from opwatch.api.runs import receipt
 from opwatch.errors import Invalid
 from opwatch.importers import FORMATS, Draft, Options
-from opwatch.services import imports
+from opwatch.services import crowding, imports
 from opwatch_agent.wire import Better
 from opwatch_agent.wire.answers import ImportReceipt
 from opwatch_agent.wire.fields import Segment
@@ -61,7 +61,7 @@ class Stated(BaseModel):
     """Makes the upload repeatable. Without it, each run's content serves."""
 
 
-async def _parts(request: Request, body: Body) -> dict[str, bytes]:
+async def _parts(request: Request, body: File) -> dict[str, bytes]:
     """A form's parts by name, or else the whole body as the part `file`."""
     if not request.headers.get("content-type", "").lower().startswith(_FORM):
         return {"file": body}
@@ -108,6 +108,8 @@ def import_file(
     The body is the file as it is, or gzip, or a zip archive of a folder. In a form, the part `run`
     fills in what the file does not say.
     """
+    for part in parts.values():
+        crowding.check_file(part, settings)
     host = parse(Draft, parts["run"]) if "run" in parts else None
     if host and host.results:
         raise Invalid("must be left out: the results come from the file", "run.results")

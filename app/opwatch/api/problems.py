@@ -1,5 +1,6 @@
 """Every error as an RFC 9457 problem document that names the field and the cause."""
 
+import errno
 from collections.abc import Iterable, Mapping
 from http import HTTPStatus
 from typing import Any
@@ -7,16 +8,18 @@ from typing import Any
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
-from opwatch.errors import OpwatchError
+from opwatch.errors import OpwatchError, TooManyFailures
 from opwatch_agent.wire.answers import FieldError, Problem
 
 MEDIA_TYPE = "application/problem+json"
 _MOST_ERRORS = 10
 _LONGEST_TEXT = 2000
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
+_SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
 
-HANDLED = (OpwatchError, RequestValidationError, HTTPException, Exception)
+HANDLED = (OpwatchError, RequestValidationError, HTTPException, ClientDisconnect, Exception)
 RESPONSES: dict[int | str, dict[str, Any]] = {
     statuses: {
         "description": description,
@@ -31,6 +34,9 @@ def describe(error: Exception) -> tuple[Problem, dict[str, str]]:
     headers: Mapping[str, str] = {}
     errors = []
     match error:
+        case TooManyFailures():
+            status, detail = error.status, str(error)
+            headers = {"Retry-After": str(error.retry_after)}
         case OpwatchError():
             status, detail = error.status, str(error)
             errors = [_field_error(error.field, error.message)] if error.field else []
@@ -39,6 +45,12 @@ def describe(error: Exception) -> tuple[Problem, dict[str, str]]:
             detail = "; ".join(f"{each.field}: {each.message}" for each in errors)
         case HTTPException():
             status, detail, headers = error.status_code, error.detail, error.headers or {}
+        case ClientDisconnect():
+            status, detail = 400, "the request ended before its body did"
+        case OSError() if error.errno in _SHORTAGES:
+            status, detail = 503, f"the server has run short: {error.strerror}"
+        case MemoryError():
+            status, detail = 503, "the server has run out of memory"
         case _:
             status, detail = 500, "the server failed: its log has the cause"
     title = HTTPStatus(status).phrase

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from opwatch.cli import ab, admin, db, demo, detect, export, import_, serve, token, worker
+from opwatch.cli import ab, admin, db, demo, detect, export, import_, notify, serve, token, worker
 from opwatch.errors import OpwatchError
 from opwatch_agent import __version__
 
@@ -25,6 +25,7 @@ app.command("export")(export.export_project)
 app.command()(detect.detect)
 app.command()(ab.ab)
 app.add_typer(token.app, name="token")
+app.add_typer(notify.app, name="notify")
 app.add_typer(admin.project_app, name="project")
 app.add_typer(admin.device_app, name="device")
 app.add_typer(admin.series_app, name="series")

@@ -1,6 +1,5 @@
 """What commands share: the settings, the database, and ways to print."""
 
-import logging
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 
@@ -9,6 +8,7 @@ from pydantic import ValidationError
 from rich.console import Console
 from rich.table import Table
 
+from opwatch.cli import logs
 from opwatch.errors import Invalid
 from opwatch.settings import Settings
 from opwatch.store import schema
@@ -42,5 +42,4 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
 
 def start_logging() -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("alembic").setLevel(logging.WARNING)
+    logs.start(load_settings().log_format)

@@ -61,7 +61,7 @@ def run_server(settings: Settings, listener: socket.socket, *, with_worker: bool
     with open_database(settings) as database, _worker(settings) if with_worker else nullcontext():
         app = create_app(settings, database)
         config = uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=10)
-        log.info("Serving %s at %s", database.url.render_as_string(), address_of(listener))
+        log.info("Serving %s at %s", database.name, address_of(listener))
         uvicorn.Server(config).run([listener])
 
 

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from opwatch.cli.context import open_database, start_logging
+from opwatch.cli.context import load_settings, open_database, start_logging
 from opwatch.services import projects
 from opwatch.services import worker as analysis
 from opwatch.store import backlog
@@ -37,7 +37,9 @@ def worker(
     threading.Thread(target=end_soon, daemon=True).start()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    with open_database() as database:
+    settings = load_settings()
+    with open_database(settings) as database:
+        analysis.start_notifying(database, settings.public_url, stop)
         analysis.work(database, stop)
 
 

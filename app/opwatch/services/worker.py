@@ -1,14 +1,15 @@
-"""The worker: it claims projects that have a backlog, one at a time, and analyses them."""
+"""The worker: it claims and analyses projects that have a backlog, and sends notifications."""
 
 import logging
 import secrets
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from opwatch.errors import Unavailable
 from opwatch.services import jobs
 from opwatch.services.catch_up import catch_up
+from opwatch.services.notifications import news, outbox
 from opwatch.store import backlog, projects
 from opwatch.store.database import Database, Db
 from opwatch.store.projects import Project
@@ -18,6 +19,8 @@ CLAIM_SECONDS = 8
 _RENEW_SECONDS = 2
 _IDLE_SECONDS = 0.2
 _RETRY_SECONDS = 1
+_NOTIFY_SECONDS = 1
+_SENDERS = 4
 
 log = logging.getLogger(__name__)
 
@@ -28,22 +31,37 @@ class _Overtaken(Exception):
 
 def work(database: Database, stop: threading.Event) -> None:
     """Analyse until told to stop. One project's fault does not hold up the others."""
+    _repeat("Analysis", lambda: step(database), _IDLE_SECONDS, stop)
+
+
+def start_notifying(database: Database, public_url: str, stop: threading.Event) -> None:
+    """On threads of their own, so that a slow receiver stalls neither analysis nor the others."""
+    tasks: list[Callable[[], bool | None]] = [lambda: news.sweep(database)]
+    tasks += [lambda: outbox.send_next(database, public_url)] * _SENDERS
+    for task in tasks:
+        arguments = ("Notifying", task, _NOTIFY_SECONDS, stop)
+        threading.Thread(target=_repeat, args=arguments, name="notify", daemon=True).start()
+
+
+def _repeat(name: str, task: Callable[[], bool | None], idle: float, stop: threading.Event) -> None:
+    """The task returns whether to go on at once."""
     while not stop.is_set():
         try:
-            if not step(database):
-                stop.wait(_IDLE_SECONDS)
+            if not task():
+                stop.wait(idle)
         except Unavailable as error:
-            log.warning("%s", error)
+            log.warning("%s is waiting: %s", name, error)
             stop.wait(_RETRY_SECONDS)
         except Exception:
-            log.exception("analysis failed, and will be tried again")
+            log.exception("%s failed, and will be tried again", name)
             stop.wait(_RETRY_SECONDS)
 
 
 def drain(database: Database) -> None:
-    """Analyse everything that no other worker holds."""
+    """Analyse everything that no other worker holds, and fill the outbox."""
     while step(database):
         pass
+    news.sweep(database)
 
 
 def step(database: Database) -> bool:
@@ -81,6 +99,7 @@ def _analyse(database: Database, project_id: int, holder: str) -> None:
 def _follow_up(db: Db, project: Project) -> None:
     """Act on a project's incidents, in the transaction that brought them up to date."""
     jobs.advance(db, project)
+    news.announce(db, project)
 
 
 @contextmanager

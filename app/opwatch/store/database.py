@@ -19,6 +19,9 @@ Query = sa.Select[*tuple[Any, ...]]
 # How many connections one process may hold at once.
 POOL_SIZE = 16
 _LOCK_WAIT_SECONDS = 20
+_SQLITE_DAMAGE = (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT)
+# What a standby answers to a write, during a failover.
+_POSTGRES_READ_ONLY = "25006"
 
 
 class Database:
@@ -28,6 +31,11 @@ class Database:
         self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
         # SQLite's own wait for its one writer polls, and lets the unlucky starve.
         self._writer = threading.Lock()
+
+    @property
+    def name(self) -> str:
+        """Its URL without the password, which can be in the query too."""
+        return self.url.set(drivername=self.url.get_backend_name(), query={}).render_as_string()
 
     @contextmanager
     def read(self) -> Iterator[Db]:
@@ -70,9 +78,20 @@ class Database:
                 yield db
         except sa.exc.TimeoutError as error:
             raise Unavailable("every connection to the database is in use") from error
-        except (sa.exc.OperationalError, sa.exc.InterfaceError) as error:
+        except sa.exc.DBAPIError as error:
+            if not _is_out_of_order(error):
+                raise
             cause = str(error.orig).partition("\n")[0]
             raise Unavailable(f"the database is not available: {cause}") from error
+
+
+def _is_out_of_order(error: sa.exc.DBAPIError) -> bool:
+    """Whether the database is at fault, and not the statement."""
+    return (
+        isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
+        or getattr(error.orig, "sqlite_errorcode", None) in _SQLITE_DAMAGE
+        or getattr(error.orig, "sqlstate", None) == _POSTGRES_READ_ONLY
+    )
 
 
 def is_writing(db: Db) -> bool:
@@ -89,7 +108,9 @@ def _parse(text: str) -> sa.URL:
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
         raise Invalid(expected)
-    return url.set(database=str(Path(url.database or "").expanduser().absolute()))
+    return url.set(
+        drivername="sqlite", database=str(Path(url.database or "").expanduser().absolute())
+    )
 
 
 def _postgres_engine(url: sa.URL) -> sa.Engine:

@@ -6,13 +6,13 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from opwatch.errors import Conflict
+from opwatch.errors import Conflict, Unavailable
 from opwatch.resources import MIGRATIONS
-from opwatch.store import analysis_tables, job_tables, tables
+from opwatch.store import analysis_tables, job_tables, notification_tables, tables
 from opwatch.store.database import Database, Db
 
 # Importing these modules is what fills the metadata.
-_TABLE_MODULES = (tables, analysis_tables, job_tables)
+_TABLE_MODULES = (tables, analysis_tables, job_tables, notification_tables)
 metadata = tables.metadata
 
 _UPGRADE_LOCK = int.from_bytes(b"opwatch")
@@ -23,6 +23,11 @@ def open_database(url: str) -> Database:
     database = Database(url)
     try:
         upgrade(database)
+    except Unavailable as error:
+        database.close()
+        raise Unavailable(
+            f"{error}\n  It is {database.name}. Check OPWATCH_DATABASE_URL, and the database itself."
+        ) from None
     except BaseException:
         database.close()
         raise

@@ -1,0 +1,107 @@
+"""`opwatch notify`: add, list, remove and test the addresses that notifications go to."""
+
+import sys
+from typing import Annotated
+
+import typer
+from pydantic import TypeAdapter, ValidationError
+
+from opwatch.cli.context import load_settings, open_database, print_table, say
+from opwatch.errors import Invalid, Unavailable
+from opwatch.services import projects
+from opwatch.services.notifications import addresses, outbox
+from opwatch.services.notifications.addresses import NewAddress
+from opwatch.services.notifications.calls import Undelivered
+from opwatch.store import notifications
+from opwatch.store import projects as project_store
+from opwatch.store.notifications import Kind
+from opwatch_agent.wire.fields import Segment
+
+app = typer.Typer(help="Manage where a project's notifications go.", no_args_is_help=True)
+
+ProjectOption = Annotated[str, typer.Option(metavar="NAME")]
+AddressId = Annotated[int, typer.Argument(metavar="ID", help="From `opwatch notify list`.")]
+_EXPECTED = {"repository": "must be OWNER/NAME", "token": "must be one word, on standard input"}
+
+
+@app.command()
+def add(
+    kind: Kind,
+    target: Annotated[str, typer.Argument(help="The receiver's URL. For github, OWNER/NAME.")],
+    project: ProjectOption,
+    api: Annotated[
+        str | None, typer.Option(metavar="URL", help="For GitHub Enterprise, its API's base.")
+    ] = None,
+) -> None:
+    """Add an address. A webhook's key is printed once. GitHub's token is read from stdin."""
+    settings, new = load_settings(), _checked(kind, target, project, api)
+    with open_database(settings) as database, database.write() as db:
+        is_new = project_store.find(db, project) is None
+        added = addresses.add(db, projects.revise_or_create(db, project), new)
+    say(f"Added address {added.id} to {'the new project ' if is_new else ''}{project}.")
+    if not settings.public_url:
+        say("Messages have links only if the worker has OPWATCH_PUBLIC_URL set.")
+    if added.secret:
+        typer.echo(added.secret)
+
+
+@app.command("list")
+def list_addresses(
+    project: Annotated[str | None, typer.Option(help="By default, every project.")] = None,
+) -> None:
+    """List addresses, and how their deliveries have fared."""
+    with open_database() as database, database.read() as db:
+        chosen = [projects.get(db, project)] if project else projects.visible_to(db, None)
+        rows = [
+            (it.id, each.name, it.kind, it.target, it.waiting, it.sent, it.failed, it.error or "")
+            for each in chosen
+            for it in addresses.of_project(db, each)
+        ]
+    print_table(("id", "project", "kind", "target", "waiting", "sent", "failed", "error"), rows)
+
+
+@app.command()
+def remove(address_id: AddressId, project: ProjectOption) -> None:
+    """Remove an address, and drop what was waiting for it."""
+    with open_database() as database, database.write() as db:
+        address = addresses.get(db, projects.lock(db, project), address_id)
+        notifications.remove_address(db, address.id)
+    say(f"Removed address {address_id}.")
+
+
+@app.command()
+def test(address_id: AddressId, project: ProjectOption) -> None:
+    """Send a test message now. For GitHub, only check that the token can see the repository."""
+    settings = load_settings()
+    with open_database(settings) as database:
+        with database.read() as db:
+            found = projects.get(db, project)
+            address = addresses.get(db, found, address_id)
+        message, delivery_id = dict(addresses.test_message(found)), notifications.new_public_id()
+        try:
+            outbox.send(database, address, delivery_id, message, settings.public_url)
+        except Undelivered as error:
+            raise Unavailable(f"the test of address {address_id} failed: {error}") from None
+    say(f"Address {address_id} answered.")
+
+
+def _checked(kind: Kind, target: str, project: str, api: str | None) -> NewAddress:
+    if api and kind != "github":
+        raise Invalid("is only for github", "--api")
+    try:
+        TypeAdapter(Segment).validate_python(project)
+        if kind == "github":
+            return NewAddress(kind=kind, url=api, repository=target, token=_read_token())
+        return NewAddress(kind=kind, url=target)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = str((*first["loc"], "--project")[0])
+        cause = _EXPECTED.get(field) or first["msg"].removeprefix("Value error, ")
+        raise Invalid(cause, field) from None
+
+
+def _read_token() -> str:
+    """Not an argument, which other users could see in the list of processes."""
+    if sys.stdin.isatty():
+        return str(typer.prompt("GitHub token", hide_input=True, err=True)).strip()
+    return sys.stdin.readline().strip()

@@ -1,0 +1,1 @@
+"""Telling people once: `news` fills the outbox, and `outbox` sends it to `addresses`."""

@@ -1,0 +1,66 @@
+"""One HTTP call to a receiver, and what its answer means for the delivery."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import httpx
+
+from opwatch_agent import __version__
+
+_LONGEST_CAUSE = 300
+_RATE_LIMIT_SECONDS = 60
+_PASSING = (408, 425)
+
+
+class Undelivered(Exception):
+    """`retry_after` is the least wait in seconds, or None if another attempt cannot help."""
+
+    def __init__(self, cause: str, retry_after: float | None) -> None:
+        super().__init__(cause)
+        self.retry_after = retry_after
+
+
+def new_client() -> httpx.AsyncClient:
+    # A redirect could carry the message to a place that no admin chose.
+    return httpx.AsyncClient(
+        follow_redirects=False,
+        timeout=None,
+        headers={"User-Agent": f"opwatch/{__version__}", "Accept-Encoding": "identity"},
+    )
+
+
+async def call(
+    client: httpx.AsyncClient, method: str, url: str, *, most: int = _LONGEST_CAUSE, **request: Any
+) -> bytes:
+    """The first `most` bytes of a successful answer. Causes never quote the address."""
+    body = bytearray()
+    try:
+        async with client.stream(method, url, **request) as answer:
+            async for chunk in answer.aiter_raw():
+                body += chunk
+                if len(body) >= most:
+                    break
+    except httpx.HTTPError as error:
+        raise Undelivered(f"no answer ({type(error).__name__})", 0) from None
+    if answer.is_success:
+        return bytes(body[:most])
+    said = " ".join(body[:_LONGEST_CAUSE].decode(errors="replace").split())
+    if answer.is_redirect:
+        said = "a redirect, which is not followed: set the final address"
+    wait = _retry_after(answer.status_code, answer.headers, said)
+    raise Undelivered(f"HTTP {answer.status_code}: {said}".removesuffix(": "), wait)
+
+
+def _retry_after(status: int, headers: Mapping[str, str], said: str) -> float | None:
+    asked = _seconds(headers.get("retry-after", ""))
+    # GitHub answers 403 both to a token without the right and to one over a rate limit.
+    spent = headers.get("x-ratelimit-remaining") == "0"
+    if status == 429 or (status == 403 and (asked or spent or "rate limit" in said)):
+        reset = _seconds(headers.get("x-ratelimit-reset", "")) if spent else 0
+        return asked or (reset - time.time() if reset else _RATE_LIMIT_SECONDS)
+    return asked if status >= 500 or status in _PASSING else None
+
+
+def _seconds(text: str) -> float:
+    return float(text) if text.isdecimal() else 0

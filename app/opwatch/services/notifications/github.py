@@ -1,0 +1,154 @@
+"""The gate's verdict on GitHub: a commit status, and one comment on the pull request."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from urllib.parse import quote, urlencode
+
+import httpx
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from opwatch.services import gate, history
+from opwatch.services.notifications.calls import Undelivered, call
+from opwatch.services.notifications.messages import Measured, project_link
+from opwatch.store.database import Db
+from opwatch.store.notifications import StoredAddress
+from opwatch.store.projects import Project
+from opwatch_agent.wire import markdown
+from opwatch_agent.wire.answers import GateVerdict
+from opwatch_agent.wire.report import Report
+from opwatch_agent.wire.text import printable
+
+Shape = TypeVar("Shape")
+
+_STATES: dict[GateVerdict, str] = {
+    "pass": "success",
+    "fail": "failure",
+    "pending": "pending",
+    "no_baseline": "error",
+}
+_WHOLE_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_PULL = re.compile(r"pull/([0-9]{1,9})")
+# GitHub refuses a status whose description is longer, or holds a character of four bytes.
+_LONGEST_DESCRIPTION = 140
+_FOUR_BYTES = re.compile("[\U00010000-\U0010ffff]")
+_COMMENTS_A_PAGE = 100
+_LARGEST_ANSWER = 32 * 2**20
+
+
+@dataclass(frozen=True)
+class Verdict:
+    sha: str
+    status: dict[str, str | None]
+    # None unless the commit is a pull request's newest.
+    pull: int | None
+    # The comment's first line, which is invisible and by which it is found again.
+    mark: str
+    comment: str
+
+
+class _User(BaseModel):
+    id: int
+
+
+class _Comment(BaseModel):
+    id: int
+    user: _User | None
+    body: str = ""
+
+
+def verdict(db: Db, project: Project, measured: Measured, public_url: str) -> Verdict:
+    decided = gate.decide(db, project, measured.commit, None, ())
+    state, reason = _STATES[decided.verdict], decided.reason
+    if measured.fault and decided.verdict == "pending":
+        state, reason = "error", measured.fault
+    if project.settings.simulated:
+        reason = f"Simulated data. {reason}"
+    ends = {"base": decided.merge_base, "head": decided.head}
+    query = urlencode({end: sha for end, sha in ends.items() if sha})
+    link = project_link(public_url, project.name, f"/compare?{query}") if decided.rows else None
+    name = quote(project.name, safe="")
+    status = {
+        "state": state,
+        "context": f"opwatch/{name}"[:255],
+        "description": _description(reason),
+        "target_url": link,
+    }
+    report = Report.of_gate(decided.model_copy(update={"reason": reason}))
+    mark = f"<!-- opwatch: {name} -->\n"
+    comment = mark + markdown.render(report, link)
+    return Verdict(decided.head, status, _pull(db, project, measured), mark, comment)
+
+
+def _description(reason: str) -> str:
+    text = _FOUR_BYTES.sub("\ufffd", printable(reason))
+    return text if len(text) <= _LONGEST_DESCRIPTION else text[: _LONGEST_DESCRIPTION - 1] + "…"
+
+
+def _pull(db: Db, project: Project, measured: Measured) -> int | None:
+    """A late result for an earlier push must not replace the newest one's verdict."""
+    if not (pull := _PULL.fullmatch(measured.branch or "")):
+        return None
+    commit = history.find_commit(db, project, measured.commit, "commit")
+    head = history.find_commit(db, project, pull[0], "branch")
+    return int(pull[1]) if commit and head in (commit, None) else None
+
+
+@dataclass(frozen=True)
+class Repository:
+    client: httpx.AsyncClient
+    address: StoredAddress
+
+    async def publish(self, verdict: Verdict) -> None:
+        """Safe to repeat: only the newest status is shown, and the comment is sought first."""
+        if verdict.pull:
+            await self._comment(verdict)
+        if _WHOLE_HASH.fullmatch(verdict.sha):
+            await self._call("POST", f"{self.address.url}/statuses/{verdict.sha}", verdict.status)
+
+    async def check(self) -> None:
+        """That the token is live and can see the repository. It writes nothing."""
+        await self._own_user()
+        await self._call("GET", self.address.url)
+
+    async def _comment(self, verdict: Verdict) -> None:
+        issues, body = f"{self.address.url}/issues", {"body": verdict.comment}
+        earlier = await self._own_comment(f"{issues}/{verdict.pull}/comments", verdict.mark)
+        if earlier is None:
+            await self._call("POST", f"{issues}/{verdict.pull}/comments", body)
+        elif earlier.body.strip() != verdict.comment.strip():
+            await self._call("PATCH", f"{issues}/comments/{earlier.id}", body)
+
+    async def _own_comment(self, url: str, mark: str) -> _Comment | None:
+        # Anyone can write the mark, and could later edit a verdict that was put in their comment.
+        user, page = await self._own_user(), 0
+        while True:
+            page += 1
+            found = await self._get(
+                f"{url}?per_page={_COMMENTS_A_PAGE}&page={page}", list[_Comment]
+            )
+            for comment in found:
+                if comment.user == user and comment.body.startswith(mark.strip()):
+                    return comment
+            if len(found) < _COMMENTS_A_PAGE:
+                return None
+
+    async def _own_user(self) -> _User:
+        api = self.address.url.rsplit("/", 3)[0]
+        return await self._get(f"{api}/user", _User)
+
+    async def _get(self, url: str, shape: type[Shape]) -> Shape:
+        try:
+            return TypeAdapter(shape).validate_json(await self._call("GET", url))
+        except ValidationError:
+            raise Undelivered("the answer is not GitHub's: check the API's address", None) from None
+
+    async def _call(self, method: str, url: str, body: Any = None) -> bytes:
+        headers = {
+            "Authorization": f"Bearer {self.address.secret}",
+            "Accept": "application/vnd.github+json",
+            "X-GitHub-Api-Version": "2022-11-28",
+        }
+        return await call(
+            self.client, method, url, most=_LARGEST_ANSWER, json=body, headers=headers
+        )

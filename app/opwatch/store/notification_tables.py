@@ -1,0 +1,52 @@
+"""The tables of notifications: where they go, what has been told, and the outbox."""
+
+import sqlalchemy as sa
+
+from opwatch.store.dialect import UtcTime
+from opwatch.store.tables import column, identity, metadata, owner
+
+addresses = sa.Table(
+    "addresses",
+    metadata,
+    identity(),
+    owner("project_id", "projects", index=True),
+    column("kind", sa.Text),
+    # Secret past its host. For GitHub, the repository's address in the API.
+    column("url", sa.Text),
+    # A webhook's signing key, or GitHub's token.
+    column("secret", sa.Text),
+    # The newest run that has been looked at for a pull request.
+    column("through_run_id", sa.Integer),
+    # The sender that has leased it. One at a time keeps its deliveries in order.
+    column("holder", sa.Text, nullable=True),
+    # The lease lapses then. Without a holder, nothing is sent before then.
+    column("held_until", UtcTime),
+    column("created_at", UtcTime),
+    sqlite_autoincrement=True,
+)
+
+# The events that have been dealt with, whether or not anyone was told.
+notices = sa.Table(
+    "notices",
+    metadata,
+    owner("project_id", "projects", primary_key=True),
+    column("event", sa.Text, primary_key=True),
+    # An incident's or a request's id.
+    column("subject", sa.Integer, primary_key=True),
+)
+
+deliveries = sa.Table(
+    "deliveries",
+    metadata,
+    identity(),
+    owner("address_id", "addresses"),
+    # The same in every attempt, so that a receiver can drop a repeat.
+    column("public_id", sa.Text),
+    column("message", sa.JSON),
+    column("state", sa.Text),
+    column("attempts", sa.Integer),
+    column("error", sa.Text, nullable=True),
+    column("created_at", UtcTime),
+    sa.Index(None, "address_id", "state"),
+    sqlite_autoincrement=True,
+)

@@ -1,0 +1,180 @@
+"""Addresses, the record of what has been told, and the outbox."""
+
+import secrets
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from opwatch.store.analysis_tables import incidents
+from opwatch.store.database import Db, Query
+from opwatch.store.job_tables import jobs, requests
+from opwatch.store.notification_tables import addresses, deliveries, notices
+from opwatch.store.tables import commits, runs
+
+Kind = Literal["webhook", "slack", "github"]
+DeliveryState = Literal["waiting", "sent", "failed"]
+Milestone = Literal["confirmed", "bisected", "recovered"]
+REQUEST_ENDED = "request ended"
+
+
+@dataclass(frozen=True)
+class StoredAddress:
+    id: int
+    project_id: int
+    kind: Kind
+    url: str = field(repr=False)
+    secret: str = field(repr=False)
+    through_run_id: int
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class Delivery:
+    id: int
+    public_id: str
+    message: dict[str, Any]
+    state: DeliveryState
+    attempts: int
+    error: str | None
+    created_at: datetime
+
+
+_ADDRESSES = sa.select(*(addresses.c[each.name] for each in fields(StoredAddress)))
+_DELIVERIES = sa.select(*(deliveries.c[each.name] for each in fields(Delivery)))
+_WAITING = deliveries.c.state == "waiting"
+
+_ANSWERED = jobs.c.outcome.in_(["culprit", "two_culprits", "range"])
+_REACHED: dict[Milestone, sa.ColumnElement[bool]] = {
+    "confirmed": incidents.c.confirmed,
+    "bisected": sa.exists().where(jobs.c.incident_id == incidents.c.id, _ANSWERED),
+    "recovered": incidents.c.confirmed & incidents.c.recovered_in_id.is_not(None),
+}
+
+
+def _addresses(db: Db, query: Query) -> list[StoredAddress]:
+    return [StoredAddress(*row) for row in db.execute(query)]
+
+
+def addresses_of(db: Db, project_id: int) -> list[StoredAddress]:
+    query = _ADDRESSES.where(addresses.c.project_id == project_id)
+    return _addresses(db, query.order_by(addresses.c.id))
+
+
+def projects_with_addresses(db: Db) -> list[int]:
+    return list(db.scalars(sa.select(addresses.c.project_id).distinct()))
+
+
+def add_address(db: Db, now: datetime, **values: Any) -> StoredAddress:
+    statement = sa.insert(addresses).values(held_until=now, created_at=now, **values)
+    return StoredAddress(*db.execute(statement.returning(*_ADDRESSES.selected_columns)).one())
+
+
+def remove_address(db: Db, address_id: int) -> None:
+    db.execute(sa.delete(addresses).filter_by(id=address_id))
+
+
+def set_through_run(db: Db, address_id: int, run_id: int) -> None:
+    db.execute(sa.update(addresses).filter_by(id=address_id).values(through_run_id=run_id))
+
+
+def unnoticed_incidents(db: Db, project_id: int, milestone: Milestone) -> list[int]:
+    """Those that have reached it, unless that was noticed of them or of one merged into them."""
+    told = incidents.alias("told")
+    noticed = (
+        sa.select(sa.func.coalesce(told.c.merged_into, told.c.id))
+        .join_from(notices, told, notices.c.subject == told.c.id)
+        .where(notices.c.project_id == project_id, notices.c.event == milestone)
+    )
+    query = sa.select(incidents.c.id).where(
+        incidents.c.project_id == project_id,
+        incidents.c.listed,
+        _REACHED[milestone],
+        incidents.c.id.not_in(noticed),
+    )
+    return list(db.scalars(query))
+
+
+def unnoticed_requests(db: Db, project_id: int, since: datetime) -> list[int]:
+    noticed = sa.exists().where(
+        notices.c.project_id == project_id,
+        notices.c.event == REQUEST_ENDED,
+        notices.c.subject == requests.c.id,
+    )
+    query = sa.select(requests.c.id).where(
+        requests.c.project_id == project_id, requests.c.finished_at >= since, ~noticed
+    )
+    return list(db.scalars(query.order_by(requests.c.id)))
+
+
+def notice(db: Db, project_id: int, event: str, subjects: Iterable[int]) -> None:
+    if rows := [{"project_id": project_id, "event": event, "subject": each} for each in subjects]:
+        db.execute(sa.insert(notices), rows)
+
+
+def pull_request_commits(db: Db, project_id: int, after_run_id: int) -> list[tuple[str, str]]:
+    """The hash and the branch of each later run on a pull request, in order and without repeats."""
+    query = (
+        sa.select(commits.c.sha, runs.c.branch)
+        .join_from(runs, commits)
+        .where(runs.c.project_id == project_id, runs.c.id > after_run_id)
+        .where(runs.c.branch.startswith("pull/"), ~runs.c.imported, ~runs.c.dirty)
+    )
+    return list(dict.fromkeys((sha, name) for sha, name in db.execute(query.order_by(runs.c.id))))
+
+
+def enqueue(db: Db, address_id: int, message: Mapping[str, Any], now: datetime) -> None:
+    row = {"public_id": new_public_id(), "message": message, "state": "waiting", "attempts": 0}
+    db.execute(sa.insert(deliveries).values(address_id=address_id, created_at=now, **row))
+
+
+def new_public_id() -> str:
+    return f"msg_{secrets.token_hex(16)}"
+
+
+def waiting(db: Db, address_id: int, limit: int | None = None) -> list[Delivery]:
+    """Oldest first."""
+    query = _DELIVERIES.where(deliveries.c.address_id == address_id, _WAITING)
+    return [Delivery(*row) for row in db.execute(query.order_by(deliveries.c.id).limit(limit))]
+
+
+def last_attempted(db: Db, address_id: int) -> Delivery | None:
+    query = _DELIVERIES.where(deliveries.c.address_id == address_id, deliveries.c.attempts > 0)
+    row = db.execute(query.order_by(deliveries.c.id.desc()).limit(1)).first()
+    return Delivery(*row) if row else None
+
+
+def count_by_state(db: Db, address_id: int | None = None) -> dict[DeliveryState, int]:
+    query = sa.select(deliveries.c.state, sa.func.count()).group_by(deliveries.c.state)
+    if address_id is not None:
+        query = query.where(deliveries.c.address_id == address_id)
+    return {"waiting": 0, "sent": 0, "failed": 0} | {row[0]: row[1] for row in db.execute(query)}
+
+
+def due(db: Db, now: datetime) -> list[StoredAddress]:
+    """The addresses that have something to send and no sender, longest neglected first."""
+    has_work = sa.exists().where(deliveries.c.address_id == addresses.c.id, _WAITING)
+    query = _ADDRESSES.where(addresses.c.held_until <= now, has_work)
+    return _addresses(db, query.order_by(addresses.c.held_until))
+
+
+def lease(db: Db, address_id: int, holder: str, now: datetime, until: datetime) -> bool:
+    free = sa.update(addresses).where(addresses.c.id == address_id, addresses.c.held_until <= now)
+    return db.execute(free.values(holder=holder, held_until=until)).rowcount > 0
+
+
+def release(db: Db, address_id: int, holder: str, not_before: datetime) -> bool:
+    """False if the lease lapsed and another sender took the address."""
+    held = sa.update(addresses).filter_by(id=address_id, holder=holder)
+    return db.execute(held.values(holder=None, held_until=not_before)).rowcount > 0
+
+
+def update_delivery(db: Db, delivery_id: int, **values: Any) -> None:
+    db.execute(sa.update(deliveries).filter_by(id=delivery_id).values(**values))
+
+
+def forget_ended(db: Db, address_id: int, before: datetime) -> None:
+    old = deliveries.c.created_at < before
+    db.execute(sa.delete(deliveries).where(deliveries.c.address_id == address_id, old, ~_WAITING))
