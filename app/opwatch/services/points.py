@@ -6,6 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from opwatch.analysis.model import Point
@@ -20,13 +21,17 @@ from opwatch_agent.wire.run import BUILD_RESULT
 
 # How far to look for the points that a series needs, in multiples of their number among the commits
 # that its device measured. A series that is still short is read whole, and is then usually short.
-_WIDENINGS = (1.2, 5)
+_WIDENINGS = (1.05, 1.5, 5)
 # One wrong result spoils a commit, but one success makes up for a run that failed.
 _PRECEDENCE: tuple[Status, ...] = ("wrong", "ok", "failed", "skipped")
 _OK = STATUSES.index("ok")
+_FAULTS = (STATUSES.index("wrong"), STATUSES.index("failed"))
+_ORDER = attrgetter("position", "measured_at", "epoch")
 
 # A result's series_id, run_id, value, spread, sample_count and status.
 _Result = Sequence[Any]
+# What a run says of each of its points: position, epoch, builds, measured_at and tested.
+_Frame = tuple[int, str, frozenset[str], float, int]
 Points = dict[int, list[Point]]
 
 
@@ -53,24 +58,17 @@ def at(
 def of_runs(
     db: Db, line: Line, wanted: Sequence[StoredSeries], found: Sequence[StoredRun]
 ) -> Points:
-    sources = _sources(db, wanted)
-    blocks: defaultdict[int, tuple[set[int], set[int]]] = defaultdict(lambda: (set(), set()))
-    for each in wanted:
-        blocks[each.device_id][0].update(sources[each.id])
-    for run in found:
-        blocks[run.device_id][1].add(run.id)
-    return _assemble(line, wanted, sources, found, results.of_runs(db, list(blocks.values())))
+    return _read(db, line, wanted, _sources(db, wanted), found)
 
 
 def whole(db: Db, line: Line, wanted: Sequence[StoredSeries]) -> Points:
     sources = _sources(db, wanted)
-    rows = results.of_series(db, {source for its in sources.values() for source in its})
-    found = {run.id: run for run in runs.counted_by_ids(db, {row[1] for row in rows})}
+    found = {run.id: run for run in runs.counted_holding(db, set().union(*sources.values()))}
     if builders := {each.device_id for each in wanted if each.is_build}:
         commits = (line.commits[position] for position in line.measured)
         found |= {run.id: run for run in runs.at_commits(db, commits, builders)}
     on_line = [run for run in found.values() if run.commit_id in line.positions]
-    return _assemble(line, wanted, sources, on_line, rows)
+    return _read(db, line, wanted, sources, on_line)
 
 
 def around(
@@ -141,36 +139,42 @@ def _sources(db: Db, wanted: Sequence[StoredSeries]) -> dict[int, set[int]]:
     }
 
 
-def _assemble(
+def _read(
+    db: Db,
     line: Line,
     wanted: Sequence[StoredSeries],
     sources: Mapping[int, set[int]],
     found: Sequence[StoredRun],
-    rows: Iterable[_Result],
 ) -> Points:
+    blocks: defaultdict[int, tuple[set[int], set[int]]] = defaultdict(lambda: (set(), set()))
+    for each in wanted:
+        blocks[each.device_id][0].update(sources[each.id])
+    for run in found:
+        blocks[run.device_id][1].add(run.id)
     by_series: defaultdict[int, list[_Result]] = defaultdict(list)
-    for row in rows:
+    for row in results.of_runs(db, blocks.values()):
         by_series[row[0]].append(row)
-    # What each run alone says of a point, so that the many one-run points are quick to make.
+
     frames = {
-        run.id: Point(
+        run.id: (
             line.positions[run.commit_id],
             run.epoch,
-            "ok",
-            math.nan,
-            (),
-            builds=frozenset([run.build_hash] if run.build_hash else []),
-            measured_at=run.started_at.timestamp(),
-            tested=run.result_count,
+            frozenset([run.build_hash] if run.build_hash else []),
+            run.started_at.timestamp(),
+            run.result_count,
         )
         for run in found
     }
+    slots = {(run.device_id, run.commit_id, run.epoch) for run in found}
     points = {}
     for each in wanted:
-        its = [row for source in sources[each.id] for row in by_series[source] if row[1] in frames]
+        rows = [row for source in sources[each.id] for row in by_series[source]]
         if each.is_build:
-            its += _successful_builds(each, found, {row[1] for row in its})
-        points[each.id] = _points(its, frames)
+            rows += _successful_builds(each, found, {row[1] for row in rows})
+        its = _points(rows, frames)
+        if len(slots) < len(found) or len(sources[each.id]) > 1:
+            its = _without_repeats(its)
+        points[each.id] = sorted(its, key=_ORDER)
     return points
 
 
@@ -187,10 +191,11 @@ def _successful_builds(
     ]
 
 
-def _points(rows: Iterable[_Result], frames: Mapping[int, Point]) -> list[Point]:
-    slots: dict[tuple[int, str], list[Point]] = {}
+def _points(rows: Iterable[_Result], frames: Mapping[int, _Frame]) -> list[Point]:
+    """One for each result. Analysis spends much of its time here."""
+    points = []
     for _, run_id, value, spread, count, status in rows:
-        position, epoch, _, _, _, _, _, builds, measured_at, tested = frames[run_id][:10]
+        position, epoch, builds, measured_at, tested = frames[run_id]
         has_value = status == _OK and value is not None
         point = Point(
             position,
@@ -203,11 +208,17 @@ def _points(rows: Iterable[_Result], frames: Mapping[int, Point]) -> list[Point]
             builds,
             measured_at,
             tested,
-            faults=STATUSES[status] in ("wrong", "failed"),
+            status in _FAULTS,
         )
-        slots.setdefault((position, epoch), []).append(point)
-    points = [each[0] if len(each) == 1 else _combine(each) for each in slots.values()]
-    return sorted(points, key=lambda point: (point.position, point.measured_at, point.epoch))
+        points.append(point)
+    return points
+
+
+def _without_repeats(points: Iterable[Point]) -> list[Point]:
+    slots: dict[tuple[int, str], list[Point]] = {}
+    for point in points:
+        slots.setdefault((point.position, point.epoch), []).append(point)
+    return [each[0] if len(each) == 1 else _combine(each) for each in slots.values()]
 
 
 def _combine(reruns: list[Point]) -> Point:

@@ -1,18 +1,23 @@
 """Checking a run against the limits and bringing it to base units, before any lock is taken."""
 
+import hashlib
 import math
 import statistics
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
+
+import numpy as np
 
 from opwatch.errors import Invalid
 from opwatch.services.identity import digest
 from opwatch.settings import Settings
-from opwatch_agent.wire import Commit, Result, Run, units
+from opwatch_agent.wire import Commit, Run, Scalar, units
 from opwatch_agent.wire.fields import LARGEST_NUMBER
 
+_NAMES = ("suite", "name", "backend", "variant", "version", "metric", "unit")
 _ENOUGH_FOR_QUANTILES = 7
 
 
@@ -32,14 +37,14 @@ class Upload:
 def prepare(run: Run, limits: Settings) -> Upload:
     _check_limits(run, limits)
     document = run.model_dump(mode="json", exclude_defaults=True)
-    public_id = document["id"] = run.id or str(uuid.UUID(digest(document)))
+    public_id = document["id"] = run.id or str(uuid.UUID(_digest(document)))
     for index, result in enumerate(document["results"]):
         _normalise(result, f"results.{index}")
     return Upload(
         run,
         public_id,
         document,
-        digest(document),
+        _digest(document),
         [_spread(result) for result in document["results"]],
         [len(result.samples or ()) or result.repetitions or 1 for result in run.results],
     )
@@ -67,21 +72,36 @@ def _check_limits(run: Run, limits: Settings) -> None:
     names = {"project": run.project, "branch": run.branch, "bench": run.bench}
     for field, name in (names | {"device.name": run.device.name}).items():
         check_name(name or "", limits, field)
-    for index, result in enumerate(run.results):
-        at = f"results.{index}"
-        _check(len(result.samples or ()), "samples", limits, "max_samples", f"{at}.samples")
-        _check(len(result.params), "params", limits, "max_params", f"{at}.params")
-        for field, name in _names(result):
-            if len(name) > limits.max_name_length:
-                check_name(name, limits, f"{at}.{field}")
+    # Column by column, which is several times quicker than result by result.
+    each = run.results
+    _check_most([len(one.samples or ()) for one in each], "samples", limits, "max_samples")
+    _check_most([len(one.params) for one in each], "params", limits, "max_params")
+    lengths = {field: [len(getattr(one, field) or "") for one in each] for field in _NAMES}
+    lengths["params"] = [_longest_name(one.params) for one in each]
+    for field, its in lengths.items():
+        _check_most(its, "characters", limits, "max_name_length", field)
 
 
-def _names(result: Result) -> Iterator[tuple[str, str]]:
-    for field in ("suite", "name", "backend", "variant", "version", "metric", "unit"):
-        yield field, getattr(result, field) or ""
-    for key, value in result.params.items():
-        yield "params", key
-        yield "params", str(value)
+def _check_most(
+    counts: list[int], what: str, limits: Settings, setting: str, field: str | None = None
+) -> None:
+    most = max(counts)
+    _check(most, what, limits, setting, f"results.{counts.index(most)}.{field or what}")
+
+
+def _longest_name(params: Mapping[str, Scalar]) -> int:
+    return max(map(len, (*params, *map(str, params.values()))), default=0)
+
+
+def _digest(document: Mapping[str, Any]) -> str:
+    """Samples are hashed as bytes, because spelling them out takes longer than storing them."""
+    samples = [result.get("samples", ()) for result in document["results"]]
+    numbers = np.fromiter(chain.from_iterable(samples), "<f8")
+    counted = [
+        result | {"samples": len(its)}
+        for result, its in zip(document["results"], samples, strict=True)
+    ]
+    return digest([{**document, "results": counted}, hashlib.sha256(numbers.data).hexdigest()])
 
 
 def _normalise(result: dict[str, Any], field: str) -> None:

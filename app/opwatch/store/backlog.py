@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from opwatch.store import packing
 from opwatch.store.analysis_tables import analyses, backlog
 from opwatch.store.database import Db
-from opwatch.store.dialect import among, is_sqlite, upsert
+from opwatch.store.dialect import among, among_parameter, built_once, is_sqlite, upsert
 from opwatch.store.projects import Project
 from opwatch.store.tables import projects, series
 
@@ -29,28 +29,29 @@ class Progress:
 
 def enqueue(db: Db, project: Project, series_ids: Iterable[int] | None, since: int = WHOLE) -> None:
     """Ask for analysis of these series, or of all. Entries that exist are widened, not repeated."""
-    chosen = (
-        series.c.project_id == project.id
-        if series_ids is None
-        else among(db, series.c.id, series_ids)
+    if series_ids is None:
+        series_ids = db.scalars(sa.select(series.c.id).filter_by(project_id=project.id))
+    db.execute(_enqueue(db), {"ids": list(series_ids), "since": since, "at": project.revision})
+
+
+@built_once
+def _enqueue(db: Db) -> sa.Insert:
+    since, at = sa.bindparam("since", type_=sa.Integer), sa.bindparam("at", type_=sa.BigInteger)
+    entries = sa.select(series.c.id, series.c.project_id, since, at).where(
+        among_parameter(db, series.c.id, "ids")
     )
-    entries = sa.select(
-        series.c.id, series.c.project_id, sa.literal(since), sa.literal(project.revision)
-    ).where(chosen)
     insert = upsert(db, backlog).from_select(
         ["series_id", "project_id", "since_run_id", "revision"], entries
     )
     least, greatest = (
         (sa.func.min, sa.func.max) if is_sqlite(db) else (sa.func.least, sa.func.greatest)
     )
-    db.execute(
-        insert.on_conflict_do_update(
-            index_elements=["series_id"],
-            set_={
-                "since_run_id": least(backlog.c.since_run_id, insert.excluded.since_run_id),
-                "revision": greatest(backlog.c.revision, insert.excluded.revision),
-            },
-        )
+    return insert.on_conflict_do_update(
+        index_elements=["series_id"],
+        set_={
+            "since_run_id": least(backlog.c.since_run_id, insert.excluded.since_run_id),
+            "revision": greatest(backlog.c.revision, insert.excluded.revision),
+        },
     )
 
 

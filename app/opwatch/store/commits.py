@@ -1,14 +1,14 @@
 """Commits and branches."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from datetime import datetime
 
 import sqlalchemy as sa
 
 from opwatch.store.analysis_tables import changes, incidents
-from opwatch.store.database import Db, Row
-from opwatch.store.dialect import among, upsert
+from opwatch.store.database import Db, Query, Row
+from opwatch.store.dialect import among, among_parameter, built_once, upsert
 from opwatch.store.projects import Project
 from opwatch.store.tables import acceptances, branches, commits, runs
 
@@ -32,6 +32,11 @@ class Branch:
 
 
 _SELECT = sa.select(*(commits.c[field.name] for field in fields(StoredCommit)))
+_ADD = sa.insert(commits).returning(commits.c.id, commits.c.sha, commits.c.stem)
+_EDIT = sa.update(commits).where(commits.c.id == sa.bindparam("commit"))
+_FIND_BRANCH = sa.select(branches.c.id).where(
+    branches.c.project_id == sa.bindparam("project_id"), branches.c.name == sa.bindparam("name")
+)
 _REFERENCES = (
     runs.c.commit_id,
     branches.c.head_id,
@@ -46,9 +51,15 @@ _REFERENCES = (
 )
 
 
+@built_once
+def _with_stems(db: Db) -> Query:
+    owned = commits.c.project_id == sa.bindparam("project")
+    return _SELECT.where(owned, among_parameter(db, commits.c.stem, "stems"))
+
+
 def with_stems(db: Db, project_id: int, stems: Iterable[str]) -> list[StoredCommit]:
-    query = _SELECT.where(commits.c.project_id == project_id, among(db, commits.c.stem, stems))
-    return sorted((StoredCommit(*row) for row in db.execute(query)), key=lambda commit: commit.id)
+    rows = db.execute(_with_stems(db), {"project": project_id, "stems": list(stems)})
+    return sorted((StoredCommit(*row) for row in rows), key=lambda commit: commit.id)
 
 
 def by_ids(db: Db, ids: Iterable[int]) -> dict[int, StoredCommit]:
@@ -70,22 +81,24 @@ def add(db: Db, project: Project, stems: Mapping[str, str]) -> list[StoredCommit
         {"project_id": project.id, "sha": sha, "stem": stem, "revision": project.revision}
         for sha, stem in stems.items()
     ]
-    statement = sa.insert(commits).returning(commits.c.id, commits.c.sha, commits.c.stem)
-    return [StoredCommit(*row) for row in db.execute(statement, rows)]
+    return [StoredCommit(*row) for row in db.execute(_ADD, rows)]
 
 
 def save(db: Db, project: Project, edited: Sequence[StoredCommit]) -> None:
-    rows = [asdict(commit) | {"revision": project.revision} for commit in edited]
-    for row in rows:
-        row["commit"] = row.pop("id")
+    names = [field.name for field in fields(StoredCommit)[1:]]
+    rows = [
+        {name: getattr(commit, name) for name in names}
+        | {"commit": commit.id, "revision": project.revision}
+        for commit in edited
+    ]
     if rows:
-        db.execute(sa.update(commits).where(commits.c.id == sa.bindparam("commit")), rows)
+        db.execute(_EDIT, rows)
 
 
 def touch(db: Db, project: Project, ids: Iterable[int]) -> None:
     """Note that these commits' runs changed, so that cached histories read them again."""
-    statement = sa.update(commits).where(among(db, commits.c.id, ids))
-    db.execute(statement.values(revision=project.revision))
+    if rows := [{"commit": commit_id, "revision": project.revision} for commit_id in ids]:
+        db.execute(_EDIT, rows)
 
 
 def merge(db: Db, project_id: int, survivors: Mapping[int, int]) -> None:
@@ -135,7 +148,7 @@ def branches_of(db: Db, project_id: int) -> list[Branch]:
 def record_branch(db: Db, project_id: int, name: str) -> None:
     where = {"project_id": project_id, "name": name}
     # Asking first, because on PostgreSQL an insert that conflicts still uses up an id.
-    if db.scalar(sa.select(branches.c.id).filter_by(**where)) is None:
+    if db.scalar(_FIND_BRANCH, where) is None:
         db.execute(sa.insert(branches), where)
 
 

@@ -7,7 +7,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from opwatch.store.database import Db
-from opwatch.store.dialect import among, upsert
+from opwatch.store.dialect import among, built_once, upsert
 from opwatch.store.tables import device_names, devices, epochs
 
 
@@ -22,14 +22,16 @@ class StoredDevice:
 
 
 _SELECT = sa.select(*(devices.c[field.name] for field in fields(StoredDevice)))
+_FIND = _SELECT.join(device_names, device_names.c.device_id == devices.c.id).where(
+    device_names.c.project_id == sa.bindparam("project"),
+    device_names.c.name == sa.bindparam("name"),
+)
+_EDIT = sa.update(devices).where(devices.c.id == sa.bindparam("device"))
 
 
 def find(db: Db, project_id: int, name: str) -> StoredDevice | None:
     """The device with this name, now or formerly."""
-    query = _SELECT.join(device_names, device_names.c.device_id == devices.c.id).where(
-        device_names.c.project_id == project_id, device_names.c.name == name
-    )
-    row = db.execute(query).first()
+    row = db.execute(_FIND, {"project": project_id, "name": name}).first()
     return StoredDevice(*row) if row else None
 
 
@@ -47,8 +49,9 @@ def record_run(
         newest = at >= known.last_run_at
         merged = known.description | description if newest else description | known.description
         db.execute(
-            sa.update(devices).where(devices.c.id == known.id),
+            _EDIT,
             {
+                "device": known.id,
                 "description": merged,
                 "last_run_at": max(at, known.last_run_at),
                 "last_contact_at": now,
@@ -78,11 +81,13 @@ def edit(db: Db, device: StoredDevice) -> None:
     db.execute(sa.update(devices).where(devices.c.id == device.id), asdict(device))
 
 
+@built_once
+def _add_epoch(db: Db) -> sa.Insert:
+    return upsert(db, epochs).on_conflict_do_nothing()
+
+
 def record_epoch(db: Db, project_id: int, key: str, environment: dict[str, str]) -> None:
-    db.execute(
-        upsert(db, epochs).on_conflict_do_nothing(),
-        {"project_id": project_id, "key": key, "environment": environment},
-    )
+    db.execute(_add_epoch(db), {"project_id": project_id, "key": key, "environment": environment})
 
 
 def epoch_environments(db: Db, project_id: int, keys: Iterable[str]) -> dict[str, dict[str, str]]:

@@ -1,14 +1,18 @@
 """The few constructs that SQLite and PostgreSQL spell differently."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from functools import cache
+from typing import Any, TypeVar
 
+import pydantic_core
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from opwatch.store.database import Db
+
+Statement = TypeVar("Statement", bound=sa.Executable)
 
 
 class UtcTime(sa.TypeDecorator[datetime]):
@@ -24,18 +28,73 @@ class UtcTime(sa.TypeDecorator[datetime]):
         return value and value.replace(tzinfo=UTC)
 
 
+class _JsonList(sa.TypeDecorator[list[Any]]):
+    """A list that SQLite takes as one parameter, and reads as a subquery."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: list[Any] | None, dialect: sa.Dialect) -> str:
+        return json.dumps(value)
+
+    def bind_expression(self, bindparam: sa.BindParameter[Any]) -> sa.ColumnElement[Any]:
+        return sa.select(sa.func.json_each(bindparam).table_valued("value")).scalar_subquery()
+
+
+class _Numbers(sa.TypeDecorator[list[Any]]):
+    """A PostgreSQL array of numbers, sent as text: psycopg would convert them one by one."""
+
+    impl = postgresql.ARRAY
+    cache_ok = True
+
+    def __init__(self, item_type: sa.types.TypeEngine[Any]) -> None:
+        super().__init__(item_type)
+        # SQLAlchemy keys its compiled statements by the attributes that are named as arguments.
+        self.item_type = item_type
+
+    def bind_processor(self, dialect: sa.Dialect) -> Callable[[Any], str]:
+        return lambda numbers: "{" + pydantic_core.to_json(numbers)[1:-1].decode() + "}"
+
+
 def is_sqlite(db: Db) -> bool:
     return db.dialect.name == "sqlite"
+
+
+def built_once(build: Callable[[Db], Statement]) -> Callable[[Db], Statement]:
+    """Keep a statement for each kind of database. Building one takes longer than running it."""
+    built: dict[str, Statement] = {}
+
+    def statement(db: Db) -> Statement:
+        if db.dialect.name not in built:
+            built[db.dialect.name] = build(db)
+        return built[db.dialect.name]
+
+    return statement
 
 
 def among(
     db: Db, column: sa.ColumnElement[Any], values: Iterable[int] | Iterable[str]
 ) -> sa.ColumnElement[bool]:
     """`column IN values` with one bound parameter, so that any number of values fits."""
+    return _among(db, column, sa.literal(list(values), _list_type(db, column)))
+
+
+def among_parameter(db: Db, column: sa.ColumnElement[Any], name: str) -> sa.ColumnElement[bool]:
+    """`among`, for a list that is given under this name when the statement runs."""
+    return _among(db, column, sa.bindparam(name, type_=_list_type(db, column)))
+
+
+def _among(
+    db: Db, column: sa.ColumnElement[Any], values: sa.BindParameter[Any]
+) -> sa.ColumnElement[bool]:
+    return column.bool_op("IN")(values) if is_sqlite(db) else column == sa.any_(values)
+
+
+def _list_type(db: Db, column: sa.ColumnElement[Any]) -> sa.types.TypeEngine[Any]:
     if is_sqlite(db):
-        listed = sa.func.json_each(json.dumps(list(values))).table_valued("value")
-        return column.in_(sa.select(listed.c.value))
-    return column == sa.any_(sa.literal(list(values), postgresql.ARRAY(column.type)))
+        return _JsonList()
+    is_text = isinstance(column.type, sa.String)
+    return postgresql.ARRAY(column.type) if is_text else _Numbers(column.type)
 
 
 def upsert(db: Db, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
@@ -45,15 +104,16 @@ def upsert(db: Db, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
 
 def insert_columns(db: Db, table: sa.Table, columns: Mapping[str, Sequence[Any]]) -> None:
     """Insert many rows of plain numbers, given column by column, by each driver's quickest way."""
-    names = ", ".join(columns)
-    rows = zip(*columns.values(), strict=True)
     if is_sqlite(db):
-        marks = ", ".join("?" * len(columns))
-        db.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({marks})", list(rows))
-        return
-    arrays = [
-        sa.cast(list(values), postgresql.ARRAY(table.c[name].type))
-        for name, values in columns.items()
-    ]
-    unnested = sa.func.unnest(*arrays).table_valued(*columns).render_derived()
-    db.execute(sa.insert(table).from_select(list(columns), sa.select(unnested)))
+        names, marks = ", ".join(columns), ", ".join("?" * len(columns))
+        rows = list(zip(*columns.values(), strict=True))
+        db.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({marks})", rows)
+    else:
+        db.execute(_insert_arrays(table), {f"{name}_array": its for name, its in columns.items()})
+
+
+@cache
+def _insert_arrays(table: sa.Table) -> sa.Insert:
+    arrays = [sa.bindparam(f"{each.name}_array", type_=_Numbers(each.type)) for each in table.c]
+    unnested = sa.func.unnest(*arrays).table_valued(*table.c.keys()).render_derived()
+    return sa.insert(table).from_select(table.c.keys(), sa.select(unnested))

@@ -5,8 +5,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from opwatch.store.database import Db, Row
-from opwatch.store.dialect import among, insert_columns
+from opwatch.store.database import Db, Query, Row
+from opwatch.store.dialect import among_parameter, built_once, insert_columns
 from opwatch.store.tables import results
 from opwatch_agent.wire import Status
 
@@ -16,8 +16,6 @@ STATUSES: tuple[Status, ...] = ("ok", "wrong", "failed", "skipped")
 SPREAD_UNIT = 1e-6
 _MOST_SAMPLES = 2**15 - 1
 _WIDEST_SPREAD = 2**31 - 1
-# SQLite allows 500 terms in a compound SELECT.
-_MOST_TERMS = 200
 
 
 def add(
@@ -43,20 +41,31 @@ def add(
     insert_columns(db, results, columns)
 
 
-def of_runs(db: Db, blocks: Sequence[tuple[Collection[int], Collection[int]]]) -> list[Row]:
-    """The results in each block of series ids by run ids. Each is one probe of the primary key."""
-    selects = [
-        sa.select(results).where(
-            among(db, results.c.series_id, series_ids), among(db, results.c.run_id, run_ids)
-        )
-        for series_ids, run_ids in blocks
-        if series_ids and run_ids
-    ]
+@built_once
+def _block(db: Db) -> Query:
+    return sa.select(results).where(
+        among_parameter(db, results.c.run_id, "runs"),
+        among_parameter(db, results.c.series_id, "series"),
+    )
+
+
+@built_once
+def _unbroken_block(db: Db) -> Query:
+    return sa.select(results).where(
+        among_parameter(db, results.c.run_id, "runs"),
+        results.c.series_id.between(sa.bindparam("first"), sa.bindparam("last")),
+    )
+
+
+def of_runs(db: Db, blocks: Iterable[tuple[Collection[int], Collection[int]]]) -> list[Row]:
+    """The results in each block of distinct series ids by run ids."""
     rows: list[Row] = []
-    for start in range(0, len(selects), _MOST_TERMS):
-        rows += db.execute(sa.union_all(*selects[start : start + _MOST_TERMS])).all()
+    for series_ids, run_ids in blocks:
+        if not (series_ids and run_ids):
+            continue
+        first, last = min(series_ids), max(series_ids)
+        # Series that were created together take one probe of the key a run, not one a result.
+        query = _unbroken_block if last - first < len(series_ids) else _block
+        given = {"runs": list(run_ids), "series": list(series_ids), "first": first, "last": last}
+        rows += db.execute(query(db), given).all()
     return rows
-
-
-def of_series(db: Db, series_ids: Iterable[int]) -> Sequence[Row]:
-    return db.execute(sa.select(results).where(among(db, results.c.series_id, series_ids))).all()

@@ -1,18 +1,18 @@
 """Runs: their headers, their layouts and the bodies that complete their documents."""
 
 import hashlib
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
 
+import pydantic_core
 import sqlalchemy as sa
 
 from opwatch.store import packing, results
 from opwatch.store.database import Db, Query, Row
 from opwatch.store.dialect import among
-from opwatch.store.tables import layouts, run_bodies, runs
+from opwatch.store.tables import layouts, run_bodies, runs, series
 
 # The fields of a result that repeat from run to run, and so live in its layout.
 _SHAPE = (
@@ -50,18 +50,34 @@ class StoredRun:
 _SELECT = sa.select(*(runs.c[field.name] for field in fields(StoredRun)))
 # The runs that make points.
 _COUNTED = ~runs.c.dirty & ~runs.c.hidden
+_FIND = _SELECT.where(runs.c.public_id == sa.bindparam("public_id"))
+_FIND_LAYOUT = sa.select(layouts.c.id).where(
+    layouts.c.device_id == sa.bindparam("device_id"), layouts.c.digest == sa.bindparam("digest")
+)
+_ADD = sa.insert(runs).returning(runs.c.id)
+_ADD_BODY = sa.insert(run_bodies)
 
 
-def _fetch(db: Db, query: Query) -> list[StoredRun]:
-    return [StoredRun(*row) for row in db.execute(query)]
+def _fetch(db: Db, query: Query, **given: Any) -> list[StoredRun]:
+    return [StoredRun(*row) for row in db.execute(query, given).all()]
 
 
 def find(db: Db, public_id: str) -> StoredRun | None:
-    return next(iter(_fetch(db, _SELECT.where(runs.c.public_id == public_id))), None)
+    return next(iter(_fetch(db, _FIND, public_id=public_id)), None)
 
 
-def counted_by_ids(db: Db, ids: Iterable[int]) -> list[StoredRun]:
-    return _fetch(db, _SELECT.where(among(db, runs.c.id, ids), _COUNTED))
+def layouts_holding(db: Db, series_ids: Iterable[int]) -> list[int]:
+    """The layouts with any of these series. Their runs are where the series' results lie."""
+    wanted = set(series_ids)
+    devices = sa.select(series.c.device_id).where(among(db, series.c.id, wanted))
+    query = sa.select(layouts.c.id, layouts.c.series_ids).where(layouts.c.device_id.in_(devices))
+    return [key for key, ids in db.execute(query) if not wanted.isdisjoint(packing.unpack_ids(ids))]
+
+
+def counted_holding(db: Db, series_ids: Iterable[int]) -> list[StoredRun]:
+    """The runs with a result of any of these series."""
+    held = among(db, runs.c.layout_id, layouts_holding(db, series_ids))
+    return _fetch(db, _SELECT.where(held, _COUNTED))
 
 
 def at_commits(
@@ -118,33 +134,30 @@ def series_ids(db: Db, of: Iterable[StoredRun]) -> dict[int, list[int]]:
     return {row.id: packing.unpack_ids(row.series_ids) for row in db.execute(query)}
 
 
-def add(
-    db: Db, header: Mapping[str, Any], document: Mapping[str, Any], series: Sequence[int]
-) -> int:
-    """Store a run but for its values, which `results.add` stores. Returns its id."""
+def add(db: Db, header: Mapping[str, Any], document: Mapping[str, Any], ids: Sequence[int]) -> int:
+    """Store a run of these series but for its values, which `results.add` does. Returns its id."""
     each = document["results"]
     shapes = [{key: result[key] for key in _SHAPE if key in result} for result in each]
     rest = [{key: result[key] for key in result if key not in _STORED_ELSEWHERE} for result in each]
-    layout_id = _ensure_layout(db, header["device_id"], series, shapes)
-    run_id: int = db.execute(
-        sa.insert(runs).returning(runs.c.id), {**header, "layout_id": layout_id}
-    ).scalar_one()
+    layout_id = _ensure_layout(db, header["device_id"], ids, shapes)
+    run_id: int = db.execute(_ADD, {**header, "layout_id": layout_id}).scalar_one()
     body = {
         "run_id": run_id,
         "document": packing.pack_json({**document, "results": rest}),
         "samples": packing.pack_samples([result.get("samples", ()) for result in each]),
     }
-    db.execute(sa.insert(run_bodies), body)
+    db.execute(_ADD_BODY, body)
     return run_id
 
 
-def _ensure_layout(db: Db, device_id: int, series: Sequence[int], shapes: list[Any]) -> int:
-    digest = hashlib.sha256(json.dumps([series, shapes]).encode()).hexdigest()[:32]
+def _ensure_layout(db: Db, device_id: int, ids: Sequence[int], shapes: list[Any]) -> int:
+    # Should a later release spell this JSON otherwise, a layout is merely stored twice.
+    digest = hashlib.sha256(pydantic_core.to_json([ids, shapes])).hexdigest()[:32]
     where = {"device_id": device_id, "digest": digest}
-    known: int | None = db.scalar(sa.select(layouts.c.id).filter_by(**where))
+    known: int | None = db.scalar(_FIND_LAYOUT, where)
     if known is not None:
         return known
-    packed = {"series_ids": packing.pack_ids(series), "shapes": packing.pack_json(shapes)}
+    packed = {"series_ids": packing.pack_ids(ids), "shapes": packing.pack_json(shapes)}
     added: int = db.execute(sa.insert(layouts).returning(layouts.c.id), where | packed).scalar_one()
     return added
 
@@ -169,13 +182,13 @@ def documents(db: Db, of: Sequence[StoredRun]) -> dict[int, tuple[dict[str, Any]
         .where(among(db, runs.c.id, [run.id for run in of]))
     )
     rows = db.execute(query).all()
-    series = {row.run_id: packing.unpack_ids(row.series_ids) for row in rows}
-    stored = results.of_runs(db, [(ids, [run_id]) for run_id, ids in series.items()])
+    held = {row.run_id: packing.unpack_ids(row.series_ids) for row in rows}
+    stored = results.of_runs(db, [(set(ids), [run_id]) for run_id, ids in held.items()])
     values = {(row.run_id, row.series_id): row.value for row in stored}
     return {
         row.run_id: (
-            _assemble(row, [values[row.run_id, each] for each in series[row.run_id]]),
-            series[row.run_id],
+            _assemble(row, [values[row.run_id, each] for each in held[row.run_id]]),
+            held[row.run_id],
         )
         for row in rows
     }

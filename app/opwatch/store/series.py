@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from opwatch.store.database import Db, Query, Row
-from opwatch.store.dialect import among
+from opwatch.store.dialect import among, among_parameter, built_once
 from opwatch.store.tables import cases, device_names, devices, series
 from opwatch_agent.wire import Better
 from opwatch_agent.wire.answers import Series
@@ -65,10 +65,10 @@ _STANDS_ALONE = (cases.c.metric != "") | ~sa.exists().where(
 )
 
 
-def _fetch(db: Db, query: Query) -> list[StoredSeries]:
+def _fetch(db: Db, query: Query, **given: Any) -> list[StoredSeries]:
     return [
         StoredSeries(row.id, row.device_id, row.family, Series.model_validate(row._asdict()))
-        for row in db.execute(query)
+        for row in db.execute(query, given)
     ]
 
 
@@ -88,25 +88,37 @@ def of_cases(db: Db, case_ids: Iterable[int]) -> list[StoredSeries]:
     return _fetch(db, _SELECT.where(among(db, series.c.case_id, case_ids)))
 
 
+def _in_families(db: Db) -> sa.ColumnElement[bool]:
+    """Whether a series shares a family with one of the parameter `ids`."""
+    member = series.alias("member")
+    related = (_kin.c.device_id == member.c.device_id) & (_kin.c.family == member.c.family)
+    kin = sa.select(_kin.c.id).join_from(member, _kin, related)
+    return series.c.id.in_(kin.where(among_parameter(db, member.c.id, "ids")))
+
+
+@built_once
+def _with_families(db: Db) -> Query:
+    return _SELECT.where(_in_families(db))
+
+
 def with_families(db: Db, ids: Iterable[int]) -> list[StoredSeries]:
     """These series, and the others of their families."""
-    return _fetch(db, _SELECT.where(series.c.id.in_(_families(db, ids))))
+    return _fetch(db, _with_families(db), ids=list(ids))
+
+
+@built_once
+def _status_holders(db: Db) -> Query:
+    return (
+        sa.select(series.c.device_id, series.c.family, series.c.id)
+        .join(cases, series.c.case_id == cases.c.id)
+        .where(_in_families(db), cases.c.metric == "")
+    )
 
 
 def status_holders(db: Db, ids: Iterable[int]) -> dict[tuple[int, str], int]:
     """By device and family, the id of the metric-less series in these series' families."""
-    query = (
-        sa.select(series.c.device_id, series.c.family, series.c.id)
-        .join(cases, series.c.case_id == cases.c.id)
-        .where(series.c.id.in_(_families(db, ids)), cases.c.metric == "")
-    )
-    return {(device, family): holder for device, family, holder in db.execute(query)}
-
-
-def _families(db: Db, ids: Iterable[int]) -> Query:
-    member = series.alias("member")
-    related = (_kin.c.device_id == member.c.device_id) & (_kin.c.family == member.c.family)
-    return sa.select(_kin.c.id).join_from(member, _kin, related).where(among(db, member.c.id, ids))
+    rows = db.execute(_status_holders(db), {"ids": list(ids)})
+    return {(device, family): holder for device, family, holder in rows}
 
 
 def builds_of(db: Db, project_id: int) -> list[StoredSeries]:
@@ -146,14 +158,19 @@ def search(
     return _fetch(db, query.limit(limit))
 
 
-def by_keys(db: Db, device_id: int, keys: Iterable[str]) -> dict[str, Row]:
-    """By key, the id, unit, better and control of the series that takes such results."""
-    query = (
+@built_once
+def _by_keys(db: Db) -> Query:
+    return (
         sa.select(_kin.c.key, *series.c["id", "unit", "better", "control"])
         .join_from(_kin, series, series.c.id == sa.func.coalesce(_kin.c.joined_to, _kin.c.id))
-        .where(_kin.c.device_id == device_id, among(db, _kin.c.key, keys))
+        .where(_kin.c.device_id == sa.bindparam("device"), among_parameter(db, _kin.c.key, "keys"))
     )
-    return {row.key: row for row in db.execute(query)}
+
+
+def by_keys(db: Db, device_id: int, keys: Iterable[str]) -> dict[str, Row]:
+    """By key, the key, id, unit, better and control of the series that takes such results."""
+    rows = db.execute(_by_keys(db), {"device": device_id, "keys": list(keys)}).all()
+    return {row[0]: row for row in rows}
 
 
 def ensure_cases(

@@ -217,17 +217,19 @@ run_bodies = sa.Table(
 )
 
 # The one large table. Its 24 bytes need no padding on PostgreSQL. It has no foreign keys, whose
-# checks would cost more than the insert and would need a second index.
+# checks would cost more than the insert and would need a second index. The run leads the key, so
+# that an upload appends to a page or two instead of rewriting one for each series.
 results = sa.Table(
     "results",
     metadata,
-    column("series_id", sa.Integer, primary_key=True),
-    column("run_id", sa.Integer, primary_key=True),
+    column("series_id", sa.Integer),
+    column("run_id", sa.Integer),
     column("value", sa.Double, nullable=True),
     # The samples' standard deviation in millionths of the value.
     column("spread", sa.Integer, nullable=True),
     column("sample_count", sa.SmallInteger),
     column("status", sa.SmallInteger),
+    sa.PrimaryKeyConstraint("run_id", "series_id"),
     sqlite_with_rowid=False,
 )
 
