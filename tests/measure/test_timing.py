@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from opwatch_agent.backends import ArrayOutput, Backend, Extra, Kernel, UnsupportedError
+from opwatch_agent.backends.stores import with_faster_stores
 from opwatch_agent.host.processor import host_cpu
 from opwatch_agent.measure import timing
 from opwatch_agent.suites import Case, Options, Suite, expect_equal
@@ -100,6 +101,18 @@ def test_right_integers_that_look_like_poison_are_right():
         out[:] = [7, *[0xFF] * 25, *[0xA5] * 24]
 
     assert Simulated(write=write, dtype="u1").measure()[0].status == "ok"
+
+
+def test_a_seeded_case_cannot_pass_on_what_its_last_repetition_left():
+    seeds = []
+    backend = Simulated(write=lambda out: out[: 50 - seeds[-1]].fill(7), reset=seeds.append)
+    assert "1 of 50 elements were not written" in backend.measure(seeded=True)[0].message
+
+
+@pytest.mark.parametrize(("streaming", "faster"), [(1e-5, "streaming"), (3e-5, "ordinary")])
+def test_the_faster_kind_of_store_is_the_one_that_is_timed(streaming, faster):
+    kernel = with_faster_stores(lambda s: Simulated(streaming if s else 2e-5).prepare(SUITE, None))
+    assert (kernel.details["stores"], kernel.run(1)) == (faster, min(streaming, 2e-5))
 
 
 def test_every_repetition_of_a_seeded_case_is_checked():

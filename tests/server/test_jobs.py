@@ -2,6 +2,7 @@
 
 import random
 import uuid
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from itertools import cycle
@@ -282,6 +283,22 @@ def test_a_lease_lasts_while_its_heart_beats_and_is_tried_three_times(api, datab
     )
 
 
+@pytest.mark.only_on("sqlite")
+def test_a_repeated_report_ends_no_later_step_and_each_run_is_one_trial(api):
+    agent = Agent(api).announce().measure_history()
+    agent.serve(agent.lease())
+    first = agent.lease()
+    agent.serve(first)
+    second = agent.lease()
+    assert agent.say(first, "report", outcome="measured").status_code == 409
+    agent.serve(second)
+    made = Counter(dict.fromkeys([sha(80), sha(88)], 3))
+    for step in (first, second):
+        made.update(step["commits"] * step["rounds"])
+    probes = api.get(f"incidents/{first['incident']}/bisection")["probes"]
+    assert {probe["commit"]: probe["runs"] for probe in probes} == made
+
+
 def test_a_restarted_agent_gets_its_job_back_and_only_fruitless_attempts_count(api):
     agent = Agent(api).announce()
     ask(api)
@@ -307,14 +324,20 @@ def test_a_request_waits_for_an_agent_and_asking_twice_is_one_request(api, datab
 
 @pytest.mark.only_on("sqlite")
 @pytest.mark.parametrize(
-    ("slower", "scatter", "steps", "verdict"),
-    [(1, 0, 1, "unchanged"), (1.4, 0.03, 2, "regression"), (1.1, 0.08, 3, "inconclusive")],
+    ("slower", "scatter", "control", "steps", "verdict"),
+    [
+        (1.4, 0.03, False, 2, "regression"),
+        (1.1, 0.08, False, 3, "inconclusive"),
+        (1.1, 0.08, True, 1, "inconclusive"),
+        (1, 0, False, 1, "unchanged"),
+    ],
 )
 def test_a_request_without_history_is_measured_until_it_has_a_verdict_and_ends(
-    api, slower, scatter, steps, verdict
+    api, slower, scatter, control, steps, verdict
 ):
     factors = {at: cycle([1, 1 + scatter, 1 - scatter]) for at in (99, 100)}
-    agent = Agent(api, lambda at: result(value=next(factors[at]) * (slower if at == 100 else 1)))
+    levels = {99: 1, 100: slower}
+    agent = Agent(api, lambda at: result(value=levels[at] * next(factors[at]), control=control))
     agent.announce()
     request = ask(api)
     while job := agent.lease(kinds=["request"]):
