@@ -18,7 +18,7 @@ from opwatch.api import (
 )
 from opwatch.api.failures import FailureLimit
 
-router = APIRouter(prefix="/api/v1", responses=problems.RESPONSES)
+router = APIRouter(prefix=observing.PREFIX, responses=problems.RESPONSES)
 for module in (runs, imports, projects, series, comparisons, incidents, jobs, notifications, admin):
     router.include_router(module.router)
 

@@ -56,6 +56,7 @@ Body = Annotated[bytes, Depends(_json)]
 
 
 def parse(model: type[Model], body: bytes) -> Model:
+    crowding.check_keys(body)
     try:
         return model.model_validate_json(body.removeprefix(codecs.BOM_UTF8))
     except ValidationError as error:

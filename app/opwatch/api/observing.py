@@ -20,6 +20,7 @@ from opwatch.store.database import Database
 router = APIRouter(tags=["operations"], responses=problems.RESPONSES)
 log = logging.getLogger(__name__)
 
+PREFIX = "/api/v1"
 # Machines poll these all day.
 _QUIET = ("/healthz", "/metrics")
 _LONGEST_PATH = 500
@@ -95,7 +96,11 @@ class Observer:
 
 
 def _template(scope: Scope) -> str:
-    return str(getattr(scope.get("route"), "path", "other"))
+    template: str | None = getattr(scope.get("route"), "path", None)
+    if template and scope["path"].removeprefix(scope.get("root_path", "")).startswith(PREFIX):
+        # FastAPI leaves out the prefix of the router that includes the route's own.
+        return PREFIX + template.removeprefix(PREFIX)
+    return template or "other"
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

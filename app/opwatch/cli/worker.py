@@ -1,5 +1,6 @@
 """`opwatch worker` and `opwatch reanalyse`."""
 
+import logging
 import os
 import signal
 import sys
@@ -16,6 +17,8 @@ from opwatch.store import backlog
 
 # A pass that is still running this long after the signal is cut short. The next worker resumes it.
 _GRACE_SECONDS = 2
+
+log = logging.getLogger(__name__)
 
 
 def worker(
@@ -39,6 +42,7 @@ def worker(
         signal.signal(number, lambda *_: stop.set())
     settings = load_settings()
     with open_database(settings) as database:
+        log.info("Working on %s", database.name)
         analysis.start_notifying(database, settings.public_url, stop)
         analysis.work(database, stop)
 

@@ -1,6 +1,7 @@
 """Refusing input that is small in bytes but would be huge in memory, before it is parsed."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sized
 from contextlib import suppress
 
 from opwatch.errors import Invalid, TooLarge
@@ -9,10 +10,24 @@ from opwatch.settings import Settings
 
 # A value of JSON or CSV, or a line of text, comes after one of each group's marks.
 _MARKS = (b",[{", b"\n", b"\r", b"\t", b";", b"|")
+# Validation stops at a list's first bad item, but keeps an error for each bad key of an object.
+MOST_KEYS = 100_000
 
 
 def check_json(body: bytes, limits: Settings) -> None:
     _check(_count(body, _MARKS[0]), limits)
+
+
+def check_keys(body: bytes) -> None:
+    def check(pairs: Sized) -> None:
+        if len(pairs) > MOST_KEYS:
+            message = f"has an object of {len(pairs):,} keys, and the limit is {MOST_KEYS:,}"
+            raise TooLarge(message, "body")
+
+    if body.count(b":") > MOST_KEYS:
+        # What is not JSON is for its reader to describe.
+        with suppress(ValueError, RecursionError):
+            json.loads(body, object_pairs_hook=check, parse_int=len, parse_float=len)
 
 
 def check_file(data: bytes, limits: Settings) -> None:
@@ -20,6 +35,7 @@ def check_file(data: bytes, limits: Settings) -> None:
     for text in _unpacked(data, archives.Unpacker(limits.max_request_bytes)):
         total += max(_count(text, marks) for marks in _MARKS)
         _check(total, limits)
+        check_keys(text)
 
 
 def _unpacked(data: bytes, unpacker: archives.Unpacker) -> Iterator[bytes]:

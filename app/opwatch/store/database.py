@@ -89,6 +89,9 @@ def _is_out_of_order(error: sa.exc.DBAPIError) -> bool:
     """Whether the database is at fault, and not the statement."""
     return (
         isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
+        # It came while connecting, as a misspelt option in the URL does.
+        or (error.statement is None
+        and isinstance(error, sa.exc.ProgrammingError))
         or getattr(error.orig, "sqlite_errorcode", None) in _SQLITE_DAMAGE
         or getattr(error.orig, "sqlstate", None) == _POSTGRES_READ_ONLY
     )

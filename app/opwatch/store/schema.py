@@ -26,7 +26,7 @@ def open_database(url: str) -> Database:
     except Unavailable as error:
         database.close()
         raise Unavailable(
-            f"{error}\n  It is {database.name}. Check OPWATCH_DATABASE_URL, and the database itself."
+            f"{error}\n  It is {database.name}. Check it, and OPWATCH_DATABASE_URL."
         ) from None
     except BaseException:
         database.close()
@@ -40,6 +40,12 @@ def upgrade(database: Database) -> None:
     with database.read() as db:
         if _known_version(db, scripts) == scripts.get_current_head():
             return
+        present = set(sa.inspect(db).get_table_names())
+        if "alembic_version" not in present and (taken := present & metadata.tables.keys()):
+            raise Conflict(
+                f"{database.name} holds another program's tables ({', '.join(sorted(taken))}). "
+                "Give opwatch a database of its own."
+            )
     with database.write() as db:
         if not database.is_sqlite:
             db.execute(sa.select(sa.func.pg_advisory_xact_lock(_UPGRADE_LOCK)))
