@@ -29,7 +29,8 @@ def compare_commits(
     format: Format = "json",
 ) -> Page[Difference]:
     """Compare every series measured at either commit, the most urgent first."""
-    return in_format(page_of(comparisons.between(db, project, base, head), limit, cursor), format)
+    rows = comparisons.between(db, project, base, head)
+    return in_format(page_of(rows, limit, cursor), Difference, format)
 
 
 @router.get("/compare-devices", responses=ALSO_CSV)
@@ -45,7 +46,7 @@ def compare_devices(
 ) -> Page[DevicePair]:
     """The cases that two devices share: at one commit, or else each at its newest."""
     pairs = devices.side_by_side(db, project, a, b, commit)
-    return in_format(page_of(pairs, limit, cursor), format)
+    return in_format(page_of(pairs, limit, cursor), DevicePair, format)
 
 
 @router.get("/gate")

@@ -30,7 +30,7 @@ def list_series(
     format: Format = "json",
 ) -> Page[Series]:
     wanted = SeriesFilter(device, backend, variant, suite, name, metric, q=q)
-    return in_format(series.page(db, project, wanted, limit, cursor or 0), format)
+    return in_format(series.page(db, project, wanted, limit, cursor or 0), Series, format)
 
 
 @router.get("/{series_id}")
@@ -49,4 +49,5 @@ def list_points(
     format: Format = "json",
 ) -> Page[Point]:
     """The newest points of a branch, oldest first. `next` goes further back."""
-    return in_format(series.page_of_points(db, project, series_id, branch, limit, cursor), format)
+    page = series.page_of_points(db, project, series_id, branch, limit, cursor)
+    return in_format(page, Point, format)

@@ -4,9 +4,9 @@ import json
 from typing import Annotated, Any
 
 import typer
-from pydantic import TypeAdapter, ValidationError
 
-from opwatch.cli.asking import ProjectOption, Yes, carry_out
+from opwatch.cli.arguments import Name, ProjectArgument, ProjectOption, as_name, valid
+from opwatch.cli.asking import Yes, carry_out
 from opwatch.cli.context import load_settings, open_database, print_table, say
 from opwatch.errors import Invalid
 from opwatch.services import history, projects, runs, uploads
@@ -14,7 +14,7 @@ from opwatch.services.admin import devices, removal, series
 from opwatch.store import devices as device_store
 from opwatch.store import series as series_store
 from opwatch.store.projects import ProjectSettings
-from opwatch_agent.wire.fields import Key, Segment
+from opwatch_agent.wire.fields import Text
 
 project_app = typer.Typer(help="List, configure and delete projects.", no_args_is_help=True)
 device_app = typer.Typer(help="List, rename, merge and retire devices.", no_args_is_help=True)
@@ -36,7 +36,7 @@ def list_projects() -> None:
 
 
 @project_app.command("settings")
-def show_settings(project: str) -> None:
+def show_settings(project: ProjectArgument) -> None:
     """Print a project's settings as JSON."""
     with open_database() as database, database.read() as db:
         typer.echo(projects.get(db, project).settings.model_dump_json(indent=2))
@@ -44,7 +44,7 @@ def show_settings(project: str) -> None:
 
 @project_app.command("set")
 def set_settings(
-    project: str,
+    project: ProjectArgument,
     settings: Annotated[
         list[str],
         typer.Argument(metavar="KEY=VALUE...", help="Lists and mappings are JSON. KEY= resets."),
@@ -55,18 +55,19 @@ def set_settings(
     yes: Yes = False,
 ) -> None:
     """Change settings, such as smallest_change=0.02 or muted='["ops/concat"]'."""
-    edits: ProjectSettings = _valid(ProjectSettings, dict(map(_setting, settings)), "")
+    edits: ProjectSettings = valid(ProjectSettings, dict(map(_setting, settings)))
     if create:
+        uploads.check_name(project, load_settings(), "project")
         with open_database() as database, database.write() as db:
-            projects.revise_or_create(db, _valid(Segment, project, "project"))
-    carry_out([project], lambda db, each: series.configure(db, each, edits), yes)
+            projects.revise_or_create(db, project)
+    carry_out(project, lambda db, each: series.configure(db, each, edits), yes)
     show_settings(project)
 
 
 @project_app.command("delete")
-def delete_project(project: str, yes: Yes = False) -> None:
+def delete_project(project: ProjectArgument, yes: Yes = False) -> None:
     """Delete a project and all that it holds."""
-    carry_out([project], removal.delete_project, yes)
+    carry_out(project, removal.delete_project, yes)
     say(f"Deleted {project}.")
 
 
@@ -87,24 +88,24 @@ def list_devices(project: ProjectOption) -> None:
 
 
 @device_app.command()
-def rename(device: str, new_name: str, project: ProjectOption) -> None:
+def rename(device: Name, new_name: Name, project: ProjectOption) -> None:
     """Rename a device. Runs that use the old name still reach it."""
-    uploads.check_name(_valid(Key, new_name, "NEW_NAME"), load_settings(), "NEW_NAME")
+    uploads.check_name(new_name, load_settings(), "new_name")
     with open_database() as database, database.write() as db:
         devices.rename(db, projects.revise(db, project), device, new_name)
     say(f"{device} is now {new_name}.")
 
 
 @device_app.command()
-def merge(device: str, into: str, project: ProjectOption, yes: Yes = False) -> None:
+def merge(device: Name, into: Name, project: ProjectOption, yes: Yes = False) -> None:
     """Give one device's history, and its name as an alias, to another."""
-    carry_out([project], lambda db, each: devices.merge(db, each, device, into), yes)
+    carry_out(project, lambda db, each: devices.merge(db, each, device, into), yes)
     say(f"Merged {device} into {into}.")
 
 
 @device_app.command()
 def retire(
-    device: str,
+    device: Name,
     project: ProjectOption,
     undo: Annotated[bool, typer.Option("--undo", help="Bring it back.")] = False,
 ) -> None:
@@ -120,7 +121,7 @@ def list_series(
     words: Annotated[list[str] | None, typer.Argument(help="Words to find anywhere.")] = None,
 ) -> None:
     """List series with their ids."""
-    wanted = series_store.SeriesFilter(q=" ".join(words or ()))
+    wanted = series_store.SeriesFilter(q=valid(Text, " ".join(words or ()), "words"))
     with open_database() as database, database.read() as db:
         found = [
             each.item for each in series_store.search(db, projects.get(db, project).id, wanted)
@@ -132,15 +133,15 @@ def list_series(
 @series_app.command()
 def join(series_id: SeriesId, into: SeriesId, project: ProjectOption, yes: Yes = False) -> None:
     """Give one series' results, past and future, to another on the same device."""
-    carry_out([project], lambda db, each: series.join(db, each, series_id, into), yes)
+    carry_out(project, lambda db, each: series.join(db, each, series_id, into), yes)
     say(f"Joined series {series_id} to {into}.")
 
 
 @run_app.command("list")
 def list_runs(
     project: ProjectOption,
-    commit: Annotated[str | None, typer.Option(metavar="SHA")] = None,
-    device: Annotated[str | None, typer.Option(metavar="NAME")] = None,
+    commit: Annotated[str | None, typer.Option(metavar="SHA", callback=as_name)] = None,
+    device: Annotated[str | None, typer.Option(metavar="NAME", callback=as_name)] = None,
 ) -> None:
     """List the last 100 runs to arrive."""
     with open_database() as database, database.read() as db:
@@ -155,12 +156,12 @@ def list_runs(
         )
         for run in found
     ]
-    print_table(("id", "commit", "device", "started (UTC)", ""), rows)
+    print_table(("id", "commit", "device", "started (UTC)", "state"), rows)
 
 
 @run_app.command()
 def hide(
-    run_id: str,
+    run_id: Name,
     project: ProjectOption,
     undo: Annotated[bool, typer.Option("--undo", help="Bring it back.")] = False,
 ) -> None:
@@ -183,12 +184,3 @@ def _setting(text: str) -> tuple[str, Any]:
     except ValueError:
         example = '["a", "b"]' if isinstance(default, list) else '{"a": 0}'
         raise Invalid(f"must be JSON, as in {key}='{example}'", key) from None
-
-
-def _valid(kind: Any, value: Any, field: str) -> Any:
-    try:
-        return TypeAdapter(kind).validate_python(value)
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = field or ".".join(map(str, first["loc"]))
-        raise Invalid(first["msg"].removeprefix("Value error, "), where) from None

@@ -12,7 +12,6 @@ from opwatch.services import projects
 from opwatch.services.admin.plan import Planner
 
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
-ProjectOption = Annotated[str, typer.Option(metavar="NAME")]
 
 
 def ask(effects: Sequence[str], yes: bool) -> None:
@@ -26,13 +25,11 @@ def ask(effects: Sequence[str], yes: bool) -> None:
         raise Invalid("nothing was changed: answer y, or pass --yes")
 
 
-def carry_out(names: Sequence[str] | None, planner: Planner, yes: bool) -> bool:
-    """Plan for these projects, or for all, ask, and apply. Returns whether it had any effect."""
+def carry_out(name: str | None, planner: Planner, yes: bool) -> bool:
+    """Plan for one project, or for all, ask, and apply. Returns whether it had any effect."""
     with open_database() as database:
         with database.read() as db:
-            chosen = [projects.get(db, name) for name in names or ()] or projects.visible_to(
-                db, None
-            )
+            chosen = [projects.get(db, name)] if name else projects.visible_to(db, None)
             effects = [effect for each in chosen for effect in planner(db, each).effects]
         ask(effects, yes)
         for each in chosen:

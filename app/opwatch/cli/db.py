@@ -6,11 +6,14 @@ from typing import Annotated
 
 import typer
 
+from opwatch.cli.arguments import as_project
 from opwatch.cli.asking import Yes, ask, carry_out
 from opwatch.cli.context import open_database, say
 from opwatch.errors import Invalid
+from opwatch.services import projects
 from opwatch.services.admin import backups, removal
 from opwatch.store import schema
+from opwatch_agent.wire.text import counted
 
 app = typer.Typer(help="Look after the database.", no_args_is_help=True)
 
@@ -27,7 +30,9 @@ def backup(file: Annotated[Path, typer.Argument(help="A new file.")]) -> None:
     """Write the whole database to one SQLite file. The server can go on serving."""
     with open_database() as database:
         backups.back_up(database, file)
-    say(f"Backed up {database.url} to {file}.")
+        with database.read() as db:
+            count = len(projects.visible_to(db, None))
+    say(f"Backed up {database.url}, which holds {counted(count, 'project')}, to {file}.")
 
 
 @app.command()
@@ -61,15 +66,15 @@ def prune(
         int | None,
         typer.Option(min=0, max=removal.MOST_DAYS, help="Delete branches with no run for so long."),
     ] = None,
-    project: Annotated[str | None, typer.Option(help="By default, every project.")] = None,
+    project: Annotated[
+        str | None, typer.Option(help="By default, every project.", callback=as_project)
+    ] = None,
     yes: Yes = False,
 ) -> None:
     """Delete old samples and dead branches. The points of every other branch stay."""
     if samples_days is None and branches_days is None:
         raise Invalid("say what to prune, with --samples-days or --branches-days")
     pruned = carry_out(
-        [project] if project else None,
-        lambda db, each: removal.prune(db, each, samples_days, branches_days),
-        yes,
+        project, lambda db, each: removal.prune(db, each, samples_days, branches_days), yes
     )
     say("Pruned." if pruned else "Nothing is that old.")

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import typer
 
-from opwatch.cli.asking import ProjectOption
+from opwatch import importers
+from opwatch.cli.arguments import ProjectOption
 from opwatch.cli.context import load_settings, open_database, say
 from opwatch.errors import Invalid
 from opwatch.services import export, projects
@@ -24,6 +25,7 @@ def export_project(project: ProjectOption) -> None:
     """Write a whole project as JSON Lines, which `opwatch import` reads back."""
     with open_database() as database, database.read() as db:
         sys.stdout.buffer.writelines(export.lines_of(db, projects.get(db, project)))
+    sys.stdout.buffer.flush()
 
 
 def is_in(path: Path) -> bool:
@@ -32,7 +34,7 @@ def is_in(path: Path) -> bool:
     if start.startswith(_GZIP_MAGIC):
         with suppress(zlib.error):
             start = zlib.decompressobj(wbits=31).decompress(start, _PEEK)
-    return export.is_export(start)
+    return importers.is_export(start)
 
 
 def read_back(path: Path, project: str | None, *, dry_run: bool) -> None:
@@ -40,11 +42,12 @@ def read_back(path: Path, project: str | None, *, dry_run: bool) -> None:
     warnings: list[str] = []
     if dry_run:
         for run in export.runs_in(_lines(path), warnings):
-            typer.echo(run.model_dump_json(exclude_unset=True).encode())
+            named = run.model_copy(update={"project": project or run.project})
+            typer.echo(named.model_dump_json(exclude_unset=True).encode())
     else:
         settings = load_settings()
-        with open_database(settings) as database, database.write() as db:
-            restored = export.restore(db, _lines(path), project, settings)
+        with open_database(settings) as database:
+            restored = export.restore(database, _lines(path), project, settings)
         warnings = restored.warnings
         say(
             f"Stored {restored.created:,} of {counted(restored.runs, 'run')} in {restored.project}."
@@ -72,4 +75,4 @@ def _lines(path: Path) -> Iterator[bytes]:
             # A gzip stream that is cut off ends like a plain file that is.
             return
         except (gzip.BadGzipFile, zlib.error) as error:
-            raise Invalid(f"the gzip stream is damaged: {error}") from None
+            raise Invalid(f"the gzip data is damaged: {error}") from None

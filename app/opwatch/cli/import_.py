@@ -14,6 +14,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeR
 
 from opwatch import importers
 from opwatch.cli import export
+from opwatch.cli.arguments import as_project
 from opwatch.cli.clone import Clone
 from opwatch.cli.context import load_settings, open_database, say
 from opwatch.errors import Invalid, OpwatchError
@@ -41,7 +42,8 @@ def import_files(
         typer.Argument(metavar="PATH...", help="Files, folders, or - for standard input."),
     ],
     project: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The first import creates it.")
+        str | None,
+        typer.Option(metavar="NAME", help="The first import creates it.", callback=as_project),
     ] = None,
     commit: Annotated[
         str | None, typer.Option(metavar="SHA", help="With --repo, any revision.")

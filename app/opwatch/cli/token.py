@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from opwatch.cli.context import open_database, print_table, say
-from opwatch.services import tokens
+from opwatch.cli.arguments import Name, as_name, as_project
+from opwatch.cli.context import load_settings, open_database, print_table, say
+from opwatch.services import tokens, uploads
 from opwatch.store import tokens as token_store
 from opwatch.store.tokens import Role
 
@@ -14,11 +15,17 @@ app = typer.Typer(help="Manage the tokens that agents, CI and people use.", no_a
 
 @app.command()
 def create(
-    name: Annotated[str, typer.Argument(help="Who uses it. Triage is recorded under this name.")],
+    name: Annotated[
+        str,
+        typer.Argument(help="Who uses it. Triage is recorded under this name.", callback=as_name),
+    ],
     role: Annotated[Role, typer.Option(help="Each role adds to the one before.")] = "write",
-    project: Annotated[str | None, typer.Option(help="Limit it to one project.")] = None,
+    project: Annotated[
+        str | None, typer.Option(help="Limit it to one project.", callback=as_project)
+    ] = None,
 ) -> None:
     """Print a new token. It is shown only this once."""
+    uploads.check_name(name, load_settings(), "name")
     with open_database() as database, database.write() as db:
         secret = tokens.create(db, name, role, project)
     typer.echo(secret)
@@ -43,7 +50,7 @@ def list_tokens() -> None:
 
 
 @app.command()
-def revoke(name: str) -> None:
+def revoke(name: Name) -> None:
     """Make a token useless, at once and on every replica."""
     with open_database() as database, database.write() as db:
         tokens.revoke(db, name)

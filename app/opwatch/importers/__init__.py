@@ -3,6 +3,15 @@
 from opwatch.importers.findings import Draft
 from opwatch.importers.formats import FORMATS
 from opwatch.importers.options import Options
-from opwatch.importers.reading import LARGEST_FILE, Reading, read, read_folder
+from opwatch.importers.reading import LARGEST_FILE, Reading, is_export, read, read_folder
 
-__all__ = ["FORMATS", "LARGEST_FILE", "Draft", "Options", "Reading", "read", "read_folder"]
+__all__ = [
+    "FORMATS",
+    "LARGEST_FILE",
+    "Draft",
+    "Options",
+    "Reading",
+    "is_export",
+    "read",
+    "read_folder",
+]

@@ -1,6 +1,7 @@
 """Reading one input, a file or a folder, whatever its format."""
 
 import math
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
@@ -19,6 +20,7 @@ _ASKED_FOR = ("project", "commit", "device")
 _FORMAT_NAMES = ", ".join(format.name for format in FORMATS)
 _CSV_HINT = "A plain CSV needs the columns name, value and unit."
 _COMPANIONS = {name for format in FORMATS for name in format.companions}
+_EXPORT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"opwatch_export"\s*:')
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,11 @@ class Reading:
         return [
             Run(**{key: getattr(run, key) for key in run.model_fields_set}) for run in self.runs
         ]
+
+
+def is_export(start: bytes) -> bool:
+    """Whether a file that starts so is a whole project, which holds more than runs."""
+    return _EXPORT.match(start) is not None
 
 
 def read(
@@ -111,6 +118,11 @@ class _Reader:
         self.found.path = ""
 
     def read_source(self, source: Source) -> None:
+        if is_export(source.text[:100].encode(errors="replace")):
+            raise Invalid(
+                "this is the export of a whole project: save it as a UTF-8 file, and run "
+                "`opwatch import FILE` where the server's database is"
+            )
         formats = self._formats_of(source)
         if not formats:
             raise Invalid(self._why_unknown(source))

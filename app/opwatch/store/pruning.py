@@ -5,11 +5,22 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
+from opwatch.store import packing
+from opwatch.store import results as result_store
 from opwatch.store import runs as run_store
 from opwatch.store.database import Db
 from opwatch.store.dialect import among
 from opwatch.store.runs import StoredRun
-from opwatch.store.tables import branches, projects, results, run_bodies, runs, series, tokens
+from opwatch.store.tables import (
+    branches,
+    layouts,
+    projects,
+    results,
+    run_bodies,
+    runs,
+    series,
+    tokens,
+)
 
 
 def _has_old_samples(project_id: int, before: datetime) -> sa.ColumnElement[bool]:
@@ -30,6 +41,25 @@ def delete_samples(db: Db, project_id: int, before: datetime) -> None:
     )
 
 
+def spreads_of_pruned(
+    db: Db, of: Sequence[StoredRun]
+) -> dict[tuple[int, int], tuple[float | None, int]]:
+    """By run id and series id, the spread and the number of samples that were deleted."""
+    query = sa.select(run_bodies.c.run_id).where(
+        among(db, run_bodies.c.run_id, [run.id for run in of]), run_bodies.c.samples.is_(None)
+    )
+    ids = set(db.scalars(query))
+    pruned = [run for run in of if run.id in ids]
+    held = run_store.series_ids(db, pruned)
+    return {
+        (row.run_id, row.series_id): (
+            row.spread and row.spread * result_store.SPREAD_UNIT,
+            row.sample_count,
+        )
+        for row in result_store.of_runs(db, [(held[run.layout_id], [run.id]) for run in pruned])
+    }
+
+
 def quiet_branches(db: Db, project_id: int, since: datetime) -> set[str]:
     """The branches that have runs, but none since then."""
     query = sa.select(runs.c.branch).filter_by(project_id=project_id).group_by(runs.c.branch)
@@ -45,11 +75,21 @@ def delete_branches(db: Db, project_id: int, names: Sequence[str]) -> None:
 
 
 def delete_runs(db: Db, doomed: Sequence[StoredRun]) -> None:
-    layouts = run_store.series_ids(db, doomed)
-    for run in doomed:
-        its = among(db, results.c.series_id, layouts[run.layout_id])
-        db.execute(sa.delete(results).where(its, results.c.run_id == run.id))
-    db.execute(sa.delete(runs).where(among(db, runs.c.id, [run.id for run in doomed])))
+    """With them go the series that only they measured."""
+    ids = [run.id for run in doomed]
+    db.execute(sa.delete(results).where(among(db, results.c.run_id, ids)))
+    db.execute(sa.delete(runs).where(among(db, runs.c.id, ids)))
+    empty = {each for its in run_store.series_ids(db, doomed).values() for each in its}
+    in_use = sa.select(runs.c.layout_id).where(
+        among(db, runs.c.device_id, {run.device_id for run in doomed})
+    )
+    for packed in db.scalars(sa.select(layouts.c.series_ids).where(layouts.c.id.in_(in_use))):
+        empty.difference_update(packing.unpack_ids(packed))
+    db.execute(
+        sa.delete(series).where(
+            among(db, series.c.id, empty) | among(db, series.c.joined_to, empty)
+        )
+    )
 
 
 def size_of(db: Db, project_id: int) -> tuple[int, int]:
@@ -61,8 +101,8 @@ def size_of(db: Db, project_id: int) -> tuple[int, int]:
 
 def delete_project(db: Db, project_id: int, name: str) -> None:
     """Its tokens are revoked, or they would open the next project of that name."""
-    its_series = sa.select(series.c.id).filter_by(project_id=project_id)
-    db.execute(sa.delete(results).where(results.c.series_id.in_(its_series)))
+    its_runs = sa.select(runs.c.id).filter_by(project_id=project_id)
+    db.execute(sa.delete(results).where(results.c.run_id.in_(its_runs)))
     db.execute(sa.delete(projects).filter_by(id=project_id))
     live = sa.update(tokens).filter_by(project=name, revoked_at=None)
     db.execute(live.values(revoked_at=datetime.now(UTC)))

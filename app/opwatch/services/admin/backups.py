@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-import sqlalchemy as sa
+from sqlalchemy import URL
 
 from opwatch.errors import Conflict, Invalid
 from opwatch.store import copying, projects, tokens
@@ -21,6 +21,8 @@ def back_up(database: Database, path: Path) -> None:
     """Write a backup while the server goes on. The file appears whole or not at all."""
     if path.exists():
         raise Conflict(f"{path} exists: name a new file")
+    if not path.parent.is_dir():
+        raise Invalid(f"there is no folder {path.parent}: create it, or name another file")
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".opwatch-") as folder:
         draft = Path(folder, "backup.db")
         if database.is_sqlite:
@@ -36,13 +38,17 @@ def back_up(database: Database, path: Path) -> None:
 @contextmanager
 def open_backup(path: Path) -> Iterator[Database]:
     """A backup at this release's schema. The file itself is left as it is."""
+    if not path.is_file():
+        raise Invalid(f"there is no file {path}")
+    if (log := Path(f"{path}-wal")).exists() and log.stat().st_size:
+        raise Invalid(
+            f"{path} is a database whose newest writes are in {log.name}: "
+            "make a backup of it with `opwatch db backup`, and restore that"
+        )
     with tempfile.TemporaryDirectory(prefix="opwatch-") as folder:
         url = _url(shutil.copyfile(path, Path(folder, "backup.db")))
-        try:
-            with closing(Database(url)) as database, database.read() as db:
-                is_backup = copying.is_opwatch(db)
-        except sa.exc.DatabaseError:
-            is_backup = False
+        with closing(Database(url)) as database:
+            is_backup = copying.is_whole(database)
         if not is_backup:
             raise Invalid(f"{path} is not a whole opwatch backup: `opwatch db backup` makes one")
         with closing(open_database(url)) as database:
@@ -66,4 +72,4 @@ def losses(target: Database) -> list[str]:
 
 
 def _url(path: Path) -> str:
-    return sa.URL.create("sqlite", database=str(path)).render_as_string()
+    return URL.create("sqlite", database=str(path)).render_as_string()

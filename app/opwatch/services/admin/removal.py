@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from opwatch.errors import NotFound
+from opwatch.errors import Invalid, NotFound
 from opwatch.services import history
 from opwatch.services.admin.plan import Plan
 from opwatch.services.wording import listing
@@ -11,6 +11,7 @@ from opwatch.store.database import Db
 from opwatch.store.projects import Project
 from opwatch.store.runs import StoredRun
 from opwatch_agent.wire import units
+from opwatch_agent.wire.text import counted
 
 # As many days as a date can safely go back.
 MOST_DAYS = 36_500
@@ -31,6 +32,8 @@ def prune(db: Db, project: Project, samples_days: int | None, branches_days: int
 
     Every point of the default branch, and of the branches that stay, is kept.
     """
+    if samples_days is None and branches_days is None:
+        raise Invalid("say what to prune, with `samples_days` or `branches_days`")
     now = datetime.now(UTC)
     samples_before = None if samples_days is None else now - timedelta(samples_days)
     dead, doomed = [], []
@@ -48,13 +51,13 @@ def prune(db: Db, project: Project, samples_days: int | None, branches_days: int
     count, size = pruning.old_samples(db, project.id, samples_before) if samples_before else (0, 0)
     if count:
         effects.append(
-            f"Delete the samples of {count:,} runs of {project.name} ({units.show(size, 'B')}). "
-            "Their values and spreads stay."
+            f"Delete the samples of {counted(count, 'run')} of {project.name} "
+            f"({units.show(size, 'B')}). Their values and spreads stay."
         )
     if dead:
         effects.append(
             f"Delete {listing(dead, 'branch name', most=10)} from {project.name}, with "
-            f"{len(doomed):,} runs that are on no other branch."
+            f"{counted(len(doomed), 'run')} on no other branch."
         )
     return Plan(effects, apply)
 
@@ -62,8 +65,9 @@ def prune(db: Db, project: Project, samples_days: int | None, branches_days: int
 def delete_project(db: Db, project: Project) -> Plan:
     run_count, result_count = pruning.size_of(db, project.id)
     effect = (
-        f"Delete {project.name} with its {run_count:,} runs, {result_count:,} results and all "
-        "its incidents, and revoke the tokens that are limited to it."
+        f"Delete {project.name} with its {counted(run_count, 'run')}, "
+        f"{counted(result_count, 'result')} and all its incidents, and revoke the tokens that are "
+        "limited to it."
     )
     return Plan([effect], lambda: pruning.delete_project(db, project.id, project.name))
 

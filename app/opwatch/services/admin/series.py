@@ -1,9 +1,8 @@
 """Joining series whose histories were split, by hand or by a project's rules for params."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from opwatch.errors import Conflict
 from opwatch.services import ingest
@@ -12,7 +11,22 @@ from opwatch.services.identity import Identity
 from opwatch.services.series import get
 from opwatch.store import backlog, devices, joining, projects, series
 from opwatch.store.database import Db, Row
+from opwatch.store.joining import Holdings
 from opwatch.store.projects import Project, ProjectSettings
+from opwatch_agent.wire import Better
+from opwatch_agent.wire.text import counted
+
+_NO_RULES = ProjectSettings()
+
+
+@dataclass(frozen=True)
+class _Fusion:
+    """Series of one device that become one."""
+
+    home: Identity
+    rows: list[Row]
+    # Other identities whose results are to go there.
+    aliases: frozenset[Identity] = frozenset()
 
 
 def join(db: Db, project: Project, series_id: int, into: int) -> Plan:
@@ -21,87 +35,125 @@ def join(db: Db, project: Project, series_id: int, into: int) -> Plan:
         raise Conflict("the two series are on different devices: merge the devices first")
     if source.id == target.id:
         raise Conflict("the two are one series already")
-    check_alike(source.item.name, [source.item, target.item])
-    _check_apart(db, source.item.name, [source.id, target.id])
+    if bool(source.item.metric) != bool(target.item.metric):
+        raise Conflict("one of the two has only ever failed, so it has no history to join")
+    live = {row.id: row for row in joining.of_device(db, source.device_id) if not row.joined_to}
+    ours, theirs = live[source.id], live[target.id]
+    fusions = [_Fusion(identity_of(theirs), [theirs, ours]), *_failures(ours, theirs, live)]
+    held = joining.holdings(db, source.device_id)
+    for fusion in fusions:
+        check_joinable(fusion.rows, held)
 
     def apply() -> None:
-        joining.join(db, source.device_id, {source.id: target.id})
+        _fuse(db, project, source.device_id, fusions)
         backlog.enqueue(db, project, [target.id])
 
     effect = (
-        f"Move {joining.result_count(db, [source.id]):,} results of {source.item.title} on "
-        f"{source.item.device}, and all to come, to {target.item.title}."
+        f"Move {counted(sum(held[source.id].values()), 'result')} of {source.item.title} "
+        f"on {source.item.device}, and all to come, to {target.item.title}."
     )
     return Plan([effect], apply)
+
+
+def add_alias(db: Db, project: Project, device_id: int, alias: Identity, home: Identity) -> None:
+    """Send the results that one identity is yet to get to another's series."""
+    _fuse(db, project, device_id, [_Fusion(home, [], frozenset([alias]))])
 
 
 def configure(db: Db, project: Project, edits: ProjectSettings) -> Plan:
     """Change the settings that `edits` sets. New rules for params apply to the past too."""
     before = project.settings
-    after = before.model_copy(update=edits.model_dump(exclude_unset=True))
-    changed = {name for name, value in after if value != getattr(before, name)}
-    groups = (
-        _regrouped(db, project, after) if changed & {"ignored_params", "param_defaults"} else {}
-    )
+    after = before.model_copy(update={key: getattr(edits, key) for key in edits.model_fields_set})
+    has_rules = edits.model_fields_set & {"ignored_params", "param_defaults"}
+    fusions = {
+        device_id: list(_under_rules(db, device_id, after))
+        for device_id in (devices.of_project(db, project.id) if has_rules else ())
+    }
+    rows = [row for its in fusions.values() for fusion in its for row in fusion.rows]
+    stale = [row for row in rows if identity_of(row, after).key != row.key]
 
     def apply() -> None:
         projects.save_settings(db, project.id, after)
-        for device_id, its in groups.items():
-            _rekey(db, replace(project, settings=after), device_id, its)
-        if groups or changed & {"smallest_change", "muted"}:
+        for device_id, its in fusions.items():
+            _fuse(db, project, device_id, its)
+        # If the rule is taken back, results with these params start series of their own again.
+        joining.free_keys(db, [row.id for row in stale])
+        if stale or (after.smallest_change, after.muted) != (before.smallest_change, before.muted):
             backlog.enqueue(db, project, None)
 
-    moved = sum(row.key != key.key for its in groups.values() for key in its for row in its[key])
+    moved = sum(not row.joined_to for row in stale)
     effect = f"Drop params from {moved:,} series, and join those that become the same."
     return Plan([effect] if moved else [], apply)
 
 
-def check_alike(name: str, each: Sequence[Any]) -> None:
-    kinds = {(it.unit, it.better) for it in each}
-    if len(kinds) > 1:
-        listed = " and ".join(sorted(f"{unit or 'no unit'} ({better})" for unit, better in kinds))
-        raise Conflict(f"the series of {name!r} measure different things: {listed}")
+def identity_of(row: Row, rules: ProjectSettings = _NO_RULES) -> Identity:
+    return Identity.of(row._asdict(), rules)
 
 
-def _check_apart(db: Db, name: str, series_ids: Sequence[int]) -> None:
-    if len(series_ids) > 1 and joining.share_a_run(db, series_ids):
-        raise Conflict(f"one run measured these series of {name!r} side by side, so they differ")
+def check_joinable(rows: Sequence[Row], held: Holdings) -> None:
+    live = [row for row in rows if not row.joined_to]
+    for known in ({row.unit for row in live}, {row.better for row in live}):
+        if len(kinds := sorted(filter(None, known))) > 1:
+            raise Conflict(
+                f"the series of {live[0].name!r} measure different things: {' and '.join(kinds)}"
+            )
+    layouts = [layout for row in live for layout in held[row.id]]
+    if len(set(layouts)) < len(layouts):
+        raise Conflict(f"one run measured series of {live[0].name!r} side by side, so they differ")
 
 
-def _regrouped(
-    db: Db, project: Project, settings: ProjectSettings
-) -> dict[int, dict[Identity, list[Row]]]:
-    """By device id, the identities that some series newly has, each with all its series."""
-    groups = {}
-    for device_id in devices.of_project(db, project.id):
-        alike = defaultdict(list)
-        for row in joining.of_device(db, device_id):
-            if row.joined_to is None:
-                alike[Identity.of(row._asdict(), settings)].append(row)
-        new = {key: rows for key, rows in alike.items() if any(row.key != key.key for row in rows)}
-        for identity, rows in new.items():
-            check_alike(identity.name, rows)
-            _check_apart(db, identity.name, [row.id for row in rows])
-        if new:
-            groups[device_id] = new
-    return groups
-
-
-def _rekey(db: Db, project: Project, device_id: int, groups: dict[Identity, list[Row]]) -> None:
-    keys = [identity.key for identity in groups]
-    known = series.by_keys(db, device_id, keys)
-    if new := [identity for identity in groups if identity.key not in known]:
-        ingest.create_series(db, project, device_id, new)
-        known = series.by_keys(db, device_id, keys)
-    targets = {row.id: known[key.key].id for key, rows in groups.items() for row in rows}
-    targets = {old: target for old, target in targets.items() if old != target}
-    series.describe(
-        db,
-        {
-            known[key.key].id: (rows[0].unit, rows[0].better, any(row.control for row in rows))
-            for key, rows in groups.items()
-        },
+def common_facts(rows: Sequence[Row]) -> tuple[str, Better | None, bool]:
+    """The unit, direction and control flag of the series that these become."""
+    return (
+        next((row.unit for row in rows if row.unit), ""),
+        next((row.better for row in rows if row.better), None),
+        any(row.control for row in rows),
     )
+
+
+def _failures(ours: Row, theirs: Row, live: dict[int, Row]) -> Iterator[_Fusion]:
+    """Failures that name no metric are kept beside a case's series, and follow the last of them."""
+    left = [row for row in live.values() if row.family == ours.family and row is not ours]
+    if ours.family != theirs.family and [row.metric for row in left] == [""]:
+        there = [row for row in live.values() if row.key == theirs.family]
+        yield _Fusion(identity_of(theirs)._replace(metric=""), [*there, *left])
+
+
+def _under_rules(db: Db, device_id: int, rules: ProjectSettings) -> Iterator[_Fusion]:
+    rows, held = joining.of_device(db, device_id), joining.holdings(db, device_id)
+    ruled = {row.id: identity_of(row, rules) for row in rows}
+    # Series belong together if the rules make them the same, or if they were joined before.
+    leaders: dict[int | Identity, int | Identity] = {}
+
+    def leader(member: int | Identity) -> int | Identity:
+        while member in leaders:
+            member = leaders[member]
+        return member
+
+    for row in rows:
+        if (own := leader(row.joined_to or row.id)) != (shared := leader(ruled[row.id])):
+            leaders[own] = shared
+    groups = defaultdict(list)
+    for row in rows:
+        groups[leader(ruled[row.id])].append(row)
+    for group in groups.values():
+        if any(ruled[row.id].key != row.key for row in group):
+            check_joinable(group, held)
+            home = next(ruled[row.id] for row in reversed(group) if not row.joined_to)
+            yield _Fusion(home, group, frozenset(ruled[row.id] for row in group) - {home})
+
+
+def _fuse(db: Db, project: Project, device_id: int, fusions: Sequence[_Fusion]) -> None:
+    wanted = {it.key: it for fusion in fusions for it in (fusion.home, *sorted(fusion.aliases))}
+    ids = joining.own_ids(db, device_id, wanted)
+    if new := [identity for key, identity in wanted.items() if key not in ids]:
+        ingest.create_series(db, project, device_id, new)
+        ids = joining.own_ids(db, device_id, wanted)
+    targets = {
+        member: ids[fusion.home.key]
+        for fusion in fusions
+        for member in (*(row.id for row in fusion.rows), *(ids[it.key] for it in fusion.aliases))
+        if member != ids[fusion.home.key]
+    }
+    series.describe(db, {ids[it.home.key]: common_facts(it.rows) for it in fusions if it.rows})
     joining.join(db, device_id, targets)
-    # If the rule is ever taken back, results with these params start series of their own again.
-    joining.free_keys(db, list(targets))

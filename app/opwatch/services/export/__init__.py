@@ -1,6 +1,7 @@
 """A whole project as JSON Lines, and back."""
 
-from opwatch.services.export.reading import is_export, restore, runs_in
+from opwatch.services.export.reading import runs_in
+from opwatch.services.export.restoring import restore
 from opwatch.services.export.writing import lines_of
 
-__all__ = ["is_export", "lines_of", "restore", "runs_in"]
+__all__ = ["lines_of", "restore", "runs_in"]

@@ -11,6 +11,13 @@ from opwatch_agent.wire.fields import Document, Facts, Key, Moment, Revision, Se
 
 # Raise it with any change to these records, and go on reading every earlier version.
 VERSION = 1
+# The fields of an incident's record that are stored just as they are written.
+PLAIN_INCIDENT_FIELDS = (
+    *("kind", "cause", "state", "triaged_cause", "triaged_state"),
+    *("confirmed", "kept", "listed", "opened_at"),
+)
+
+_IncidentId = Annotated[int, Field(gt=0, lt=2**30)]
 
 
 class Header(Document):
@@ -29,12 +36,15 @@ class DeviceRecord(Document):
     type: Literal["device"] = "device"
     name: Key
     aliases: list[Key]
+    description: dict[Text, Text]
     retired: bool
     last_run_at: Moment
 
 
 class RunRecord(Document):
     type: Literal["run"] = "run"
+    digest: Key
+    """Of the run as it was sent, by which a repeat is still known once its samples are pruned."""
     received_at: Moment
     hidden: bool
     run: Run
@@ -79,17 +89,22 @@ class IncidentRecord(Document):
     """An incident's id and triage. Analysis finds its changes again."""
 
     type: Literal["incident"] = "incident"
-    id: Annotated[int, Field(gt=0, lt=2**30)]
+    id: _IncidentId
+    merged: list[_IncidentId]
+    """The ids of the incidents that were merged into it."""
     kind: IncidentKind
     cause: Cause
     state: State
     triaged_cause: Cause | None
     triaged_state: State
+    confirmed: bool
     kept: bool
+    listed: bool
     last_good: Revision | None
     first_bad: Revision
     pinned_last_good: Revision | None
     pinned_first_bad: Revision | None
+    recovered_in: Revision | None
     devices: list[Key]
     opened_at: Moment
     history: list[EventRecord]

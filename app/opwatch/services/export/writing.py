@@ -1,20 +1,24 @@
 """Streaming a project out, from one snapshot."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from opwatch.services.export import records
-from opwatch.store import acceptances, commits, devices, incidents, joining, runs
+from opwatch.services.identity import Identity
+from opwatch.store import acceptances, commits, devices, incidents, joining, pruning, runs
 from opwatch.store.commits import Branch, StoredCommit
 from opwatch.store.database import Db, Row
 from opwatch.store.devices import StoredDevice
 from opwatch.store.projects import Project
+from opwatch.store.runs import StoredRun
 from opwatch_agent.wire import Commit, Run
 from opwatch_agent.wire.fields import Document
 
 _COMMITS_A_LINE = 1000
-_RUNS_AT_ONCE = 20
+_RUNS_AT_ONCE = 200
+_RESULTS_AT_ONCE = 4000
 
 
 def lines_of(db: Db, project: Project) -> Iterator[bytes]:
@@ -25,6 +29,7 @@ def lines_of(db: Db, project: Project) -> Iterator[bytes]:
 
 
 def _records(db: Db, project: Project) -> Iterator[Document]:
+    """The runs come last, so that an export that is cut off among them lacks nothing else."""
     branches = commits.branches_of(db, project.id)
     known = commits.of_project(db, project.id)
     its_devices = devices.of_project(db, project.id)
@@ -35,20 +40,25 @@ def _records(db: Db, project: Project) -> Iterator[Document]:
         branches=[branch.name for branch in branches],
     )
     yield from _graph(known, branches)
+    series: dict[int, Row] = {}
     for device in its_devices.values():
-        aliases = [name for name in devices.names_of(db, device.id) if name != device.name]
         yield records.DeviceRecord(
             name=device.name,
-            aliases=aliases,
+            aliases=[name for name in devices.names_of(db, device.id) if name != device.name],
+            description=device.description,
             retired=device.retired,
             last_run_at=device.last_run_at,
         )
-    yield from _runs(db, project)
-    for device in its_devices.values():
-        yield from _joins(db, device)
+        rows = joining.of_device(db, device.id)
+        series |= {row.id: row for row in rows}
+        for row in rows:
+            if row.joined_to:
+                into = _name(series[row.joined_to])
+                yield records.JoinRecord(device=device.name, series=_name(row), into=into)
     for sha, pattern, note, actor, at in acceptances.of_project(db, project.id):
         yield records.AcceptanceRecord(commit=sha, series=pattern, note=note, actor=actor, at=at)
     yield from _incidents(db, project, known, its_devices)
+    yield from _runs(db, project, known, series)
     yield records.EndRecord()
 
 
@@ -58,50 +68,78 @@ def _graph(known: Mapping[int, StoredCommit], branches: list[Branch]) -> Iterato
     for branch in branches:
         if branch.head_id:
             heads[branch.known_through][branch.name] = known[branch.head_id].sha
+    # Naming a parent makes it known, so a commit is described once its last parent is.
+    described: defaultdict[int, list[StoredCommit]] = defaultdict(list)
+    for commit in known.values():
+        described[max([commit.id, *(commit.parents or ())])].append(commit)
     batch: list[Commit] = []
     for key in sorted({*known, *heads}):
-        if commit := known.get(key):
-            parents = (
-                None if commit.parents is None else [known[each].sha for each in commit.parents]
+        if key in known and known[key] not in described[key]:
+            batch.append(Commit(sha=known[key].sha))
+        batch += [
+            Commit(
+                sha=commit.sha,
+                parents=commit.parents and [known[each].sha for each in commit.parents],
+                committed_at=commit.committed_at,
+                subject=commit.subject,
+                author=commit.author,
             )
-            batch.append(
-                Commit(
-                    sha=commit.sha,
-                    parents=parents,
-                    committed_at=commit.committed_at,
-                    subject=commit.subject,
-                    author=commit.author,
-                )
-            )
-        if key in heads or len(batch) == _COMMITS_A_LINE:
+            for commit in described[key]
+        ]
+        if key in heads or len(batch) >= _COMMITS_A_LINE:
             yield records.GraphRecord(commits=batch, branches=heads.get(key, {}))
             batch = []
     if batch:
         yield records.GraphRecord(commits=batch)
 
 
-def _runs(db: Db, project: Project) -> Iterator[Document]:
-    after = 0
-    while batch := runs.oldest(db, project.id, after=after, limit=_RUNS_AT_ONCE):
+def _name(row: Row) -> records.SeriesName:
+    return records.SeriesName(**{key: getattr(row, key) for key in records.SeriesName.model_fields})
+
+
+def _runs(
+    db: Db, project: Project, known: Mapping[int, StoredCommit], series: Mapping[int, Row]
+) -> Iterator[Document]:
+    """Each run as it was sent, unless it would now be stored in another way than it is."""
+    homes = {(row.device_id, row.key): row.joined_to or row.id for row in series.values()}
+    stems = Counter(commit.stem for commit in known.values())
+    for batch in _batches(db, project):
         documents = runs.documents(db, batch)
+        spreads = pruning.spreads_of_pruned(db, batch)
         for run in batch:
-            document = Run.model_validate(documents[run.id][0])
-            yield records.RunRecord(received_at=run.received_at, hidden=run.hidden, run=document)
-        after = batch[-1].id
-
-
-def _joins(db: Db, device: StoredDevice) -> Iterator[Document]:
-    def name(row: Row) -> records.SeriesName:
-        return records.SeriesName(
-            **{key: getattr(row, key) for key in records.SeriesName.model_fields}
-        )
-
-    rows = {row.id: row for row in joining.of_device(db, device.id)}
-    for row in rows.values():
-        if row.joined_to:
-            yield records.JoinRecord(
-                device=device.name, series=name(row), into=name(rows[row.joined_to])
+            document, series_ids = documents[run.id]
+            # Its short hash may have become ambiguous.
+            if stems[known[run.commit_id].stem] > 1:
+                document["commit"]["sha"] = known[run.commit_id].sha
+            for result, series_id in zip(document["results"], series_ids, strict=True):
+                key = Identity.of(result, project.settings).key
+                # It was filed under a rule for params, or a join, that no longer holds.
+                if homes.get((run.device_id, key)) != series_id:
+                    result |= _name(series[series_id]).model_dump()
+                if summary := spreads.get((run.id, series_id)):
+                    _summarise(result, *summary)
+            yield records.RunRecord(
+                digest=run.digest,
+                received_at=run.received_at,
+                hidden=run.hidden,
+                run=Run.model_validate(document),
             )
+
+
+def _batches(db: Db, project: Project) -> Iterator[list[StoredRun]]:
+    after = 0
+    while found := runs.oldest(db, project.id, after=after, limit=_RUNS_AT_ONCE):
+        size = max(1, _RESULTS_AT_ONCE // max(run.result_count for run in found))
+        yield from (found[first : first + size] for first in range(0, len(found), size))
+        after = found[-1].id
+
+
+def _summarise(result: dict[str, Any], spread: float | None, sample_count: int) -> None:
+    """Say what pruned samples said about noise."""
+    if spread is not None:
+        result["deviation"] = spread * abs(result["value"])
+    if sample_count > 1:
+        result["repetitions"] = sample_count
 
 
 def _incidents(
@@ -111,24 +149,22 @@ def _incidents(
     its_devices: Mapping[int, StoredDevice],
 ) -> Iterator[Document]:
     def sha(commit_id: int | None) -> str | None:
-        return known[commit_id].sha if commit_id else None
+        return known[commit_id].sha if commit_id in known else None
 
-    listed = incidents.listed(db, project.id, incidents.IncidentFilter())
-    events = incidents.events(db, [each.id for each in listed])
-    for each in reversed(listed):
+    # Those that left the lists too, so that their ids are never given to others.
+    every = sorted(incidents.of_project(db, project.id), key=lambda each: each.number)
+    events = incidents.events(db, [each.id for each in every])
+    merged = joining.merged_incidents(db, project.id)
+    for each in every:
         yield records.IncidentRecord(
             id=each.number,
-            kind=each.kind,
-            cause=each.cause,
-            state=each.state,
-            triaged_cause=each.triaged_cause,
-            triaged_state=each.triaged_state,
-            kept=each.kept,
+            merged=merged[each.id],
             last_good=sha(each.last_good_id),
             first_bad=known[each.first_bad_id].sha,
             pinned_last_good=sha(each.pinned_last_good_id),
             pinned_first_bad=sha(each.pinned_first_bad_id),
+            recovered_in=sha(each.recovered_in_id),
             devices=[its_devices[key].name for key in each.device_ids],
-            opened_at=each.opened_at,
             history=[records.EventRecord(**event.model_dump()) for event in events[each.id]],
+            **{name: getattr(each, name) for name in records.PLAIN_INCIDENT_FIELDS},
         )
