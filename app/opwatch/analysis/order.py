@@ -1,7 +1,7 @@
 """A branch's history: its commits in order, from what is known of the commit graph."""
 
 import math
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -49,17 +49,31 @@ class Line:
     def measured_by(self, device_id: int, epoch: str | None = None) -> list[int]:
         """The positions at which a device has runs, in one epoch or in any."""
         if (device_id, epoch) not in self._measured_by:
-            wanted = {
-                runs
-                for runs in set(self._runs)
-                if any(device == device_id and epoch in (None, its) for device, its in runs)
-            }
+            wanted = {runs for runs in set(self._runs) if _ran(runs, device_id, epoch)}
             self._measured_by[device_id, epoch] = [
                 position
                 for position, runs in zip(self.measured, self._runs, strict=True)
                 if runs in wanted
             ]
         return self._measured_by[device_id, epoch]
+
+    def extended(self, graph: Graph, added: list[int], same: int) -> "Line":
+        """With more commits, in a graph where those before position `same` have not changed."""
+        commits = self.commits + added
+        tail = {at: graph[commits[at]].measured for at in range(same, len(commits))}
+        measured_by = {
+            (device, epoch): its[: bisect_left(its, same)]
+            + [at for at, runs in tail.items() if _ran(runs, device, epoch)]
+            for (device, epoch), its in self._measured_by.copy().items()
+        }
+        line = Line(graph, commits, self.breaks, measured_by)
+        # This fills its cached properties, which would otherwise go over the whole line.
+        vars(line).update(
+            positions=self.positions | {commits[at]: at for at in tail},
+            measured=self.measured[: bisect_left(self.measured, same)]
+            + [at for at, runs in tail.items() if runs],
+        )
+        return line
 
     @cached_property
     def _runs(self) -> list[frozenset[tuple[int, str]]]:
@@ -78,6 +92,10 @@ class Line:
         """How many commits lie between two positions, or None if a break does."""
         unbroken = bisect_right(self.breaks, older) == bisect_right(self.breaks, newer)
         return newer - older if unbroken else None
+
+
+def _ran(runs: frozenset[tuple[int, str]], device_id: int, epoch: str | None) -> bool:
+    return any(device == device_id and epoch in (None, its) for device, its in runs)
 
 
 def branch_line(graph: Graph, members: Collection[int], set_head: int | None, known: int) -> Line:
@@ -102,6 +120,38 @@ def branch_line(graph: Graph, members: Collection[int], set_head: int | None, kn
             if commit > known or (graph[commit].committed_at or -math.inf) <= set_at
         ]
     return _line_from(graph, head, members)
+
+
+def continued(line: Line, graph: Graph, changed: Iterable[int], names: set[str]) -> Line | None:
+    """What `branch_line` gives once these commits have changed, without walking the graph.
+
+    The branch's runs carry one of `names`, and its head must not have been set since. None unless
+    the commits merely gained runs, were added on top of the head, or are new on other branches.
+    """
+    if not line.commits:
+        return None
+    head, unbroken = line.commits[-1], max(line.breaks[-1:], default=0)
+    same, new = len(line.commits), set()
+    for commit in changed:
+        node, was = graph[commit], line.graph.get(commit)
+        if was is None:
+            if not names.isdisjoint(node.branches):
+                new.add(commit)
+            continue
+        allowed = was._replace(measured=node.measured)
+        # Among the head's first parents, a commit's place depends on its parents alone.
+        if line.positions.get(commit, -1) >= unbroken and node.branches >= was.branches:
+            allowed = allowed._replace(first_run_at=node.first_run_at, branches=node.branches)
+        if node != allowed:
+            return None
+        same = min(same, line.positions.get(commit, same))
+
+    tip = max(new, key=lambda commit: _age(graph[commit]), default=head)
+    added = _first_parents(graph, tip, stop=line.graph)[::-1]
+    grows = not added or (graph[added[0]].parents or ())[:1] == (head,)
+    if grows and new.issubset(added) and _age(graph[tip]) >= _age(line.graph[head]):
+        return line.extended(graph, added, same)
+    return None
 
 
 def line_through(trunk: Line, commit: int) -> Line:

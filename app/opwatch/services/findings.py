@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from opwatch.analysis import controls
 from opwatch.analysis.changes import MARGIN, find_changes, influence
@@ -54,6 +55,7 @@ def after_new_points(
 ) -> Edits:
     """The edits that follow from new points at the positions of `span`."""
 
+    @cache
     def zone(window: Window) -> Span | None:
         cuts = {"cut_before": window.cut_before, "cut_after": window.cut_after}
         return influence(window.points, *span, **cuts)

@@ -7,7 +7,6 @@ graph, and reads only the commits that changed since. The database alone holds t
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import groupby
 from typing import Any
 
@@ -29,12 +28,9 @@ class History:
     graph: dict[int, Node]
     branches: dict[str, Branch]
     default_branch: str
+    # The default branch's line.
+    trunk: Line
     _lines: dict[str, Line] = field(default_factory=dict)
-
-    @cached_property
-    def trunk(self) -> Line:
-        """The default branch's line."""
-        return self._order(self.default_branch, {self.default_branch, ""})
 
     def line(self, branch: str | None = None) -> Line:
         if not branch or branch == self.default_branch:
@@ -43,7 +39,7 @@ class History:
             hint = projects.did_you_mean(branch, [self.default_branch, *self.branches])
             raise NotFound(f"there is no branch {branch!r}{hint}", "branch")
         # Only the last one is kept, since a project can have thousands of pull requests.
-        line = self._lines.get(branch) or self._order(branch, {branch})
+        line = self._lines.get(branch) or _order(self.graph, self.branches[branch], {branch})
         self._lines.clear()
         self._lines[branch] = line
         return line
@@ -56,11 +52,6 @@ class History:
             if commit_id in self.line(branch).positions:
                 return self.line(branch)
         return order.line_through(self.trunk, commit_id)
-
-    def _order(self, name: str, names: set[str]) -> Line:
-        members = [key for key, node in self.graph.items() if not names.isdisjoint(node.branches)]
-        branch = self.branches.get(name) or Branch(name, None, 0)
-        return order.branch_line(self.graph, members, branch.head_id, branch.known_through)
 
 
 _cache: OrderedDict[tuple[Any, ...], History] = OrderedDict()
@@ -105,7 +96,9 @@ def get_commit(db: Db, project: Project, revision: str, field: str) -> int:
 def _load(db: Db, project: Project, cached: History | None) -> History:
     since = cached.revision if cached else -1
     graph = dict(cached.graph) if cached else {}
+    changed = []
     for commit_id, sha, parents, at in commit_store.changed_since(db, project.id, since):
+        changed.append(commit_id)
         graph[commit_id] = Node(
             sha, None if parents is None else tuple(parents), at.timestamp() if at else None
         )
@@ -122,7 +115,16 @@ def _load(db: Db, project: Project, cached: History | None) -> History:
         )
     branches = {branch.name: branch for branch in commit_store.branches_of(db, project.id)}
     default = project.settings.default_branch or _likely_default(list(branches))
-    return History(project.revision, graph, branches, default)
+    branch, its_names, trunk = branches.get(default), {default, ""}, None
+    if cached and (cached.default_branch, cached.branches.get(default)) == (default, branch):
+        trunk = order.continued(cached.trunk, graph, changed, its_names)
+    trunk = trunk or _order(graph, branch or Branch(default, None, 0), its_names)
+    return History(project.revision, graph, branches, default, trunk)
+
+
+def _order(graph: dict[int, Node], branch: Branch, names: set[str]) -> Line:
+    members = [key for key, node in graph.items() if not names.isdisjoint(node.branches)]
+    return order.branch_line(graph, members, branch.head_id, branch.known_through)
 
 
 def _likely_default(seen: list[str]) -> str:

@@ -35,7 +35,7 @@ _Frame = tuple[int, str, frozenset[str], float, int]
 Points = dict[int, list[Point]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Window:
     """A contiguous part of a series, and whether it may go on beyond either end."""
 

@@ -1,14 +1,14 @@
 """What analysis found in each series: its changes, its excursions and its trend."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 import sqlalchemy as sa
 
 from opwatch.store.analysis_tables import changes, excursions, trends
 from opwatch.store.database import Db
-from opwatch.store.dialect import among, upsert
+from opwatch.store.dialect import among, built_once, upsert
 from opwatch_agent.wire import Status
 from opwatch_agent.wire.answers import IncidentKind
 
@@ -56,6 +56,11 @@ def _fetch(db: Db, *conditions: sa.ColumnElement[bool]) -> list[StoredChange]:
     return sorted(found, key=lambda change: change.id)
 
 
+def _columns(row: StoredChange | Trend) -> dict[str, Any]:
+    # dataclasses.asdict copies deeply, which would take longer than writing the row.
+    return {name: getattr(row, name) for name in row.__match_args__}
+
+
 def of_series(db: Db, series_ids: Iterable[int]) -> list[StoredChange]:
     return _fetch(db, among(db, changes.c.series_id, series_ids))
 
@@ -76,7 +81,7 @@ def save(db: Db, project_id: int, edited: Sequence[StoredChange]) -> None:
     """Add the changes that have no id, and overwrite those that have one."""
     new, known = [], []
     for change in edited:
-        row = asdict(change) | {"project_id": project_id}
+        row = _columns(change) | {"project_id": project_id}
         if change_id := row.pop("id"):
             known.append(row | {"change": change_id})
         else:
@@ -123,11 +128,16 @@ def trends_of(db: Db, series_ids: Iterable[int]) -> dict[int, Trend]:
     return {row.series_id: Trend(*row) for row in db.execute(query)}
 
 
+@built_once
+def _save_trend(db: Db) -> sa.Insert:
+    insert = upsert(db, trends)
+    columns = {field.name: insert.excluded[field.name] for field in fields(Trend)[1:]}
+    return insert.on_conflict_do_update(index_elements=["series_id"], set_=columns)
+
+
 def save_trends(db: Db, project_id: int, edited: Mapping[int, Trend | None]) -> None:
     """Set each series' trend, or with None remove it."""
     if gone := [series_id for series_id, trend in edited.items() if trend is None]:
         db.execute(sa.delete(trends).where(among(db, trends.c.series_id, gone)))
-    if rows := [asdict(trend) | {"project_id": project_id} for trend in edited.values() if trend]:
-        insert = upsert(db, trends)
-        columns = {field.name: insert.excluded[field.name] for field in fields(Trend)[1:]}
-        db.execute(insert.on_conflict_do_update(index_elements=["series_id"], set_=columns), rows)
+    if rows := [_columns(each) | {"project_id": project_id} for each in edited.values() if each]:
+        db.execute(_save_trend(db), rows)
