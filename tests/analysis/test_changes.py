@@ -89,6 +89,25 @@ def test_a_series_that_has_always_had_two_modes_seldom_shows_a_change():
     assert sum(bool(changes(series(values))) for values in modes.tolist()) <= 4
 
 
+@pytest.mark.parametrize("opening", [[1.0, 1.01], [(1.0, 1.01)]])
+def test_a_step_just_after_the_start_is_found_once_later_points_show_the_noise(opening):
+    start = len(opening)
+    assert ranges(series([*opening, *noisy((1.3, 10))])) == [("regression", start - 1, start)]
+
+
+@pytest.mark.parametrize("opening", [[1.3], [1.8, 1.3]])
+def test_a_slow_start_that_nothing_repeats_is_no_change(opening):
+    assert ranges(series([*opening, *FLAT])) == []
+
+
+def test_a_commit_soon_after_a_new_driver_is_not_blamed_on_the_driver():
+    points = series(noisy((1, 12), (1.3, 2), (1.7, 10)), "a" * 12 + "b" * 12)
+    assert [(c.epoch_before, c.first_bad, round(c.after, 1)) for c in changes(points)] == [
+        ("a", 12, 1.3),
+        ("b", 14, 1.7),
+    ]
+
+
 def test_a_step_below_the_smallest_that_matters_is_left_out():
     points = series(noisy((1, 30), (1.1, 30), (1.6, 30)))
     assert ranges(points, Rule("lower", smallest=0.2)) == [("regression", 59, 60)]

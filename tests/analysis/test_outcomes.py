@@ -61,9 +61,11 @@ def test_a_regression_that_comes_back_once_is_a_second_regression():
     assert kinds(steps(1, 1.3, 1, 1.3, 1)) == ["regression", None, "regression", None]
 
 
-@pytest.mark.parametrize("block", [6, 10, 25])
-def test_a_series_that_keeps_flipping_is_one_unstable_outcome(block):
-    changes = find_changes(series(noisy(*[(1, block), (1.3, block)] * 5)), LOWER).changes
+@pytest.mark.parametrize("noise", [0, 0.01])
+@pytest.mark.parametrize("blocks", [[3] * 14, [6] * 16, [8] * 12, [4, 7, 3, 9] * 3, [25] * 10])
+def test_a_series_that_keeps_flipping_is_one_unstable_outcome(blocks, noise):
+    levels = [(1.3 if index % 2 else 1, block) for index, block in enumerate(blocks)]
+    changes = find_changes(series(noisy(*levels, noise=noise)), LOWER).changes
     assert [kind for kind in kinds(changes) if kind] == ["unstable"]
 
 

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from opwatch.analysis.baselines import STANDS_OFF
+from opwatch.analysis.baselines import LEAST_HISTORY, STANDS_OFF
+from opwatch.analysis.flips import held_flips
 from opwatch.analysis.model import Change, Findings, Point, Rule
 from opwatch.analysis.outcomes import FLIPS
 from opwatch.analysis.steps import REACH, Step, find_steps
@@ -76,10 +77,35 @@ class _Stretch:
         self.rule = rule
 
     def steps(self, is_current: bool) -> list[Step]:
-        jumps = self._jumps(is_current)
+        jumps = self._opening() | self._jumps(is_current)
         starts = (*self.detected, *jumps.values())
         flips = {flip.index: flip for step in starts for flip in self._flips(step)}
+        flips |= held_flips(self.values, self.noise)
         return [flips.get(step.index, step) for step in self._reconcile(jumps | flips)]
+
+    def _opening(self) -> dict[int, Step]:
+        """A step too near the start for the detector: a jump, judged from the points after it."""
+        values = self.values
+        for index in (2, 1):
+            opening = self.points[:index]
+            stop = _between(self.starts, index, HISTORY)[1]
+            later = self.points[index:stop][::-1]
+            if (
+                len(later) < LEAST_HISTORY
+                or sum(len(point.values) for point in opening) < 2
+                or abs(values[index] - values[index - 1]) <= STANDS_OFF * self.noise[index]
+            ):
+                continue
+            judged = [judge(later, point, self.rule) for point in opening]
+            if {each.verdict for each in judged} not in ({"regression"}, {"improvement"}):
+                continue
+            level, noise = judged[0].level, judged[0].noise
+            assert level is not None
+            assert noise is not None
+            step = Step(index, index, index, median(values[:index]), level, noise)
+            if abs(values[index - 1] - values[0]) <= 2 * STANDS_OFF * noise:
+                return {index: step}
+        return {}
 
     def _jumps(self, is_current: bool) -> dict[int, Step]:
         """The jumps and their returns, by index."""
