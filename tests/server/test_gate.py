@@ -108,6 +108,13 @@ def test_a_branch_that_merged_the_default_branch_forks_from_there(api):
     assert api.get("gate", head=sha(5))["merge_base"] == sha(4)
 
 
+@on_sqlite
+def test_a_head_that_skipped_every_case_does_not_pass(api):
+    api.upload(*history({"add_bias": FLAT}))
+    propose(api, {"suite": "ops", "name": "add_bias", "status": "skipped"})
+    assert (gate(api)["verdict"], "skipped on h100" in gate(api)["reason"]) == ("no_baseline", True)
+
+
 def test_values_are_never_gated_across_epochs(api):
     def driver(number):
         return {"environment": {"driver": "old" if number < 9 else "new"}}

@@ -34,6 +34,37 @@ def conclusions(api):
     return sorted(found, key=lambda each: (each["first_bad"], each["kind"], each["cause"]))
 
 
+def test_only_a_device_that_measured_both_sides_and_held_still_is_unaffected(api):
+    def at_the_ends(last):
+        return [1.0, *[None] * 22, last]
+
+    others = {
+        "steady": FLAT,
+        "rarely-measured": at_the_ends(1.0),
+        "skips-it-now": steps((1.0, 20), ("skipped", 4)),
+        "slower-unnoticed": at_the_ends(1.3),
+        "always-skips": steps(("skipped", 24)),
+        "always-fails": steps(("failed", 24)),
+        "stopped": FLAT[:10],
+    }
+    api.upload(*history({"add_bias": SLOWER}))
+    for device, levels in others.items():
+        api.upload(*history({"add_bias": levels}, device=device))
+        api.upload(make_run(0, device=device))
+    (incident,) = api.incidents(kind="regression")
+    assert incident["unaffected_devices"] == ["rarely-measured", "skips-it-now", "steady"]
+
+
+@on_sqlite
+def test_a_device_that_built_the_broken_commit_is_unaffected(api):
+    api.upload(*history({"add_bias": steps((1.0, 3), (None, 1), (1.0, 3))}))
+    api.upload(make_run(3, {"name": "build", "status": "failed"}))
+    api.upload(*history({"add_bias": FLAT[:7]}, device="built-it"))
+    api.upload(*history({"add_bias": FLAT[:7]}, device="passed-over-it", every=2))
+    (incident,) = api.incidents()
+    assert incident["unaffected_devices"] == ["built-it"]
+
+
 def test_devices_that_measured_different_commits_narrow_the_range(api):
     levels = {"add_bias": steps((1.0, 38), (1.3, 28))}
     api.push(map(commit, range(66)), main=sha(65))

@@ -107,6 +107,8 @@ def _reason(verdict: GateVerdict, on: str, merge_base: str | None, rows: list[Di
                 "No ancestor of this commit is known on the default branch. "
                 "Send its history with `opwatch-agent commits`, or name a base."
             )
+        case "no_baseline" if all(row.verdict == "missing" for row in rows):
+            return f"Every case was skipped on {on}, so there is nothing to compare."
         case "no_baseline":
             return f"No ancestor has these cases measured on {on} in the same environment."
     unsure = sum(row.verdict == "inconclusive" for row in rows)

@@ -1,15 +1,15 @@
 """Incidents as people and programs read them, in a fixed number of queries however many."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from opwatch.analysis import controls
 from opwatch.analysis.order import Line
-from opwatch.services import history, wording
-from opwatch.services.findings import located, overlap, size_of, suspects
+from opwatch.services import history, unaffected, wording
+from opwatch.services.findings import size_of
 from opwatch.store import changes, commits, devices, incidents, series
-from opwatch.store.changes import StoredChange, Trend
+from opwatch.store.changes import StoredChange
 from opwatch.store.commits import StoredCommit
 from opwatch.store.database import Db
 from opwatch.store.incidents import IncidentFilter, StoredIncident
@@ -26,11 +26,7 @@ class _Context:
     commits: dict[int, StoredCommit]
     devices: dict[int, str]
     environments: dict[str, dict[str, str]]
-    # The series of the incidents' cases, on every device.
     series: dict[int, StoredSeries]
-    by_case: Mapping[int, list[StoredSeries]]
-    trends: dict[int, Trend]
-    changes_by_series: Mapping[int, list[StoredChange]]
 
     def sha(self, commit_id: int | None) -> str | None:
         commit = self.commits.get(commit_id or 0)
@@ -54,19 +50,14 @@ def describe(db: Db, project: Project, stored: Sequence[StoredIncident]) -> list
         if row.series_id in context.series and row.first_bad_id in context.commits:
             members[row.incident_id].append(row)
     events = incidents.events(db, ids)
-    return [_incident(each, members[each.id], events[each.id], context) for each in stored]
+    pairs = [(each, members[each.id]) for each in stored]
+    spared = unaffected.devices(db, context.line, pairs, context.series, list(context.devices))
+    return [_incident(each, its, spared[each.id], events[each.id], context) for each, its in pairs]
 
 
 def _context(
     db: Db, project: Project, stored: Sequence[StoredIncident], rows: Sequence[StoredChange]
 ) -> _Context:
-    cases = {each.item.case for each in series.by_ids(db, {row.series_id for row in rows})}
-    related = {each.id: each for each in series.of_cases(db, cases)}
-    by_case, by_series = defaultdict(list), defaultdict(list)
-    for each in related.values():
-        by_case[each.item.case].append(each)
-    for row in changes.of_series(db, related):
-        by_series[row.series_id].append(row)
     ranged: list[StoredIncident | StoredChange] = [*stored, *rows]
     ends = {end for it in ranged for end in (it.last_good_id, it.first_bad_id, it.recovered_in_id)}
     epochs = {epoch for row in rows for epoch in (row.epoch, row.epoch_before)}
@@ -75,22 +66,23 @@ def _context(
         commits.by_ids(db, filter(None, ends)),
         {key: device.name for key, device in devices.of_project(db, project.id).items()},
         devices.epoch_environments(db, project.id, epochs),
-        related,
-        by_case,
-        changes.trends_of(db, related),
-        by_series,
+        {each.id: each for each in series.by_ids(db, {row.series_id for row in rows})},
     )
 
 
 def _incident(
-    stored: StoredIncident, rows: Sequence[StoredChange], events: list[Event], context: _Context
+    stored: StoredIncident,
+    rows: Sequence[StoredChange],
+    spared_ids: set[int],
+    events: list[Event],
+    context: _Context,
 ) -> Incident:
     found = sorted((_change(row, context) for row in rows), key=_largest_first)
     affected = sorted(
         {change.series.device for change in found}
         or {context.devices[key] for key in stored.device_ids if key in context.devices}
     )
-    unaffected = sorted(_unaffected(stored, rows, context) - set(affected))
+    spared = sorted({context.devices[key] for key in spared_ids} - set(affected))
     good, bad = (
         context.commits.get(end or 0) for end in (stored.last_good_id, stored.first_bad_id)
     )
@@ -119,8 +111,8 @@ def _incident(
         recovered_in=context.sha(stored.recovered_in_id),
         severity=stored.severity,
         devices=affected,
-        unaffected_devices=unaffected,
-        evidence=list(_evidence(stored, rows, story, unaffected)),
+        unaffected_devices=spared,
+        evidence=list(_evidence(stored, rows, story, spared)),
         changes=found,
         note=next((e.note for e in reversed(events) if e.note is not None), None) or None,
         link=next((e.link for e in reversed(events) if e.link is not None), None) or None,
@@ -155,33 +147,6 @@ def _suspect_count(stored: StoredIncident, line: Line) -> int | None:
     return None if good is None or bad is None else line.distance(good, bad)
 
 
-def _unaffected(
-    stored: StoredIncident, rows: Sequence[StoredChange], context: _Context
-) -> set[str]:
-    """The devices that measured these cases on both sides of the range, and did not move so."""
-    at = context.line.positions
-    if stored.first_bad_id not in at:
-        return set()
-    shared = suspects(at.get(stored.last_good_id or 0), at[stored.first_bad_id])
-    kinds = {row.kind for row in rows}
-    measured, moved = set(), set()
-    for case in {context.series[row.series_id].item.case for row in rows}:
-        for each in context.by_case[case]:
-            trend = context.trends.get(each.id)
-            if trend and _covers(trend, shared, at):
-                measured.add(each.item.device)
-            for row in context.changes_by_series[each.id]:
-                change = located(context.line, row) if row.kind in kinds else None
-                if change and overlap(suspects(change.last_good, change.first_bad), shared):
-                    moved.add(each.item.device)
-    return measured - moved
-
-
-def _covers(trend: Trend, shared: range, at: Mapping[int, int]) -> bool:
-    first, last = at.get(trend.first_commit_id), at.get(trend.last_commit_id)
-    return first is not None and last is not None and first < shared.start and last >= shared[-1]
-
-
 def _environment_differences(rows: Sequence[StoredChange], context: _Context) -> list[str]:
     facts = context.environments
     return sorted(
@@ -199,7 +164,7 @@ def _evidence(
     stored: StoredIncident,
     rows: Sequence[StoredChange],
     story: wording.Story,
-    unaffected: Sequence[str],
+    spared: Sequence[str],
 ) -> Iterator[str]:
     if not rows:
         return
@@ -220,8 +185,8 @@ def _evidence(
         yield "The control was measured on both sides, and does not account for it."
     if builds == control == {None} and not story.environment:
         yield "The runs carry no build hash and no control to tell code from machine."
-    if unaffected:
-        yield f"Measured and unaffected: {wording.listing(unaffected, 'device', most=6)}."
+    if spared:
+        yield f"Measured and unaffected: {wording.listing(spared, 'device', most=6)}."
     if stored.confirmed:
         yield "A rerun or later commits repeat it."
     else:

@@ -1,0 +1,138 @@
+"""Which devices measured an incident's cases on both sides of its range, and did not move so."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from opwatch.analysis import controls
+from opwatch.analysis.baselines import LEAST_HISTORY
+from opwatch.analysis.model import Point
+from opwatch.analysis.order import Line
+from opwatch.services import points
+from opwatch.services.findings import located, overlap, suspects
+from opwatch.store import changes, series
+from opwatch.store.changes import StoredChange, Trend
+from opwatch.store.database import Db
+from opwatch.store.incidents import StoredIncident
+from opwatch.store.series import StoredSeries
+from opwatch_agent.wire.run import BUILD_RESULT
+
+
+@dataclass(frozen=True)
+class _Sides:
+    """The positions that a device measured next to a range."""
+
+    before: int
+    after: int
+    # With so little before it, a step may have gone unnoticed.
+    is_sparse: bool
+
+
+@dataclass(frozen=True)
+class _Doubt:
+    """A series with no such change, which may not have measured it or been able to show it."""
+
+    incident_id: int
+    series: StoredSeries
+    sides: _Sides
+    ratio: float | None
+
+
+class _Relatives:
+    """The series of some changes' cases on every device, and what analysis found in them."""
+
+    def __init__(self, db: Db, changed: Mapping[int, StoredSeries]) -> None:
+        related = series.of_cases(db, {each.item.case for each in changed.values()})
+        self.trends = changes.trends_of(db, [each.id for each in related])
+        self.by_case: defaultdict[int, list[StoredSeries]] = defaultdict(list)
+        for each in related:
+            self.by_case[each.item.case].append(each)
+        self._changes: defaultdict[int, list[StoredChange]] = defaultdict(list)
+        for row in changes.of_series(db, [each.id for each in related]):
+            self._changes[row.series_id].append(row)
+
+    def moved(self, line: Line, series_id: int, kind: str, shared: range) -> bool:
+        found = (located(line, row) for row in self._changes[series_id] if row.kind == kind)
+        return any(c and overlap(suspects(c.last_good, c.first_bad), shared) for c in found)
+
+
+def devices(
+    db: Db,
+    line: Line,
+    members: Sequence[tuple[StoredIncident, Sequence[StoredChange]]],
+    changed: Mapping[int, StoredSeries],
+    device_ids: Sequence[int],
+) -> dict[int, set[int]]:
+    """By incident id, the ids of its unaffected devices. `changed` holds the changes' series."""
+    relatives = _Relatives(db, changed)
+    measured: defaultdict[int, set[int]] = defaultdict(set)
+    moved: defaultdict[int, set[int]] = defaultdict(set)
+    doubts = []
+    for incident, rows in members:
+        if incident.first_bad_id not in line.positions:
+            continue
+        at = line.positions
+        shared = suspects(at.get(incident.last_good_id or 0), at[incident.first_bad_id])
+        end = at.get(incident.recovered_in_id or 0, len(line.commits))
+        sides = {key: its for key in device_ids if (its := _sides(line, key, shared, end))}
+        cases = {(changed[row.series_id].item.case, row.kind): row for row in rows}
+        for (case, kind), row in cases.items():
+            item = changed[row.series_id].item
+            if item.name == BUILD_RESULT and not item.metric:
+                # A device whose builds never broke has no series for them.
+                measured[incident.id].update(sides)
+            for each in relatives.by_case[case]:
+                its, trend = sides.get(each.device_id), relatives.trends.get(each.id)
+                if relatives.moved(line, each.id, kind, shared):
+                    moved[incident.id].add(each.device_id)
+                elif not (its and trend and _covers(trend, shared, at)):
+                    continue
+                elif trend.status == "ok" and not its.is_sparse:
+                    measured[incident.id].add(each.device_id)
+                else:
+                    ratio = controls.ratio(row.before, row.after)
+                    doubts.append(_Doubt(incident.id, each, its, ratio))
+    for doubt, before, after in _measurements(db, line, doubts):
+        verdicts = moved if _follows(before, after, doubt.ratio) else measured
+        verdicts[doubt.incident_id].add(doubt.series.device_id)
+    return {incident.id: measured[incident.id] - moved[incident.id] for incident, _ in members}
+
+
+def _sides(line: Line, device_id: int, shared: range, end: int) -> _Sides | None:
+    """None unless the device measured before the range, and from its last commit up to `end`."""
+    measured = line.measured_by(device_id)
+    start, stop = bisect_left(measured, shared.start), bisect_left(measured, shared[-1])
+    if not start or stop == len(measured) or measured[stop] >= end:
+        return None
+    return _Sides(measured[start - 1], measured[stop], is_sparse=start < LEAST_HISTORY)
+
+
+def _covers(trend: Trend, shared: range, at: Mapping[int, int]) -> bool:
+    first, last = at.get(trend.first_commit_id), at.get(trend.last_commit_id)
+    return first is not None and last is not None and first < shared.start and last >= shared[-1]
+
+
+def _measurements(
+    db: Db, line: Line, doubts: Sequence[_Doubt]
+) -> Iterator[tuple[_Doubt, Point, Point]]:
+    """The doubts whose series ran on both sides, with those points."""
+    if not doubts:
+        return
+    positions: defaultdict[int, set[int]] = defaultdict(set)
+    for doubt in doubts:
+        positions[doubt.series.device_id] |= {doubt.sides.before, doubt.sides.after}
+    wanted = {doubt.series.id: doubt.series for doubt in doubts}
+    found = points.at(db, line, list(wanted.values()), positions)
+    for doubt in doubts:
+        ran = {point.position: point for point in found[doubt.series.id] if point.status == "ok"}
+        if ran.keys() >= {doubt.sides.before, doubt.sides.after}:
+            yield doubt, ran[doubt.sides.before], ran[doubt.sides.after]
+
+
+def _follows(before: Point, after: Point, ratio: float | None) -> bool:
+    """Whether two points differ by at least half of a change with this ratio."""
+    own = controls.ratio(before.value, after.value) if before.values and after.values else None
+    if own is None or ratio is None:
+        return False
+    return own * own >= ratio if ratio > 1 else own * own <= ratio
