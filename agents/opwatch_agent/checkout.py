@@ -51,7 +51,7 @@ def locate(
     if os.environ.get("OPWATCH_URL"):
         needed = {"project": project or repo, "commit": found}
         if missing := [name for name, known in needed.items() if not known]:
-            raise _unknown(*missing)
+            raise _unknown(repo, *missing)
     return Origin(
         project=project_name(repo, project) if project or repo else UNKNOWN,
         commit=found or Commit(sha=UNKNOWN),
@@ -66,7 +66,7 @@ def here() -> Path | None:
 
 def project_name(repo: Path | None, chosen: str | None) -> str:
     if not (name := chosen or (repo and repo.name.removesuffix(".git"))):
-        raise _unknown("project")
+        raise _unknown(repo, "project")
     return checked("--project", name, Segment)
 
 
@@ -75,7 +75,7 @@ def revision(repo: Path | None, chosen: str | None) -> str:
     if chosen is not None:
         return _resolve(repo, checked("the commit", chosen)) or chosen
     if not (sha := _resolve(repo, "HEAD")):
-        raise AgentError("there is no git checkout here to take the commit from", "Name one.")
+        raise AgentError(_absence(repo, "commit"), "Name one.")
     return sha
 
 
@@ -133,8 +133,12 @@ def _ci_branch(repo: Path) -> str | None:
     return None
 
 
-def _unknown(*names: str) -> AgentError:
-    return AgentError(
-        f"there is no git checkout here to take the {' and the '.join(names)} from",
-        f"Pass {' and '.join(f'--{name}' for name in names)}.",
-    )
+def _unknown(repo: Path | None, *names: str) -> AgentError:
+    options = " and ".join(f"--{name}" for name in names)
+    return AgentError(_absence(repo, *names), f"Pass {options}.")
+
+
+def _absence(repo: Path | None, *names: str) -> str:
+    if repo and "commit" in names:
+        return f"the checkout {repo} has no commit yet"
+    return f"there is no git checkout here to take the {' and the '.join(names)} from"

@@ -34,3 +34,9 @@ def test_a_bug_is_not_taken_for_a_failed_gate(agent, monkeypatch):
     ended = agent("gate")
     assert ended.code == 2
     assert "ZeroDivisionError" in ended.err
+
+
+@pytest.mark.parametrize("command", ["gate", "run"])
+def test_an_empty_repository_is_not_taken_for_no_checkout(agent, repo, stand_in, command):
+    ended = agent(command)
+    assert (ended.code, "kernels has no commit yet" in ended.err) == (2, True)

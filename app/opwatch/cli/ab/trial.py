@@ -99,6 +99,8 @@ def run(folder: Path, against: str | None, settings: Settings) -> Outcome:
 
 
 def _merge_base(repo: Path, against: str | None) -> str:
+    if not git.resolve(repo, "HEAD"):
+        raise AgentError(f"the checkout {repo} has no commit yet", "Commit the base first.")
     if not (against := against or git.default_branch(repo)):
         raise AgentError("the checkout has no main or master", "Name the base before the `--`.")
     if not git.resolve(repo, against):
