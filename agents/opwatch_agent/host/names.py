@@ -4,7 +4,8 @@ import hashlib
 import itertools
 import re
 import socket
-from collections.abc import Container, Sequence
+import tomllib
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -81,14 +82,14 @@ def host_name() -> str:
 
 
 def read_names() -> Names:
-    return _parse(names_file())[1]
+    return _read(names_file())[1]
 
 
 def name_slots(slots: Sequence[Slot]) -> list[Card]:
     """The entry for each of one backend's slots. Those seen for the first time are written down."""
     path = names_file()
     with filelock.FileLock(path.with_suffix(".lock")):
-        document, names = _parse(path)
+        text, names = _read(path)
         entries = dict(names.device)
         seen = [_describe(host_cpu() if slot.kind == "cpu" else slot) for slot in slots]
         cards = []
@@ -101,31 +102,40 @@ def name_slots(slots: Sequence[Slot]) -> list[Card]:
                 taken = {*names.sets, *(entry.name for entry in entries.values())}
                 name = _unused(f"{card.host}-{_slug(card)}", taken, numbered=card.kind != "cpu")
                 entries[key] = card.model_copy(update={"name": name})
-                table = document.setdefault("device", tomlkit.table(is_super_table=True))
-                table[key] = entries[key].model_dump(exclude_none=True)
             elif card.uuid or card.pci:
                 # The card may have moved to another socket, or another one have taken its place.
                 learned = card.model_dump(include={"uuid", "pci", "chip"}, exclude_none=True)
                 entries[key] = entries[key].model_copy(update=learned)
-                document["device"][key].update(learned)
             cards.append(entries[key])
         if entries != names.device:
             draft = path.with_suffix(".new")
-            draft.write_text(tomlkit.dumps(document), encoding="utf-8")
+            draft.write_text(_rewritten(text, names.device, entries), encoding="utf-8")
             draft.replace(path)
     return cards
 
 
-def _parse(path: Path) -> tuple[tomlkit.TOMLDocument, Names]:
+def _rewritten(text: str, old: Mapping[str, Card], new: Mapping[str, Card]) -> str:
+    """The file with what has changed, and with the user's comments and order as they were."""
+    document = tomlkit.parse(text)
+    table = document.setdefault("device", tomlkit.table(is_super_table=True))
+    for key, card in new.items():
+        fields = card.model_dump(exclude_none=True)
+        if key in old:
+            table[key].update({k: v for k, v in fields.items() if v != getattr(old[key], k)})
+        else:
+            table[key] = fields
+    return tomlkit.dumps(document)
+
+
+def _read(path: Path) -> tuple[str, Names]:
     try:
         text = path.read_text(encoding="utf-8-sig") if path.exists() else _NEW_FILE
-        document = tomlkit.parse(text)
-        return document, Names.model_validate(document.unwrap())
+        return text, Names.model_validate(tomllib.loads(text))
     except ValidationError as error:
         first = error.errors()[0]
         place = [".".join(map(str, first["loc"]))] if first["loc"] else []
         cause = ": ".join([*place, first["msg"].removeprefix("Value error, ")])
-    except (ValueError, tomlkit.exceptions.TOMLKitError) as error:
+    except ValueError as error:
         cause = str(error)
     raise AgentError(
         f"{path}: {cause}", "Mend the file. If you delete it, the names are made anew."
