@@ -18,9 +18,12 @@ from pydantic import BaseModel, ValidationError
 from opwatch.api.dependencies import Config
 from opwatch.errors import Invalid, TooLarge
 from opwatch.services import crowding
+from opwatch_agent.wire import CommitGraph, Run
 
 Model = TypeVar("Model", bound=BaseModel)
 
+# Their lists stop validation at the first bad item, and so may be long.
+_BULKY = (Run, CommitGraph)
 # Listing errors takes far more memory than finding them.
 _MOST_LISTED = 10_000
 
@@ -56,7 +59,10 @@ Body = Annotated[bytes, Depends(_json)]
 
 
 def parse(model: type[Model], body: bytes) -> Model:
-    crowding.check_keys(body)
+    if model in _BULKY:
+        crowding.check_keys(body)
+    else:
+        crowding.check_small(body)
     try:
         return model.model_validate_json(body.removeprefix(codecs.BOM_UTF8))
     except ValidationError as error:

@@ -90,8 +90,7 @@ def _is_out_of_order(error: sa.exc.DBAPIError) -> bool:
     return (
         isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
         # It came while connecting, as a misspelt option in the URL does.
-        or (error.statement is None
-        and isinstance(error, sa.exc.ProgrammingError))
+        or (error.statement is None and isinstance(error, sa.exc.ProgrammingError))
         or getattr(error.orig, "sqlite_errorcode", None) in _SQLITE_DAMAGE
         or getattr(error.orig, "sqlstate", None) == _POSTGRES_READ_ONLY
     )

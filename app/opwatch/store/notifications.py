@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import sqlalchemy as sa
 
@@ -150,7 +150,8 @@ def count_by_state(db: Db, address_id: int | None = None) -> dict[DeliveryState,
     query = sa.select(deliveries.c.state, sa.func.count()).group_by(deliveries.c.state)
     if address_id is not None:
         query = query.where(deliveries.c.address_id == address_id)
-    return {"waiting": 0, "sent": 0, "failed": 0} | {row[0]: row[1] for row in db.execute(query)}
+    found = {row[0]: row[1] for row in db.execute(query)}
+    return {state: found.get(state, 0) for state in get_args(DeliveryState)}
 
 
 def due(db: Db, now: datetime) -> list[StoredAddress]:
