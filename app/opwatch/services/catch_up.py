@@ -56,7 +56,7 @@ def catch_up(
                 edits.write(db, project)
             start = min([start, *edits.regroup_from])
         with write(project) as db:
-            backlog.clear(db, chosen, project.revision, work.through_run_id)
+            backlog.clear(db, project, chosen, work.through_run_id)
     with write(project) as db:
         regroup(db, project, line, start)
         backlog.finish(db, project.id, project.revision)

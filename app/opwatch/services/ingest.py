@@ -63,7 +63,7 @@ def store(
     run_id = runs.add(db, header, upload.document, series_ids)
     values = [result.get("value") for result in each]
     results.add(db, run_id, series_ids, values, upload.spreads, upload.sample_counts, statuses)
-    backlog.enqueue(db, project, series_ids, since=run_id)
+    backlog.enqueue_new_run(db, project, series_ids, run_id)
     return True
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from opwatch.store import packing
+from opwatch.store import packing, runs
 from opwatch.store.analysis_tables import analyses, backlog
 from opwatch.store.database import Db
-from opwatch.store.dialect import among, among_parameter, built_once, is_sqlite, upsert
+from opwatch.store.dialect import Upsert, among, among_parameter, built_once, is_sqlite, upsert
 from opwatch.store.projects import Project
 from opwatch.store.tables import projects, series
 
@@ -27,32 +27,42 @@ class Progress:
     ungrouped: bool
 
 
-def enqueue(db: Db, project: Project, series_ids: Iterable[int] | None, since: int = WHOLE) -> None:
-    """Ask for analysis of these series, or of all. Entries that exist are widened, not repeated."""
-    if series_ids is None:
-        series_ids = db.scalars(sa.select(series.c.id).filter_by(project_id=project.id))
-    db.execute(_enqueue(db), {"ids": list(series_ids), "since": since, "at": project.revision})
-
-
-@built_once
-def _enqueue(db: Db) -> sa.Insert:
+def _insert(db: Db) -> Upsert:
     since, at = sa.bindparam("since", type_=sa.Integer), sa.bindparam("at", type_=sa.BigInteger)
     entries = sa.select(series.c.id, series.c.project_id, since, at).where(
         among_parameter(db, series.c.id, "ids")
     )
-    insert = upsert(db, backlog).from_select(
-        ["series_id", "project_id", "since_run_id", "revision"], entries
-    )
+    columns = ["series_id", "project_id", "since_run_id", "revision"]
+    return upsert(db, backlog).from_select(columns, entries)
+
+
+def enqueue(db: Db, project: Project, series_ids: Iterable[int] | None, since: int = WHOLE) -> None:
+    """Ask for analysis of these series, or of all. Entries that exist are widened, not repeated."""
+    if series_ids is None:
+        series_ids = db.scalars(sa.select(series.c.id).filter_by(project_id=project.id))
+    insert = _insert(db)
     least, greatest = (
         (sa.func.min, sa.func.max) if is_sqlite(db) else (sa.func.least, sa.func.greatest)
     )
-    return insert.on_conflict_do_update(
-        index_elements=["series_id"],
-        set_={
-            "since_run_id": least(backlog.c.since_run_id, insert.excluded.since_run_id),
-            "revision": greatest(backlog.c.revision, insert.excluded.revision),
-        },
+    widened = {
+        "since_run_id": least(backlog.c.since_run_id, insert.excluded.since_run_id),
+        "revision": greatest(backlog.c.revision, insert.excluded.revision),
+    }
+    db.execute(
+        insert.on_conflict_do_update(index_elements=["series_id"], set_=widened),
+        {"ids": list(series_ids), "since": since, "at": project.revision},
     )
+
+
+@built_once
+def _insert_missing(db: Db) -> sa.Insert:
+    return _insert(db).on_conflict_do_nothing()
+
+
+def enqueue_new_run(db: Db, project: Project, series_ids: Iterable[int], run_id: int) -> None:
+    """Entries that exist reach back far enough, and `clear` keeps them, so they are not written."""
+    given = {"ids": list(series_ids), "since": run_id, "at": project.revision}
+    db.execute(_insert_missing(db), given)
 
 
 def size(db: Db) -> int:
@@ -68,11 +78,16 @@ def entries(db: Db, project_id: int) -> dict[int, int]:
     return {row.series_id: row.since_run_id for row in db.execute(query)}
 
 
-def clear(db: Db, series_ids: Iterable[int], revision: int, through_run_id: int) -> None:
+def clear(db: Db, project: Project, series_ids: Iterable[int], through_run_id: int) -> None:
     """Drop the entries that an analysis of this revision has met, and narrow those that grew."""
-    chosen = among(db, backlog.c.series_id, series_ids)
-    db.execute(sa.delete(backlog).where(chosen, backlog.c.revision <= revision))
-    grown = sa.update(backlog).where(chosen, backlog.c.since_run_id.between(1, through_run_id))
+    chosen = set(series_ids)
+    met = backlog.c.revision <= project.revision
+    done = chosen - runs.series_after(db, project.id, through_run_id)
+    db.execute(sa.delete(backlog).where(among(db, backlog.c.series_id, done), met))
+    grown = sa.update(backlog).where(
+        among(db, backlog.c.series_id, chosen),
+        met | backlog.c.since_run_id.between(1, through_run_id),
+    )
     db.execute(grown.values(since_run_id=through_run_id + 1))
 
 

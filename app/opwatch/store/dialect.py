@@ -13,6 +13,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from opwatch.store.database import Db
 
 Statement = TypeVar("Statement", bound=sa.Executable)
+Upsert = sqlite.Insert | postgresql.Insert
 
 
 class UtcTime(sa.TypeDecorator[datetime]):
@@ -97,7 +98,7 @@ def _list_type(db: Db, column: sa.ColumnElement[Any]) -> sa.types.TypeEngine[Any
     return postgresql.ARRAY(column.type) if is_text else _Numbers(column.type)
 
 
-def upsert(db: Db, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+def upsert(db: Db, table: sa.Table) -> Upsert:
     """An INSERT that takes ON CONFLICT."""
     return sqlite.insert(table) if is_sqlite(db) else postgresql.insert(table)
 

@@ -134,6 +134,13 @@ def series_ids(db: Db, of: Iterable[StoredRun]) -> dict[int, list[int]]:
     return {row.id: packing.unpack_ids(row.series_ids) for row in db.execute(query)}
 
 
+def series_after(db: Db, project_id: int, run_id: int) -> set[int]:
+    """The series of the runs that arrived after this one."""
+    later = sa.select(runs.c.layout_id).where(runs.c.project_id == project_id, runs.c.id > run_id)
+    packed = db.scalars(sa.select(layouts.c.series_ids).where(layouts.c.id.in_(later)))
+    return {each for ids in packed for each in packing.unpack_ids(ids)}
+
+
 def add(db: Db, header: Mapping[str, Any], document: Mapping[str, Any], ids: Sequence[int]) -> int:
     """Store a run of these series but for its values, which `results.add` does. Returns its id."""
     each = document["results"]
