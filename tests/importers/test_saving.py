@@ -63,6 +63,11 @@ def test_a_number_that_can_mean_one_thing_is_read(cell):
     assert outcomes(read_text(f"name,value,unit\na,{cell},ms")) == [("a", 1234.5)]
 
 
+@pytest.mark.parametrize(("typed", "clean"), [("NS", "ns"), ("Milliseconds", "milliseconds")])
+def test_a_time_unit_reads_the_same_in_any_letter_case(typed, clean):
+    assert read_text(f"name,value,unit\na,1,{typed}") == read_text(f"name,value,unit\na,1,{clean}")
+
+
 def test_a_line_break_inside_quotes_stays():
     assert outcomes(read_text('name,value,unit\n"a\nb",1,ms')) == [("a\nb", 1)]
 

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from opwatch.errors import Invalid
 from opwatch.importers import names, values
-from opwatch.importers.findings import Draft, Findings, Row, explain, printable
+from opwatch.importers.findings import Draft, Findings, Row, brief, explain
 from opwatch.importers.options import Options, refuse_to_merge
 from opwatch_agent.wire import Better, Device, Result, units
 
@@ -29,7 +29,7 @@ def runs(found: Findings, options: Options) -> list[Draft]:
             for first, results in _group(_settle_series(rows, found))
         ]
     except ValidationError as error:
-        raise Invalid(printable(explain(error))) from None
+        raise Invalid(brief(explain(error))) from None
 
 
 def _edit(row: Row, **fields: object) -> Row:
@@ -41,7 +41,7 @@ def _split_names(found: Findings, options: Options) -> list[Row]:
     try:
         split = options.split_names(options.name_pattern or "", distinct)
     except ValueError as error:
-        raise Invalid(printable(str(error)), "name_pattern") from None
+        raise Invalid(brief(str(error)), "name_pattern") from None
     parts = dict(zip(distinct, split, strict=True))
     if unmatched := [name for name in distinct if parts[name] is None]:
         share = f"{len(unmatched):,} of {len(distinct):,} names, such as {unmatched[0]!r:.200}"

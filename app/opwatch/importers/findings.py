@@ -11,8 +11,10 @@ from pydantic import Field, ValidationError
 from opwatch.errors import TooLarge
 from opwatch_agent.wire import Better, Commit, Device, Result, Run, units
 from opwatch_agent.wire.fields import Segment
+from opwatch_agent.wire.text import printable
 
 _MOST_WARNINGS = 1000
+_LONGEST_MESSAGE = 400
 _NEVER_NEGATIVE = ("time", "rate", "bandwidth", "compute")
 
 # How much a file knows by itself: only results, opwatch's whole runs, or a project's past.
@@ -69,7 +71,7 @@ class Findings:
         if len(self._warnings) >= _MOST_WARNINGS:
             self._unlisted += 1
         else:
-            self._warnings[printable(f"{place}: {message}" if place else message)] = None
+            self._warnings[brief(f"{place}: {message}" if place else message)] = None
 
     def leave_out(self, line: int, reason: str) -> None:
         self.warn(f"left out: {reason}", line)
@@ -108,6 +110,9 @@ class Findings:
                 del fields[key]
         if not 0 <= fields.get("deviation", 0) < math.inf:
             del fields["deviation"]
+        # MB and Mb differ, but a time means the same in any letter case.
+        if self.scope != "runs" and units.parse(fields.get("unit", "").lower()).base == "s":
+            fields["unit"] = fields["unit"].lower()
         unit = units.parse(fields.get("unit", ""))
         _set_placeholder_aside(fields, unit)
         if unit.base and not unit.better and "better" not in fields:
@@ -160,7 +165,6 @@ def explain(error: ValueError) -> str:
     return f"`{name}`: {message}" if name else message
 
 
-def printable(text: str, longest: int = 400) -> str:
+def brief(message: str) -> str:
     """A message that quotes a file, made safe for a terminal or a JSON answer."""
-    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:longest])
-    return shown + "…" * (len(text) > longest)
+    return printable(message[:_LONGEST_MESSAGE]) + "…" * (len(message) > _LONGEST_MESSAGE)

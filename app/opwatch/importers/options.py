@@ -6,7 +6,7 @@ from typing import Any
 
 from opwatch.errors import Invalid
 from opwatch.importers import names, values
-from opwatch.importers.findings import Draft, Row, printable
+from opwatch.importers.findings import Draft, Row, brief
 from opwatch_agent.wire import Better, Commit, Device, Result
 
 # Facts about the one card that the host expected the file to be about.
@@ -118,7 +118,7 @@ def refuse_to_merge(rows: list[Row], options: Options) -> None:
     } | {key: {getattr(row.result, key) for row in rows} - {""} for key in options.for_results()}
     for option, texts in known.items():
         if getattr(options, option) and len(texts) > 1:
-            listed = printable(", ".join(sorted(texts)[:4])) + ", …" * (len(texts) > 4)
+            listed = brief(", ".join(sorted(texts)[:4])) + ", …" * (len(texts) > 4)
             raise Invalid(
                 f"--{option} names one {option}, but the input has {len(texts):,}: {listed}. "
                 f"Leave --{option} out, or import each {option}'s results on their own.",
