@@ -33,11 +33,11 @@ def agent(*arguments):
     return subprocess.run(command, capture_output=True, text=True)
 
 
-def test_the_command_measures_and_verifies_on_opencl(opencl, tmp_path):
-    options = ["--lanes", "100", "--steps", "50", "--output", str(tmp_path / "runs.jsonl")]
+def test_the_command_measures_and_verifies_on_opencl(opencl):
+    options = ["--lanes", "100", "--steps", "50", "--output", "-"]
     done = agent("run", "dot4", "--backend", "opencl", "--device", "OpenCL0", *options)
     assert done.returncode == 0, done.stderr
-    run = json.loads((tmp_path / "runs.jsonl").read_text())
+    run = json.loads(done.stdout)
     results = {result["name"]: result for result in run["results"]}
     assert [(results[n]["backend"], results[n]["verified"]) for n in ("alu", "dot4e")] == [
         ("opencl", True)

@@ -5,21 +5,15 @@ from pathlib import Path
 
 import pytest
 
+from support.homes import move_home
+
 PLUGIN = Path(__file__).with_name("plugin")
 
 
-@pytest.fixture(scope="session")
-def _compiled_kernels(tmp_path_factory):
-    return tmp_path_factory.mktemp("kernels")
-
-
 @pytest.fixture(autouse=True)
-def home(tmp_path, _compiled_kernels, monkeypatch):
+def home(tmp_path, monkeypatch):
     """A new home for each test, but for the compiled kernels, and a folder that is no checkout."""
-    home = tmp_path / "home"
-    home.mkdir()
-    (home / "kernels").symlink_to(_compiled_kernels)
-    monkeypatch.setenv("OPWATCH_AGENT_HOME", str(home))
+    home = move_home(monkeypatch, tmp_path / "home")
     monkeypatch.setenv("OPWATCH_HOST_LOCK", str(tmp_path / "host.lock"))
     monkeypatch.chdir(tmp_path)
     return home

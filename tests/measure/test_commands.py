@@ -29,25 +29,31 @@ def test_a_run_needs_neither_server_nor_checkout(agent, tmp_path):
 
 
 def test_each_fault_costs_one_case_and_the_rest_still_run(agent, plugin):
-    # The first run compiles, so that the short timeout is the kernels' alone.
-    assert agent("run", "faults", *QUICK, "--output", "-").returncode == 0
     expected = {
         "broken": ("wrong", "element 7 is 8.0, not 7.0"),
         "crashing": ("failed", "crashed with signal 11"),
         "aborting": ("failed", "assertion"),
-        "hanging": ("failed", "no progress for 2 s"),
         "raising": ("failed", "ZeroDivisionError: a bug in a backend"),
         "huge": ("skipped", "needs 1.00 PB"),
         "right": ("ok", ""),
     }
     chains = [f"--chain={name}" for name in expected]
-    done = agent("run", "faults", *QUICK, *chains, "--timeout", 2, "--output", "-")
+    done = agent("run", "faults", *QUICK, *chains, "--output", "-")
     results = Run.model_validate_json(done.stdout).results
     assert [(r.name, r.status) for r in results] == [(n, e[0]) for n, e in expected.items()]
     assert all(expected[result.name][1] in (result.message or "") for result in results)
     assert done.returncode == 1
     assert "WRONG" in done.stderr
     assert "\x1b" not in done.stderr
+
+
+def test_a_hang_is_cut_short_and_the_next_case_has_its_turn(agent, plugin):
+    # Neither case has to finish any work in time, so a busy machine changes nothing.
+    chains = ["--chain=hanging", "--chain=huge"]
+    done = agent("run", "faults", *QUICK, *chains, "--timeout", 2, "--output", "-")
+    hung, after = Run.model_validate_json(done.stdout).results
+    assert (hung.status, after.status) == ("failed", "skipped")
+    assert "no progress for 2 s" in hung.message
 
 
 def test_classic_prints_the_original_lines_alone(agent):

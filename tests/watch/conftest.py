@@ -2,13 +2,14 @@ from contextlib import closing
 
 import pytest
 
+from support.homes import move_home
 from support.lab import Lab, Repo, ThreadServer
 
 
 @pytest.fixture(autouse=True)
 def own_host(tmp_path, monkeypatch):
     """Each test is a host of its own, so that it never waits for a real agent's measurement."""
-    monkeypatch.setenv("OPWATCH_AGENT_HOME", str(tmp_path / "agent"))
+    move_home(monkeypatch, tmp_path / "agent")
     monkeypatch.setenv("OPWATCH_HOST_LOCK", str(tmp_path / "host.lock"))
 
 

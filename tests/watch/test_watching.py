@@ -108,15 +108,17 @@ def test_a_suite_and_a_command_each_come_with_a_control(lab):
 
 def test_whatever_breaks_is_a_failed_result_and_the_watch_goes_on(lab):
     lab.commit()
-    lab.commit(build="echo missing header >&2; exit 2")
     lab.commit(bench="echo out of memory >&2; exit 3")
-    lab.commit(bench="echo stuck; sleep 600")
     lab.commit(result="nothing that imports")
     lab.commit()
+    lab.watch()
+    # No bench that should succeed runs under the short timeout.
+    lab.commit(build="echo missing header >&2; exit 2")
+    lab.commit(bench="echo stuck; sleep 600")
     lab.configure(benches=SCRIPTED + "timeout = 2")
     lab.watch()
     results = {run["commit"]["sha"]: run["results"][0] for run in lab.runs()}
-    build, crash, hang, babble = (results[sha] for sha in lab.repo.shas[1:5])
+    crash, babble, _, build, hang = (results[sha] for sha in lab.repo.shas[1:])
     assert [each["name"] for each in (build, crash, hang, babble)] == ["build", *3 * ["kernels"]]
     assert {each["status"] for each in (build, crash, hang, babble)} == {"failed"}
     assert build["message"] == "the build exited with status 2\nmissing header"
@@ -124,7 +126,7 @@ def test_whatever_breaks_is_a_failed_result_and_the_watch_goes_on(lab):
     assert hang["message"] == "the bench was stopped after its timeout of 2 s\nstuck"
     assert "no format that opwatch reads" in babble["message"]
     assert babble["message"].endswith("nothing that imports")
-    assert measured(lab).keys() == {0, 5}
+    assert measured(lab).keys() == {0, 3}
 
 
 @pytest.mark.parametrize(("stage", "stop"), [("build", signal.SIGKILL), ("bench", signal.SIGTERM)])
