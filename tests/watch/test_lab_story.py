@@ -5,6 +5,8 @@ import pytest
 
 from support import needs
 from support.lab import Lab
+from support.processes import wait_until
+from support.receivers import Receiver
 
 # Of the commits that do not build, one is picked and one is the first that the bisection tries.
 SLOWER, BROKEN = 58, (29, 56)
@@ -26,8 +28,14 @@ def lab(tmp_path, repo, server):
         yield made
 
 
+@pytest.fixture
+def hook():
+    with Receiver() as receiver:
+        yield receiver
+
+
 @pytest.mark.only_on("sqlite")
-def test_the_lab_finds_the_one_slower_commit_among_a_hundred(lab):
+def test_the_lab_finds_the_one_slower_commit_among_a_hundred(lab, hook):
     needs.program("cc", "apt-get install gcc")
     source = Path(__file__).with_name("kernel.c").read_text()
     for number in range(100):
@@ -38,6 +46,7 @@ def test_the_lab_finds_the_one_slower_commit_among_a_hundred(lab):
     # Other work on this machine really does move its clock speed.
     lab.api.push()
     lab.api.configure(smallest_change=0.6)
+    lab.api.send("POST", "notifications", {"kind": "webhook", "url": hook.url})
 
     lab.watch()
 
@@ -50,3 +59,8 @@ def test_the_lab_finds_the_one_slower_commit_among_a_hundred(lab):
     assert set(BROKEN) <= set(lab.logged("build"))
     assert len(set(lab.logged("build"))) <= 17 + 5
     assert lab.api.items("queue") == []
+
+    wait_until(lambda: "incident.bisected" in hook.types, "the webhook")
+    told = [each for each in hook.messages if each["incident"]["kind"] == "regression"]
+    assert [each["type"] for each in told] == ["incident.confirmed", "incident.bisected"]
+    assert told[-1]["incident"]["first_bad"] == shas[SLOWER]
