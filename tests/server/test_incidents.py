@@ -65,6 +65,17 @@ def test_a_device_that_built_the_broken_commit_is_unaffected(api):
     assert incident["unaffected_devices"] == ["built-it"]
 
 
+@on_sqlite
+@pytest.mark.parametrize(("driver", "cause"), [("580", "unknown"), ("590", "environment")])
+def test_a_toolkit_that_a_broken_build_could_not_report_is_not_its_cause(api, driver, cause):
+    working = {"environment": {"driver": "580", "toolkit": "13.0"}}
+    api.upload(*history({"add_bias": FLAT[:4]}, extra=lambda _: working))
+    api.upload(make_run(4, {"name": "build", "status": "failed"}, environment={"driver": driver}))
+    (incident,) = api.incidents()
+    assert incident["cause"] == cause
+    assert "not given" not in " ".join([incident["summary"], *incident["evidence"]])
+
+
 def test_devices_that_measured_different_commits_narrow_the_range(api):
     levels = {"add_bias": steps((1.0, 38), (1.3, 28))}
     api.push(map(commit, range(66)), main=sha(65))

@@ -149,15 +149,13 @@ def _suspect_count(stored: StoredIncident, line: Line) -> int | None:
 
 def _environment_differences(rows: Sequence[StoredChange], context: _Context) -> list[str]:
     facts = context.environments
-    return sorted(
-        {
-            difference
-            for row in rows
-            for difference in wording.environment_difference(
-                facts[row.epoch_before], facts[row.epoch]
-            )
-        }
-    )
+    found: set[str] = set()
+    for row in rows:
+        before, after = facts[row.epoch_before], facts[row.epoch]
+        # A run that failed may not have come far enough to learn every fact.
+        told = before | after if row.kind == "failure" else after
+        found.update(wording.environment_difference(before, told))
+    return sorted(found)
 
 
 def _evidence(

@@ -12,7 +12,7 @@ from opwatch.analysis.model import Change
 from opwatch.analysis.order import Line
 from opwatch.services import projects, triage
 from opwatch.services.findings import located, overlap, size_of, suspects
-from opwatch.store import changes, incidents, runs, series
+from opwatch.store import changes, devices, incidents, runs, series
 from opwatch.store.changes import StoredChange
 from opwatch.store.database import Db
 from opwatch.store.incidents import StoredIncident
@@ -69,8 +69,13 @@ def regroup(db: Db, project: Project, line: Line, start: int) -> None:
     """Group again the changes whose ranges reach position `start`, and all that overlap those."""
     rows, known = _affected(db, project, line, start)
     of = {each.id: each for each in series.by_ids(db, {row.series_id for row in rows})}
+    untold = _untold_environments(db, project, rows)
     members = {
-        row.id: _Member(row, change, of[row.series_id])
+        row.id: _Member(
+            row,
+            replace(change, epoch=change.epoch_before) if row.id in untold else change,
+            of[row.series_id],
+        )
         for row in rows
         if row.series_id in of and (change := located(line, row))
     }
@@ -99,6 +104,16 @@ def regroup(db: Db, project: Project, line: Line, start: int) -> None:
         for row in rows
     ]
     changes.save(db, project.id, [new for old, new in placed if new != old])
+
+
+def _untold_environments(db: Db, project: Project, rows: Sequence[StoredChange]) -> set[int]:
+    """The failures whose epoch differs only in the facts that the run never came to learn."""
+    failures = [row for row in rows if row.kind == "failure" and row.epoch != row.epoch_before]
+    epochs = {epoch for row in failures for epoch in (row.epoch, row.epoch_before)}
+    facts = devices.epoch_environments(db, project.id, epochs) if epochs else {}
+    return {
+        row.id for row in failures if facts[row.epoch].items() <= facts[row.epoch_before].items()
+    }
 
 
 def _affected(
@@ -154,12 +169,12 @@ def _revive(
     line: Line, group: Group, its: Sequence[_Member], unclaimed: dict[int, StoredIncident]
 ) -> StoredIncident | None:
     """An incident that lost its changes, and that this group is the return of."""
-    devices = {member.series.device_id for member in its}
+    device_ids = {member.series.device_id for member in its}
     for incident in sorted(unclaimed.values(), key=lambda each: each.cause != group.cause):
         was = _range(line, incident.last_good_id, incident.first_bad_id)
         if (
             incident.kind == group.kind
-            and not devices.isdisjoint(incident.device_ids)
+            and not device_ids.isdisjoint(incident.device_ids)
             and overlap(was, suspects(group.last_good, group.first_bad))
         ):
             return unclaimed.pop(incident.id)
