@@ -37,6 +37,8 @@ def _apart_from_the_user(tmp_path_factory):
                 ("OPWATCH_TEST", "OPWATCH_SAMPLE")
             ):
                 patch.delenv(name)
+        # Without bytecode, each of the many processes that tests start would compile afresh.
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         patch.setenv("OPWATCH_AGENT_HOME", str(home / "agent"))
         patch.setenv("OPWATCH_HOST_LOCK", str(home / "host.lock"))
         patch.setenv("OPWATCH_DATABASE_URL", f"sqlite:///{home}/opwatch.db")
