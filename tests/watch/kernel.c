@@ -15,9 +15,7 @@ static double seconds(void) {
 }
 
 static uint64_t mix(uint64_t x) {
-  for (int step = 0; step < PASSES * 50000; step++) {
-    x = (x ^ (x >> 29)) * 0xBF58476D1CE4E5B9u;
-  }
+  for (int step = 0; step < PASSES * 50000; step++) { x = (x ^ (x >> 29)) * 0xBF58476D1CE4E5B9u; }
   return x;
 }
 

@@ -20,18 +20,18 @@ enum { PANEL = ACROSS * LANES, MINUS_INFINITY = 0xFC00, ROWS_AHEAD = 12 };
 static const float LOG2_E = 1.44269504f;
 
 typedef struct {
-  const float *qkv;      // [batch, token, 3, head, channel]
-  const uint16_t *mask;  // [batch, query, key], f16
-  float *out;            // [batch, token, head, channel]
-  float *scratch;        // [worker, 3, padded, channel]
+  const float *qkv;     // [batch, token, 3, head, channel]
+  const uint16_t *mask; // [batch, query, key], f16
+  float *out;           // [batch, token, head, channel]
+  float *scratch;       // [worker, 3, padded, channel]
   int64_t batch, tokens, heads;
-  int64_t padded;  // The tokens, rounded up to a multiple of 64
+  int64_t padded; // The tokens, rounded up to a multiple of 64
 } Attention;
 
 typedef struct {
-  float *keys;    // [key / PANEL, channel, key % PANEL]
-  float *values;  // [channel / PANEL, key, channel % PANEL]
-  float *scores;  // [ROWS, padded]
+  float *keys;   // [key / PANEL, channel, key % PANEL]
+  float *values; // [channel / PANEL, key, channel % PANEL]
+  float *scores; // [ROWS, padded]
 } Scratch;
 
 // out[r][v] = the sum over i of left[r][i] panel[i][v]

@@ -8,6 +8,5 @@ INLINE i64 now() {
 
 KERNEL(1) delay(i64 nanoseconds) {
   const i64 start = now();
-  while (now() - start < nanoseconds) {
-  }
+  while (now() - start < nanoseconds) {}
 }
