@@ -242,3 +242,18 @@ def test_lists_page_without_gaps_or_repeats(api):
         pages.insert(0, api.get(path, limit=3, cursor=pages[0]["next"]))
     assert [len(page["items"]) for page in pages] == [1, 3, 3, 3]
     assert [point for page in pages for point in page["items"]] == every
+
+
+@pytest.mark.only_on("sqlite")
+def test_a_bad_number_gets_one_short_message(api):
+    signed, size = (f"must be a finite number from {low} to 1e100" for low in ("-1e100", 0))
+    for run, field, message in [
+        (make_run(0, result(value=1e101)), "results.0.value", signed),
+        (make_run(0, result(samples=[1, -1e101])), "results.0.samples.1", signed),
+        (make_run(0, result(deviation=-1)), "results.0.deviation", size),
+        (make_run(0, result(bytes="many")), "results.0.bytes", size),
+        (make_run(0, result(operations=10**101)), "results.0.operations", size),
+        (make_run() | {"job": -1}, "job", "must be a job's number or name"),
+    ]:
+        errors = api.http.post("/api/v1/runs", json=run).json()["errors"]
+        assert errors == [{"field": field, "message": message}]

@@ -4,7 +4,8 @@ import math
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, GetPydanticSchema, PlainValidator
+from pydantic_core import core_schema
 
 # Far beyond any measurement, and small enough that squares and ratios stay finite.
 LARGEST_NUMBER = 1e100
@@ -18,6 +19,15 @@ class Document(BaseModel):
     """Something sent to the server. A misspelt field is an error, not a silent default."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+def one_error(message: str) -> GetPydanticSchema:
+    """Says this instead of pydantic's errors, at no cost to values that are valid."""
+    return GetPydanticSchema(
+        lambda source, handler: core_schema.custom_error_schema(
+            handler(source), "invalid_value", custom_error_message=message
+        )
+    )
 
 
 def _text(text: str) -> str:
@@ -67,9 +77,12 @@ Segment = Annotated[Key, AfterValidator(_path_segment)]
 # Revision numbers and versions are labels, but people write them without quotes.
 Label = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_text)]
 Revision = Annotated[Label, AfterValidator(_key)]
+_Finite = Annotated[float, Field(strict=True, allow_inf_nan=False, le=LARGEST_NUMBER)]
 Number = Annotated[
-    float, Field(strict=True, allow_inf_nan=False, ge=-LARGEST_NUMBER, le=LARGEST_NUMBER)
+    _Finite, Field(ge=-LARGEST_NUMBER), one_error("must be a finite number from -1e100 to 1e100")
 ]
-Amount = Annotated[int | Number, Field(ge=0, le=LARGEST_NUMBER)]
+_NOT_A_SIZE = one_error("must be a finite number from 0 to 1e100")
+Size = Annotated[_Finite, Field(ge=0), _NOT_A_SIZE]
+Amount = Annotated[Annotated[int, Field(ge=0, le=int(LARGEST_NUMBER))] | Size, _NOT_A_SIZE]
 Moment = Annotated[datetime, AfterValidator(_utc)]
 Facts = dict[Text, Annotated[Scalar, PlainValidator(_scalar, json_schema_input_type=Scalar)]]

@@ -15,7 +15,9 @@ from opwatch_agent.wire.fields import (
     Number,
     Revision,
     Segment,
+    Size,
     Text,
+    one_error,
 )
 from opwatch_agent.wire.fields import Scalar as Scalar
 from opwatch_agent.wire.units import Better as Better
@@ -26,6 +28,10 @@ Status = Literal["ok", "wrong", "failed", "skipped"]
 EPOCH_KEYS = ("driver", "toolkit", "card", "power")
 # The name of the one failed result that stands for a broken build.
 BUILD_RESULT = "build"
+
+_Job = Annotated[
+    Annotated[int, Field(ge=0, lt=2**31)] | Text, one_error("must be a job's number or name")
+]
 
 
 class Commit(Document):
@@ -70,7 +76,7 @@ class Result(Document):
     value: Number | None = None
     """Defaults to the samples' median."""
     samples: Annotated[list[Number], Field(fail_fast=True)] | None = None
-    deviation: Annotated[Number, Field(ge=0)] | None = None
+    deviation: Size | None = None
     """The samples' standard deviation, for tools that report it without the samples."""
     repetitions: Annotated[int, Field(ge=1, le=2**53)] | None = None
     """How many samples `deviation` stands for."""
@@ -112,7 +118,7 @@ class Run(Document):
     conditions: Facts = Field(default_factory=dict)
     started_at: Moment | None = None
     bench: Text | None = None
-    job: Annotated[int, Field(ge=0, lt=2**31)] | Text | None = None
+    job: _Job | None = None
     command: Text | None = None
     """How to reproduce the run. It is shown to people and never executed."""
     build: Build | None = None
