@@ -80,6 +80,16 @@ def test_pending_until_the_required_devices_have_reported_every_suite(api):
 
 
 @on_sqlite
+def test_a_misspelt_required_device_is_pointed_out_before_and_after_the_commit_is_measured(api):
+    hint = " No device is called 'h10' yet (did you mean 'h100'?)."
+    api.upload(*history({"add_bias": FLAT}))
+    assert gate(api, require="h10")["reason"] == f"Waiting for results from h10.{hint}"
+    assert gate(api, require="h100")["reason"] == "Waiting for results from h100."
+    propose(api)
+    assert gate(api, require="h10")["reason"] == f"Waiting for results from h10.{hint}"
+
+
+@on_sqlite
 def test_fail_outranks_pending_which_outranks_no_baseline(api):
     api.upload(*history({"add_bias": FLAT}))
     propose(api, device="new-card")

@@ -1,12 +1,13 @@
 """The one answer that CI needs: may this commit merge?"""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 from opwatch.services import commits, comparisons, history, projects, wording
 from opwatch.services.comparisons import DeviceComparison, Fork
 from opwatch.store import acceptances, devices
 from opwatch.store.database import Db
+from opwatch.store.devices import StoredDevice
 from opwatch.store.projects import Project
 from opwatch_agent.wire import Commit
 from opwatch_agent.wire.answers import Difference, Gate, GateDevice, GateVerdict
@@ -14,6 +15,7 @@ from opwatch_agent.wire.fields import Document, Key, Revision, Text
 
 # Each outranks those after it.
 _RANKING: tuple[GateVerdict, ...] = ("fail", "pending", "no_baseline", "pass")
+_MOST_HINTS = 3
 _ABSENT = DeviceComparison(has_head=False, base=None, rows=[], awaited=[])
 
 
@@ -28,12 +30,13 @@ class Acceptance(Document):
 
 def decide(db: Db, project: Project, head: str, base: str | None, require: Sequence[str]) -> Gate:
     head_id = history.find_commit(db, project, head, "head")
-    if head_id is None:
-        waiting = [_device(name, _ABSENT, None, required=True) for name in dict.fromkeys(require)]
-        return _gate(head, None, waiting, [])
-
     known = devices.of_project(db, project.id)
     named = {name: devices.find(db, project.id, name) for name in require}
+    hint = _unknown([name for name in named if not named[name]], known.values())
+    if head_id is None:
+        waiting = [_device(name, _ABSENT, None, required=True) for name in dict.fromkeys(require)]
+        return _gate(head, None, waiting, [], hint)
+
     required = {device.id for device in named.values() if device}
     fork = comparisons.fork_of(db, project, base, head_id)
     compared = comparisons.by_device(db, project, fork, head_id, also=required)
@@ -44,13 +47,22 @@ def decide(db: Db, project: Project, head: str, base: str | None, require: Seque
     verdicts += [_device(name, _ABSENT, fork, required=True) for name in named if not named[name]]
     rows = comparisons.in_order(row for each in compared.values() for row in each.rows)
     merge_base = fork.line.sha(fork.position) if fork.position >= 0 else None
-    return _gate(fork.line.graph[head_id].sha, merge_base, verdicts, rows)
+    return _gate(fork.line.graph[head_id].sha, merge_base, verdicts, rows, hint)
 
 
 def accept(db: Db, name: str, acceptance: Acceptance, actor: str) -> None:
     project = projects.revise(db, name)
     commit_id = commits.record_for_run(db, project, Commit(sha=acceptance.commit))
     acceptances.add(db, commit_id, acceptance.series, acceptance.note, actor, datetime.now(UTC))
+
+
+def _unknown(names: Sequence[str], known: Iterable[StoredDevice]) -> str:
+    """A misspelt device would be awaited for ever, but a new one may yet report."""
+    known_names = [device.name for device in known]
+    return "".join(
+        f" No device is called {name!r} yet{projects.did_you_mean(name, known_names)}."
+        for name in names[:_MOST_HINTS]
+    )
 
 
 def _device(name: str, found: DeviceComparison, fork: Fork | None, *, required: bool) -> GateDevice:
@@ -77,7 +89,7 @@ def _device(name: str, found: DeviceComparison, fork: Fork | None, *, required: 
 
 
 def _gate(
-    head: str, merge_base: str | None, verdicts: list[GateDevice], rows: list[Difference]
+    head: str, merge_base: str | None, verdicts: list[GateDevice], rows: list[Difference], hint: str
 ) -> Gate:
     given = {each.verdict for each in verdicts} or {"pending"}
     verdict = next(each for each in _RANKING if each in given)
@@ -87,7 +99,7 @@ def _gate(
     )
     return Gate(
         verdict=verdict,
-        reason=_reason(verdict, deciding, merge_base, rows),
+        reason=_reason(verdict, deciding, merge_base, rows) + hint,
         head=head,
         merge_base=merge_base,
         devices=verdicts,
