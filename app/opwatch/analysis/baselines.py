@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from statistics import fmean, median, stdev
-
-from scipy.special import ndtri, stdtrit
+from statistics import NormalDist, fmean, median, stdev
 
 from opwatch.analysis.model import Point
 from opwatch.analysis.steps import find_steps
@@ -151,7 +149,7 @@ def _measure(history: Sequence[Point], starts: list[int], head: Point, relative:
         share = max(median(spreads), LEAST_SAMPLE_NOISE) if spreads else ASSUMED_NOISE
         # A few points can show that the noise is large, though not that it is small.
         noise = max(share * unit, 2 * stdev(residuals) if freedom else 0)
-        multiple = -float(ndtri(chance))
+        multiple = -NormalDist().inv_cdf(chance)
     noise = max(noise, ROUNDING * unit)
 
     # The level is uncertain too: the variance of a median is π/2 times that of a mean.
@@ -212,4 +210,7 @@ def _noise(residuals: list[float], levels: int, unit: float) -> tuple[float, int
 
 @lru_cache(maxsize=4096)
 def _student(freedom: int, chance: float) -> float:
+    # SciPy is slow to import, and most commands judge nothing.
+    from scipy.special import stdtrit
+
     return -float(stdtrit(freedom, chance))
