@@ -34,7 +34,7 @@ def run(
     ] = 120,
     threads: Annotated[int | None, _option("CPU threads. Default: the big cores.", "N")] = None,
     cores: Annotated[str | None, _option("Cores to pin to, such as 4-7 or 0,2.", "LIST")] = None,
-    batch: Annotated[int | None, _option("ops: the batch size.", "N")] = None,
+    batch: Annotated[int | None, _option("ops and postops: the batch size.", "N")] = None,
     lanes: Annotated[int | None, _option("dot4: the number of chains.", "N")] = None,
     steps: Annotated[int | None, _option("dot4: the length of a chain.", "N")] = None,
     tokens: Annotated[int | None, _option("gdn: the number of tokens.", "N")] = None,
