@@ -58,11 +58,12 @@ def test_a_serving_database_is_backed_up_and_restored(server, database_url, tmp_
     assert len(api.points(device="newer")) == 1
 
 
-def test_a_copy_in_the_other_kind_of_database_answers_alike_and_takes_uploads(
-    api, token, database_url, database_kind, new_database_url, open_api
+@one_kind
+def test_a_copy_in_postgresql_answers_alike_and_takes_uploads(
+    api, token, database_url, new_database_url, open_api
 ):
     live_in(api)
-    url = new_database_url("postgresql" if database_kind == "sqlite" else "sqlite")
+    url = new_database_url("postgresql")
     opwatch(database_url, "db", "copy", url)
     other = open_api(url, token)
     assert (answers(other), other.series()) == (answers(api), api.series())

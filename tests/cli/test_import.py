@@ -87,7 +87,7 @@ def test_a_long_import_that_stops_says_what_it_stored(run_import, api, monkeypat
     run_import("-", input=csv_of("r0"))
     content = "commit,device,name,value,unit,metric\nr1,lab1,a,1,s,\nr2,lab1,copy,1,MB,time\n"
     said = []
-    monkeypatch.setattr(import_, "_say", said.append)
+    monkeypatch.setattr(import_, "say", said.append)
     with pytest.raises(Invalid, match="in the run of 'r2'"):
         run_import("-", input=content)
     assert said[-1].startswith("Stored 1 run first")

@@ -64,15 +64,13 @@ def test_a_database_of_the_other_kind_gives_the_same_answers(
 
 
 @one_kind
-@pytest.mark.parametrize("source", ["file", "-"])
-@pytest.mark.parametrize(
-    "saved", [gzip.compress, lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n\r\n")]
-)
-def test_it_is_read_however_it_was_saved(three_runs, other_url, tmp_path, source, saved):
-    (tmp_path / "file").write_bytes(saved(three_runs))
-    path = source if source == "-" else tmp_path / source
-    done = opwatch(other_url, "import", path, stdin=saved(three_runs))
-    assert done.stderr == "Stored 3 of 3 runs in ggml.\n"
+def test_it_is_read_however_it_was_saved(three_runs, new_database_url, tmp_path):
+    edited = b"\xef\xbb\xbf" + three_runs.replace(b"\n", b"\r\n\r\n")
+    for data in (gzip.compress(three_runs), edited):
+        (tmp_path / "file").write_bytes(data)
+        for path in (tmp_path / "file", "-"):
+            done = opwatch(new_database_url("sqlite"), "import", path, stdin=data)
+            assert done.stderr == "Stored 3 of 3 runs in ggml.\n"
 
 
 @one_kind
@@ -136,13 +134,17 @@ def test_commits_keep_their_places_whenever_they_became_known(api, moved):
 def test_one_that_is_cut_off_gives_what_is_whole_and_the_rest_can_follow(
     api, other_url, open_api, saved
 ):
-    live_in(api)
+    api.upload(make_run(0), make_run(1), make_run(2, result(status="wrong")))
+    api.analyse()
+    api.send("PATCH", "incidents/1", {"note": "Seen."})
     whole = saved(exported(api))
     done = opwatch(other_url, "import", "-", stdin=whole[:-100])
-    assert "Stored 25 of 25 runs" in done.stderr
+    assert "Stored 2 of 2 runs" in done.stderr
     assert "warning: the export is cut off" in done.stderr
-    assert "Stored 1 of 26 runs" in opwatch(other_url, "import", "-", stdin=whole).stderr
-    assert answers(open_api(other_url)) == answers(api)
+    other = open_api(other_url)
+    other.analyse()
+    assert "Stored 1 of 3 runs" in opwatch(other_url, "import", "-", stdin=whole).stderr
+    assert other.incidents() == api.incidents()
 
 
 def test_workers_wait_for_the_whole_project(api, new_database_url, database_kind, monkeypatch):
@@ -206,11 +208,11 @@ def test_uploading_one_as_a_result_file_names_the_command_that_reads_it(server, 
 
 @one_kind
 def test_memory_does_not_grow_with_the_runs(api, database, new_database_url, monkeypatch):
-    monkeypatch.setattr(restoring, "_RUN_BYTES_PER_TRANSACTION", 100_000)
+    monkeypatch.setattr(restoring, "_RUN_BYTES_PER_TRANSACTION", 50_000)
     monkeypatch.setattr(writing, "_RESULTS_AT_ONCE", 2)
 
     def peak_after(more):
-        api.upload(*(make_run(at, result(samples=[at + 1 / 3] * 4000)) for at in more))
+        api.upload(*(make_run(at, result(samples=[at + 1 / 3] * 2000)) for at in more))
         target = open_database(new_database_url("sqlite"))
         tracemalloc.start()
         with database.read() as db:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 
 import pytest
@@ -48,8 +49,7 @@ def test_a_comparison_has_the_same_columns_whatever_its_rows(api):
     assert headers[0] == headers[1]
 
 
-@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
-def test_uploaded_text_cannot_become_a_formula_however_the_cells_are_split(api, delimiter):
+def test_uploaded_text_cannot_become_a_formula_however_the_cells_are_split(api):
     results = [
         result(text, suite=text, variant=text, params={text: text})
         for text in FORMULAS + HIDDEN_FORMULAS
@@ -61,7 +61,7 @@ def test_uploaded_text_cannot_become_a_formula_however_the_cells_are_split(api, 
         download(api, "compare", base="=A1", head="=A1"),
         download(api, "compare-devices", a="=B1", b="-C1"),
     ]
-    for answer in answers:
+    for answer, delimiter in itertools.product(answers, ",;\t"):
         lines = csv.reader(io.StringIO(answer.text, newline=""), delimiter=delimiter)
         starts = {cell.lstrip()[:1] for line in lines for cell in line}
         assert rows(answer)

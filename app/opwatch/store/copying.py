@@ -7,8 +7,9 @@ import sqlalchemy as sa
 from opwatch.errors import Unavailable
 from opwatch.store import projects
 from opwatch.store.database import Database, Db
-from opwatch.store.dialect import is_sqlite
+from opwatch.store.dialect import insert_columns, is_sqlite
 from opwatch.store.schema import metadata
+from opwatch.store.tables import results
 
 _ROWS_AT_ONCE = 2000
 
@@ -24,7 +25,10 @@ def replace_all(source: Db, target: Db) -> None:
     for table in metadata.sorted_tables:
         rows = source.execute(sa.select(table).execution_options(yield_per=_ROWS_AT_ONCE))
         for part in rows.mappings().partitions():
-            target.execute(sa.insert(table), [dict(row) for row in part])
+            if table is results:
+                insert_columns(target, table, {key: [row[key] for row in part] for key in part[0]})
+            else:
+                target.execute(sa.insert(table), [dict(row) for row in part])
         if not is_sqlite(target) and (column := table.autoincrement_column) is not None:
             sequence = sa.func.pg_get_serial_sequence(table.name, column.name)
             # Never back, since an agent may still hold the id of a job that is now gone.

@@ -36,9 +36,7 @@ def prune(db: Db, project: Project, samples_days: int | None, branches_days: int
         raise Invalid("say what to prune, with `samples_days` or `branches_days`")
     now = datetime.now(UTC)
     samples_before = None if samples_days is None else now - timedelta(samples_days)
-    dead, doomed = [], []
-    if branches_days is not None:
-        dead, doomed = _dead_branches(db, project, now - timedelta(branches_days))
+    dead, doomed = _dead_branches(db, project, branches_days)
 
     def apply() -> None:
         pruning.delete_runs(db, doomed)
@@ -72,7 +70,11 @@ def delete_project(db: Db, project: Project) -> Plan:
     return Plan([effect], lambda: pruning.delete_project(db, project.id, project.name))
 
 
-def _dead_branches(db: Db, project: Project, since: datetime) -> tuple[list[str], list[StoredRun]]:
+def _dead_branches(db: Db, project: Project, days: int | None) -> tuple[list[str], list[StoredRun]]:
+    """Their names, and those of their runs that are on no branch that stays."""
+    if days is None:
+        return [], []
+    since = datetime.now(UTC) - timedelta(days)
     known = history.of(db, project)
     quiet = pruning.quiet_branches(db, project.id, since) - {known.default_branch}
     dead = sorted(quiet & known.branches.keys())

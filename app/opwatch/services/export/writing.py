@@ -149,7 +149,7 @@ def _incidents(
     its_devices: Mapping[int, StoredDevice],
 ) -> Iterator[Document]:
     def sha(commit_id: int | None) -> str | None:
-        return known[commit_id].sha if commit_id in known else None
+        return known[commit_id].sha if commit_id and commit_id in known else None
 
     # Those that left the lists too, so that their ids are never given to others.
     every = sorted(incidents.of_project(db, project.id), key=lambda each: each.number)
