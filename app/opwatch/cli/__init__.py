@@ -1,36 +1,61 @@
 """The `opwatch` command."""
 
+import pkgutil
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from opwatch.cli import ab, admin, db, demo, detect, export, import_, notify, serve, token, worker
 from opwatch.errors import OpwatchError
 from opwatch_agent import __version__
 
+_COMMANDS = {
+    "serve": "serve:serve",
+    "demo": "demo:demo",
+    "worker": "worker:worker",
+    "reanalyse": "worker:reanalyse",
+    "import": "import_:import_files",
+    "export": "export:export_project",
+    "detect": "detect:detect",
+    "ab": "ab:ab",
+    "token": "token:app",
+    "notify": "notify:app",
+    "project": "admin:project_app",
+    "device": "admin:device_app",
+    "series": "admin:series_app",
+    "run": "admin:run_app",
+    "db": "db:app",
+}
+
+
+class _OnDemand(TyperGroup):
+    """Imports only the command that is asked for, so that it starts sooner."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        holder = typer.Typer(rich_markup_mode=None)
+        # The suggestion for a misspelt name is drawn from the commands that are loaded.
+        for name in [cmd_name] if cmd_name in _COMMANDS else _COMMANDS:
+            found = pkgutil.resolve_name(f"{__name__}.{_COMMANDS[name]}")
+            if isinstance(found, typer.Typer):
+                holder.add_typer(found, name=name)
+            else:
+                holder.command(name)(found)
+        self.commands.update(typer.main.get_group(holder).commands)
+        return self.commands.get(cmd_name)
+
+
 # Rich's tracebacks could show the database's password.
 app = typer.Typer(
+    cls=_OnDemand,
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.command()(serve.serve)
-app.command()(demo.demo)
-app.command()(worker.worker)
-app.command()(worker.reanalyse)
-app.command("import")(import_.import_files)
-app.command("export")(export.export_project)
-app.command()(detect.detect)
-app.command()(ab.ab)
-app.add_typer(token.app, name="token")
-app.add_typer(notify.app, name="notify")
-app.add_typer(admin.project_app, name="project")
-app.add_typer(admin.device_app, name="device")
-app.add_typer(admin.series_app, name="series")
-app.add_typer(admin.run_app, name="run")
-app.add_typer(db.app, name="db")
 
 
 def _print_version(wanted: bool) -> None:
