@@ -1,0 +1,125 @@
+"""The manual names everything that users can reach, and its commands and links work."""
+
+import os
+import re
+import shlex
+import subprocess
+
+import pytest
+import typer
+
+import opwatch.cli
+import opwatch_agent.cli
+from opwatch.settings import Settings
+from opwatch.store.projects import ProjectSettings
+from opwatch_agent import wire
+from support import needs
+from support.processes import BIN
+
+PAGES = {
+    page: page.read_text() for page in (needs.ROOT / "README.md", *needs.ROOT.glob("docs/*.md"))
+}
+MANUAL = "\n".join(PAGES.values())
+PROGRAMS = {
+    "opwatch": typer.main.get_command(opwatch.cli.app),
+    "opwatch-agent": typer.main.get_command(opwatch_agent.cli.app),
+}
+
+
+def commands(group=PROGRAMS, prefix=""):
+    for name, command in group.items():
+        if hasattr(command, "commands"):
+            inner = {each: command.get_command(None, each) for each in command.list_commands(None)}
+            yield from commands(inner, f"{prefix}{name} ")
+        else:
+            yield prefix + name, command
+
+
+def options(command):
+    shown = (each for each in command.params if not getattr(each, "hidden", False))
+    return {name for each in shown for name in each.opts + each.secondary_opts if name[0] == "-"}
+
+
+def shell_blocks(text):
+    return re.findall(r"^```sh\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def test_every_command_and_option_is_documented_on_a_page_that_names_the_command():
+    undocumented = []
+    for name, command in commands():
+        pages = "\n".join(text for text in PAGES.values() if name in text)
+        undocumented += [] if pages else [name]
+        undocumented += [f"{name} {each}" for each in sorted(options(command)) if each not in pages]
+    assert undocumented == []
+
+
+def test_every_setting_and_field_is_documented():
+    variables = {f"OPWATCH_{name.upper()}" for name in Settings.model_fields}
+    for source in needs.ROOT.glob("agents/opwatch_agent/**/*.py"):
+        variables.update(re.findall(r"\bOPWATCH_[A-Z_]+", source.read_text()))
+    settings = PAGES[needs.ROOT / "docs/settings.md"]
+    assert [name for name in sorted(variables) if f"`{name}`" not in settings] == []
+    models = (ProjectSettings, wire.Run, wire.Result, wire.Commit, wire.Device, wire.Build)
+    assert [
+        name for model in models for name in model.model_fields if f"`{name}`" not in MANUAL
+    ] == []
+
+
+@pytest.mark.only_on("sqlite")
+def test_every_route_is_documented(api):
+    def plain(text):
+        return re.sub(
+            r"\{\w+\}", "{}", text.replace("/api/v1", "").replace("/projects/{project}", "P")
+        )
+
+    manual = plain(MANUAL)
+    paths = api.http.get("/openapi.json").json()["paths"]
+    routes = [f"{method.upper()} {plain(path)}" for path in paths for method in paths[path]]
+    assert [route for route in routes if not re.search(rf"{re.escape(route)}[`? ]", manual)] == []
+
+
+def test_every_command_in_the_docs_exists_with_its_options():
+    known = dict(commands())
+    lines = "\n".join(shell_blocks(MANUAL)).replace("\\\n", " ")
+    used = re.findall(r"(?:^|[\s(])(opwatch(?:-agent)? [a-z][^|&;)#>\n]*)", lines)
+    assert len(used) > 30
+    for line in used:
+        words = shlex.split(line.partition(" -- ")[0].replace("'", "").replace('"', ""))
+        command = known.get(" ".join(words[:2])) or known.get(" ".join(words[:3]))
+        assert command, line
+        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= options(
+            command
+        ), line
+
+
+@pytest.mark.only_on("sqlite")
+def test_the_api_pages_example_runs(server):
+    needs.program("curl", "apt install curl")
+    example = shell_blocks(PAGES[needs.ROOT / "docs/api.md"])[0]
+    env = (
+        os.environ | server.env | {"OPWATCH_URL": server.url, "PATH": f"{BIN}:{os.environ['PATH']}"}
+    )
+    done = subprocess.run(["bash", "-ec", example], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    commit, _, seconds, runs = done.stdout.splitlines()[-1].split(",")
+    assert (commit, runs) == ('"7b28f95"', "1")
+    assert float(seconds) == pytest.approx(0.411e-3, rel=1e-15, abs=0)
+
+
+def test_links_lead_somewhere_and_the_readme_lists_every_page():
+    for page, text in PAGES.items():
+        for target, _, anchor in (
+            link.partition("#") for link in re.findall(r"\]\(([^):]+)\)", text)
+        ):
+            linked = (page.parent / target).resolve() if target else page
+            assert linked.exists(), f"{page.name}: {target}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", PAGES[linked], re.MULTILINE)
+                slugs = [
+                    re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings
+                ]
+                assert anchor in slugs, f"{page.name}: {target}#{anchor}"
+    readme = PAGES[needs.ROOT / "README.md"]
+    assert [
+        page.name for page in needs.ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme
+    ] == []
