@@ -143,7 +143,7 @@ def _rate(faults: list[float]) -> float:
 def _comparable(symptom: Symptom, last: int, trials: Sequence[Trial]) -> dict[int, list[float]]:
     """Each position's values. Levels count from the midpoint of the ends in their own step."""
     groups = _groups(trials)
-    values = defaultdict(list)
+    values: dict[int, list[float]] = defaultdict(list)
     for (step, position), own in groups.items():
         if symptom.kind != "level":
             values[position] += own

@@ -124,7 +124,7 @@ _REQUESTS = sa.select(*(requests.c[field.name] for field in fields(StoredRequest
 
 def _requests(db: Db, project_id: int, query: sa.Select[Any]) -> list[StoredRequest]:
     rows = db.execute(query.where(requests.c.project_id == project_id))
-    found = [StoredRequest(*row) for row in rows]
+    found = [StoredRequest(**row) for row in rows.mappings()]
     names = present_names(db, project_id, (name for each in found for name in each.devices))
     return [replace(each, devices=sorted({names[n] for n in each.devices})) for each in found]
 
@@ -164,8 +164,8 @@ _JOBS = sa.select(
 
 def _jobs(db: Db, query: sa.Select[Any]) -> list[StoredJob]:
     return [
-        StoredJob(**row._asdict() | {"steps": [Step(**step) for step in row.steps]})
-        for row in db.execute(query)
+        replace(StoredJob(**row), steps=[Step(**step) for step in row["steps"]])
+        for row in db.execute(query).mappings()
     ]
 
 
