@@ -114,7 +114,8 @@ def _normalise(result: dict[str, Any], field: str) -> None:
         result.setdefault("metric", unit.metric)
         if unit.better:
             result.setdefault("better", unit.better)
-        _convert(result, unit, field)
+        if unit.times != unit.over:
+            _convert(result, unit, field)
     if "value" not in result and "samples" in result:
         result["value"] = statistics.median(result["samples"])
 
@@ -128,7 +129,7 @@ def _convert(result: dict[str, Any], unit: units.Unit, field: str) -> None:
     if "samples" in result:
         result["samples"] = list(map(unit.to_base, result["samples"]))
         numbers += result["samples"]
-    if max(map(abs, numbers), default=0) > LARGEST_NUMBER:
+    if unit.times > 1 and max(map(abs, numbers), default=0) > LARGEST_NUMBER:
         raise Invalid(f"holds a number beyond {LARGEST_NUMBER:g} {unit.base}", field)
 
 
