@@ -7,7 +7,7 @@ from fastapi import Depends, FastAPI
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from opwatch import api
+from opwatch import api, pages
 from opwatch.api import bodies
 from opwatch.api.dependencies import refuse_nul
 from opwatch.settings import Settings
@@ -43,4 +43,5 @@ def create_app(settings: Settings, database: Database) -> FastAPI:
     app.state.database = database
     app.state.turns = asyncio.Semaphore(POOL_SIZE)
     api.install(app)
+    pages.install(app)
     return app

@@ -1,0 +1,91 @@
+"""Numbers, times and names as pages write them."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from opwatch.services import wording
+from opwatch.services.findings import size_of
+from opwatch_agent.wire import report, units
+from opwatch_agent.wire.answers import Series
+from opwatch_agent.wire.run import Scalar
+
+_SPANS = ((365 * 86400, "yr"), (30 * 86400, "mo"), (86400, "d"), (3600, "h"), (60, "min"))
+# The sizes of change at which a heat map's cell takes a deeper shade.
+_SHADES = (0.05, 0.2)
+
+
+def quantity(value: float | None, unit: str) -> str:
+    return "–" if value is None else units.show(value, unit)
+
+
+def change(ratio: float | None, series: Series) -> str:
+    """Such as "31% slower", whichever way the metric runs."""
+    if ratio is None:
+        return "–"
+    if size_of(ratio) < 0.0005:
+        return "same"
+    return f"{wording.amount(ratio)} {wording.direction(series, ratio > 1)}"
+
+
+def tone(ratio: float | None, series: Series) -> str:
+    if ratio is None or ratio == 1:
+        return ""
+    return "worse" if (ratio > 1) == (series.better != "higher") else "better"
+
+
+def heat(ratio: float) -> int:
+    return 1 + sum(size_of(ratio) >= shade for shade in _SHADES)
+
+
+def label(word: str) -> str:
+    """A kind, state or verdict as a label: "Wrong result"."""
+    return word.replace("_", " ").capitalize()
+
+
+def labelled(words: Iterable[str]) -> list[tuple[str, str]]:
+    return [(word, label(word)) for word in words]
+
+
+def sentence(message: str) -> str:
+    return f"{message[:1].upper()}{message[1:]}."
+
+
+def lane(series: Series) -> str:
+    """What tells a series from the others of its case on its device."""
+    return " ".join(filter(None, [series.backend, series.variant]))
+
+
+def qualifiers(series: Series) -> str:
+    """What tells a case from the others of its name."""
+    params = [f"{key}={fact(value)}" for key, value in series.params.items()]
+    return " ".join([*params, report.case(series).removeprefix(series.title).strip()]).strip()
+
+
+def fact(value: Scalar) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    return "–" if value is None else str(value)
+
+
+def duration(seconds: float) -> str:
+    for length, unit in _SPANS:
+        if seconds >= 2 * length or (unit == "min" and seconds >= length):
+            return f"{seconds / length:.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def ago(at: datetime) -> str:
+    seconds = (datetime.now(UTC) - at).total_seconds()
+    if abs(seconds) < 60:
+        return "just now"
+    return f"{duration(seconds)} ago" if seconds > 0 else f"in {duration(-seconds)}"
+
+
+def day(at: datetime) -> str:
+    return f"{at.day} {at:%b %Y}"
+
+
+def moment(at: datetime) -> str:
+    return f"{day(at)}, {at:%H:%M} UTC"

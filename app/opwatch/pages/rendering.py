@@ -1,0 +1,72 @@
+"""Templates, and the headers that every page is sent with."""
+
+from typing import Any
+
+import jinja2
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+
+from opwatch.pages import phrases, session, sketches
+from opwatch.pages.links import Links
+from opwatch.services import wording
+from opwatch_agent.wire import report, text
+
+HEADERS = {
+    # Plotly styles its charts inline. Scripts come only from this server's files.
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; "
+        "img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+        "frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "private, no-cache",
+}
+
+templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("opwatch.pages"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+templates.filters |= {
+    "ago": phrases.ago,
+    "amount": wording.amount,
+    "case": report.case,
+    "change": phrases.change,
+    "counted": text.counted,
+    "day": phrases.day,
+    "duration": phrases.duration,
+    "fact": phrases.fact,
+    "heat": phrases.heat,
+    "label": phrases.label,
+    "labelled": phrases.labelled,
+    "lane": phrases.lane,
+    "moment": phrases.moment,
+    "qualifiers": phrases.qualifiers,
+    "quantity": phrases.quantity,
+    "sentence": phrases.sentence,
+    "short": wording.short,
+    "tone": phrases.tone,
+}
+templates.globals |= {"sparkline": sketches.sparkline, "strip": sketches.strip}
+
+
+def render(request: Request, template: str, status: int = 200, **context: Any) -> Response:
+    project = getattr(request.state, "project", None)
+    viewer = getattr(request.state, "viewer", None)
+    frame = {
+        "project": project,
+        "viewer": viewer,
+        "may_write": bool(project and session.may_write(viewer, project.name)),
+        "csrf": session.csrf_token(session.form_key(request)),
+        "to": Links(request, project),
+        "query": request.query_params,
+    }
+    return HTMLResponse(templates.get_template(template).render(frame | context), status, HEADERS)
+
+
+def see_other(address: str) -> Response:
+    return RedirectResponse(address, 303)

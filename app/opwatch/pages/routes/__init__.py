@@ -1,0 +1,1 @@
+"""The routes of pages: parse, ask for a view, and answer."""

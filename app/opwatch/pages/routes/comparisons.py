@@ -1,0 +1,52 @@
+"""Comparing two commits, and comparing two devices."""
+
+from fastapi import APIRouter, Response
+
+from opwatch.api.dependencies import Snapshot
+from opwatch.pages.data import Table
+from opwatch.pages.figures import roofline
+from opwatch.pages.visits import PageNumber, Visit
+from opwatch.services.views import comparison, device_comparison
+from opwatch.services.views.device_comparison import DeviceComparison
+from opwatch.services.views.paging import paging
+from opwatch_agent.wire.answers import DevicePair, Difference
+from opwatch_agent.wire.report import Report
+
+router = APIRouter(prefix="/p/{project}")
+
+_ROWS_ON_A_PAGE = 200
+
+
+@router.get("/compare")
+def compare_commits(
+    visit: Visit, db: Snapshot, base: str = "", head: str = "", page: PageNumber = 1
+) -> Response:
+    view = comparison.of(db, visit.project, base.strip() or None, head.strip() or None)
+    report = Report("", view.rows)
+    part = paging(page, _ROWS_ON_A_PAGE, len(view.rows))
+    return visit.answer(
+        "compare.html",
+        view,
+        Table(Difference, view.rows),
+        tally=report.tally,
+        rows=part.of(report.ranked()),
+        paging=part,
+    )
+
+
+@router.get("/compare-devices")
+def compare_devices(
+    visit: Visit, db: Snapshot, a: str = "", b: str = "", commit: str = "", page: PageNumber = 1
+) -> Response:
+    a = a or next((name for name in visit.looks.names if name != b), "")
+    b = b or next((name for name in visit.looks.names if name != a), "")
+    view = DeviceComparison()
+    if a and b:
+        view = device_comparison.of(db, visit.project, a, b, commit.strip() or None)
+    return visit.answer(
+        "compare_devices.html",
+        view,
+        Table(DevicePair, view.pairs),
+        figure=roofline.figure(view.rooflines, visit.looks),
+        paging=paging(page, _ROWS_ON_A_PAGE, len(view.pairs)),
+    )

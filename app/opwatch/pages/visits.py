@@ -1,0 +1,58 @@
+"""A visit to one of a project's pages, answered as HTML, JSON or CSV."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Depends, Query, Request, Response
+from pydantic import BaseModel
+
+from opwatch.api.dependencies import ProjectName, Snapshot
+from opwatch.pages.data import Format, Table, as_data
+from opwatch.pages.links import Links
+from opwatch.pages.looks import Looks
+from opwatch.pages.rendering import render
+from opwatch.pages.session import Reader
+from opwatch.services import projects, tokens
+from opwatch.store import devices
+from opwatch.store.projects import Project
+
+PageNumber = Annotated[int, Query(ge=1, lt=2**31)]
+
+
+@dataclass(frozen=True)
+class ProjectVisit:
+    request: Request
+    project: Project
+    format: Format
+    looks: Looks
+
+    @property
+    def links(self) -> Links:
+        return Links(self.request, self.project)
+
+    @property
+    def is_page(self) -> bool:
+        return self.format == "html"
+
+    def size(self, on_a_page: int) -> int | None:
+        """How many items to list: data is never cut into pages."""
+        return on_a_page if self.is_page else None
+
+    def answer(self, template: str, view: BaseModel, table: Table, **context: Any) -> Response:
+        if self.is_page:
+            return render(self.request, template, view=view, looks=self.looks, **context)
+        return as_data(self.format, view, table, simulated=self.project.settings.simulated)
+
+
+def _visit(
+    request: Request, project: ProjectName, reader: Reader, db: Snapshot, format: Format = "html"
+) -> ProjectVisit:
+    if reader:
+        tokens.require(reader, "read", project)
+    # Kept on the request, so that an error's page is still one of this project's.
+    found = request.state.project = projects.get(db, project)
+    names = [device.name for device in devices.of_project(db, found.id).values()]
+    return ProjectVisit(request, found, format, Looks(names))
+
+
+Visit = Annotated[ProjectVisit, Depends(_visit)]

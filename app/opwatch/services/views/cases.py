@@ -1,0 +1,61 @@
+"""Cases with where each of their series stands, from the trends that analysis keeps."""
+
+from opwatch.services.views.paging import Paging, paging
+from opwatch.store import browsing, changes, series
+from opwatch.store.browsing import CaseFilter
+from opwatch.store.database import Db
+from opwatch.store.projects import Project
+from opwatch_agent.wire import Status
+from opwatch_agent.wire.answers import Answer, Series
+
+
+class Standing(Answer):
+    series: Series
+    status: Status | None = None
+    """Null until analysis has seen the series on the default branch."""
+    value: float | None = None
+    ratio: float | None = None
+    """The level after its recent changes over the level before them."""
+
+
+class Cases(Answer):
+    items: list[list[Standing]]
+    """Each case's series. The cases that changed most come first."""
+    paging: Paging
+
+    @property
+    def standings(self) -> list[Standing]:
+        return [standing for case in self.items for standing in case]
+
+
+class Trends(Cases):
+    suites: list[str]
+    backends: list[str]
+
+
+def ranked(db: Db, project: Project, wanted: CaseFilter, page: int, size: int | None) -> Cases:
+    part = paging(page, size, browsing.count_cases(db, project.id, wanted))
+    ids = browsing.ranked_cases(db, project.id, wanted, part.offset, part.size)
+    found = [
+        each
+        for each in series.of_cases(db, ids)
+        if wanted.device_id in (None, each.device_id) and wanted.backend in ("", each.item.backend)
+    ]
+    trends = changes.trends_of(db, [each.id for each in found])
+    by_case: dict[int, list[Standing]] = {case: [] for case in ids}
+    for each in found:
+        trend = trends.get(each.id)
+        by_case[each.item.case].append(
+            Standing(series=each.item, status=trend.status, value=trend.value, ratio=trend.ratio)
+            if trend
+            else Standing(series=each.item)
+        )
+    return Cases(items=list(by_case.values()), paging=part)
+
+
+def trends(db: Db, project: Project, wanted: CaseFilter, page: int, size: int | None) -> Trends:
+    return Trends(
+        **dict(ranked(db, project, wanted, page, size)),
+        suites=browsing.suites(db, project.id),
+        backends=browsing.backends(db, project.id),
+    )

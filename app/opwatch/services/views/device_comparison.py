@@ -1,0 +1,104 @@
+"""Two devices side by side, and how near each comes to its own ceilings."""
+
+from collections.abc import Sequence
+from statistics import geometric_mean
+
+from pydantic import Field
+
+from opwatch.services import devices, history, points
+from opwatch.store import runs, series
+from opwatch.store.database import Db
+from opwatch.store.devices import StoredDevice
+from opwatch.store.projects import Project
+from opwatch.store.series import SeriesFilter
+from opwatch_agent.wire.answers import Answer, DevicePair, Series
+
+
+class Kernel(Answer):
+    series: Series
+    intensity: float
+    """Operations per byte."""
+    rate: float
+    """Operations per second."""
+
+
+class Roofline(Answer):
+    device: str
+    bandwidth: float | None
+    """The `copy` case of the `peak` suite, if the device has run it."""
+    compute: float | None
+    kernels: list[Kernel]
+
+
+class DeviceComparison(Answer):
+    a: str | None = None
+    b: str | None = None
+    speedup: float | None = None
+    """How many times as fast as A B is: the geometric mean over times and rates."""
+    pairs: list[DevicePair] = Field(default_factory=list)
+    rooflines: list[Roofline] = Field(default_factory=list)
+
+
+def of(db: Db, project: Project, a: str, b: str, commit: str | None) -> DeviceComparison:
+    first, second = devices.get(db, project, a, "a"), devices.get(db, project, b, "b")
+    pairs = devices.side_by_side(db, project, a, b, commit)
+    speedups = [
+        pair.ratio if pair.series_a.better == "higher" else 1 / pair.ratio
+        for pair in pairs
+        if pair.ratio and pair.series_a.unit.endswith("s") and not pair.series_a.control
+    ]
+    sides = [
+        (first, [(pair.series_a, pair.a, pair.commit_a) for pair in pairs]),
+        (second, [(pair.series_b, pair.b, pair.commit_b) for pair in pairs]),
+    ]
+    return DeviceComparison(
+        a=first.name,
+        b=second.name,
+        speedup=geometric_mean(speedups) if speedups else None,
+        pairs=pairs,
+        rooflines=[_roofline(db, project, device, measured) for device, measured in sides],
+    )
+
+
+def _roofline(
+    db: Db, project: Project, device: StoredDevice, measured: Sequence[tuple[Series, float, str]]
+) -> Roofline:
+    known = history.of(db, project)
+    shas = {sha for _, _, sha in measured}
+    commits = [key for key, node in known.graph.items() if node.sha in shas]
+    # Byte and operation counts are part of a layout, so one run of each tells them all.
+    one_of_each = {run.layout_id: run for run in runs.at_commits(db, commits, [device.id])}
+    work = {
+        key: (result["operations"], result["bytes"])
+        for document, ids in runs.documents(db, list(one_of_each.values())).values()
+        for key, result in zip(ids, document["results"], strict=True)
+        if result.get("operations") and result.get("bytes")
+    }
+    kernels = {
+        item.id: Kernel(
+            series=item,
+            intensity=work[item.id][0] / work[item.id][1],
+            rate=work[item.id][0] / seconds,
+        )
+        for item, seconds, _ in measured
+        if item.id in work and item.unit == "s" and seconds > 0
+    }
+
+    peaks = series.search(db, project.id, SeriesFilter(device=device.name, suite="peak"))
+    end = max((known.trunk.positions.get(key, -1) for key in commits), default=-1)
+    found = points.newest(db, known.trunk, peaks, 1, None if end < 0 else end)
+
+    def ceiling(unit: str) -> float | None:
+        values = (
+            [point.value for point in found[each.id] if point.values and point.value > 0][-1:]
+            for each in peaks
+            if each.item.unit == unit
+        )
+        return max((value for newest in values for value in newest), default=None)
+
+    return Roofline(
+        device=device.name,
+        bandwidth=ceiling("B/s"),
+        compute=ceiling("FLOP/s"),
+        kernels=list(kernels.values()),
+    )

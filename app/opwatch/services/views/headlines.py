@@ -1,0 +1,96 @@
+"""Incidents for lists: ranked, and each with the values around its largest change."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from opwatch.services import history, incidents, points
+from opwatch.services.views.paging import Paging, paging
+from opwatch.store import incidents as incident_store
+from opwatch.store import series
+from opwatch.store.database import Db
+from opwatch.store.incidents import IncidentFilter, StoredIncident
+from opwatch.store.projects import Project
+from opwatch_agent.wire.answers import Answer, Incident, IncidentKind
+
+Order = Literal["severity", "newest"]
+# The most urgent first.
+KINDS: tuple[IncidentKind, ...] = (
+    "wrong_result",
+    "failure",
+    "regression",
+    "unstable",
+    "improvement",
+)
+# How many measured commits a sparkline shows on each side of the change.
+_REACH = 24
+
+
+class Headline(Answer):
+    incident: Incident
+    before: list[float | None]
+    """The values that lead up to its largest change. Null is a wrong or failed result."""
+    after: list[float | None]
+
+
+class Headlines(Answer):
+    items: list[Headline]
+    paging: Paging
+
+    @property
+    def incidents(self) -> list[Incident]:
+        return [item.incident for item in self.items]
+
+
+def listed(
+    db: Db,
+    project: Project,
+    wanted: IncidentFilter,
+    page: int,
+    size: int | None,
+    *,
+    device_id: int | None = None,
+    order: Order = "severity",
+) -> Headlines:
+    found = incident_store.listed(db, project.id, wanted)
+    found = [each for each in found if device_id is None or device_id in each.device_ids]
+    at = history.of(db, project).trunk.positions
+    found.sort(key=lambda each: -at.get(each.first_bad_id, -1))
+    part = paging(page, size, len(found))
+    shown = part.of(by_urgency(found) if order == "severity" else found)
+    return Headlines(items=describe(db, project, shown), paging=part)
+
+
+def by_urgency(found: Iterable[StoredIncident]) -> list[StoredIncident]:
+    return sorted(found, key=lambda each: (KINDS.index(each.kind), -each.severity))
+
+
+def describe(db: Db, project: Project, stored: Sequence[StoredIncident]) -> list[Headline]:
+    if not stored:
+        return []
+    line = history.of(db, project).trunk
+    described = incidents.describe(db, project, stored)
+    largest = {each.id: each.changes[0].series.id for each in described if each.changes}
+    leading = {each.id: each for each in series.by_ids(db, largest.values())}
+
+    windows: dict[int, list[int]] = {}
+    by_device: defaultdict[int, set[int]] = defaultdict(set)
+    for each in stored:
+        if each.number in largest and each.first_bad_id in line.positions:
+            device = leading[largest[each.number]].device_id
+            measured = line.measured_by(device)
+            middle = bisect_left(measured, line.positions[each.first_bad_id])
+            windows[each.number] = measured[max(0, middle - _REACH) : middle + _REACH]
+            by_device[device].update(windows[each.number])
+    found = points.at(db, line, list(leading.values()), by_device)
+
+    headlines = []
+    for each, incident in zip(stored, described, strict=True):
+        sides: tuple[list[float | None], list[float | None]] = ([], [])
+        for point in found[largest[each.number]] if each.number in windows else ():
+            if point.position in windows[each.number] and point.status != "skipped":
+                value = point.value if point.status == "ok" and point.values else None
+                sides[point.position >= line.positions[each.first_bad_id]].append(value)
+        headlines.append(Headline(incident=incident, before=sides[0], after=sides[1]))
+    return headlines

@@ -1,0 +1,40 @@
+"""Whether anything is wrong in a project."""
+
+from opwatch.services import history, runs
+from opwatch.services.runs import RunSummary
+from opwatch.services.triage import UNRESOLVED
+from opwatch.services.views import cases, headlines, lab
+from opwatch.services.views.cases import Cases
+from opwatch.services.views.headlines import Headlines
+from opwatch.services.views.lab import DeviceState
+from opwatch.store.browsing import CaseFilter
+from opwatch.store.database import Db
+from opwatch.store.incidents import IncidentFilter
+from opwatch.store.projects import Project
+from opwatch_agent.wire.answers import Answer
+
+_INCIDENTS = 8
+_RUNS = 5
+
+
+class Overview(Answer):
+    branch: str
+    head: str | None
+    """The newest commit of the default branch that has a run."""
+    incidents: Headlines
+    cases: Cases
+    devices: list[DeviceState]
+    runs: list[RunSummary]
+
+
+def of(db: Db, project: Project, page: int, size: int | None) -> Overview:
+    known = history.of(db, project)
+    measured = known.trunk.measured
+    return Overview(
+        branch=known.default_branch,
+        head=known.trunk.sha(measured[-1]) if measured else None,
+        incidents=headlines.listed(db, project, IncidentFilter(UNRESOLVED), 1, _INCIDENTS),
+        cases=cases.ranked(db, project, CaseFilter(), page, size),
+        devices=lab.device_states(db, project),
+        runs=runs.page(db, project, None, None, _RUNS, None).items,
+    )

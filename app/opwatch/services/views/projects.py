@@ -1,0 +1,40 @@
+"""Each project at a glance."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from opwatch.services.triage import UNRESOLVED
+from opwatch.store import browsing
+from opwatch.store.database import Db
+from opwatch.store.projects import Project
+from opwatch_agent.wire.answers import Answer, IncidentKind
+
+
+class Glance(Answer):
+    name: str
+    simulated: bool
+    devices: int
+    last_run_at: datetime | None
+    unresolved: dict[IncidentKind, int]
+
+
+class Projects(Answer):
+    items: list[Glance]
+
+
+def glances(db: Db, projects: Sequence[Project]) -> Projects:
+    counts = browsing.incident_counts(db, [project.id for project in projects], UNRESOLVED)
+    activity = browsing.activity(db)
+    items = []
+    for project in projects:
+        devices, last_run_at = activity.get(project.id, (0, None))
+        items.append(
+            Glance(
+                name=project.name,
+                simulated=project.settings.simulated,
+                devices=devices,
+                last_run_at=last_run_at,
+                unresolved=counts[project.id],
+            )
+        )
+    return Projects(items=items)

@@ -1,0 +1,128 @@
+"""One run, and what differs from the run before it."""
+
+from bisect import bisect_right
+from collections.abc import Mapping
+from typing import Any
+
+from opwatch.analysis import controls
+from opwatch.errors import NotFound
+from opwatch.services import history, runs
+from opwatch.services.runs import RunSummary
+from opwatch.services.views import commit
+from opwatch.services.views.commit import Commit
+from opwatch.services.views.paging import Paging, paging
+from opwatch.store import runs as run_store
+from opwatch.store import series
+from opwatch.store.database import Db
+from opwatch.store.projects import Project
+from opwatch.store.runs import StoredRun
+from opwatch_agent.wire import Result
+from opwatch_agent.wire.answers import Answer, Series
+from opwatch_agent.wire.run import Scalar
+
+# How many of the device's commits are searched for a run of the same bench.
+_LOOK_BACK = 10
+
+
+class Reading(Answer):
+    series: Series
+    result: Result
+    previous: float | None
+    """The value in the run before."""
+    ratio: float | None
+
+
+class Fact(Answer):
+    name: str
+    value: Scalar
+    previous: Scalar
+    differs: bool
+
+
+class RunView(Answer):
+    run: RunSummary
+    commit: Commit
+    previous: RunSummary | None
+    """The device's run of the same bench that comes before it in the history."""
+    command: str | None
+    build_log: str | None
+    build: list[Fact]
+    environment: list[Fact]
+    conditions: list[Fact]
+    readings: list[Reading]
+    """What is wrong or failed comes first."""
+    paging: Paging
+
+
+def of(db: Db, project: Project, public_id: str, page: int, size: int | None) -> RunView:
+    run = run_store.find(db, public_id)
+    if run is None or run.project_id != project.id:
+        raise NotFound(f"{project.name} has no run {public_id!r}")
+    earlier = _run_before(db, project, run)
+    both = [run, earlier] if earlier else [run]
+    documents = run_store.documents(db, both)
+    document, ids = documents[run.id]
+    old, old_ids = documents[earlier.id] if earlier else ({}, [])
+    old_values = {
+        key: result["value"]
+        for key, result in zip(old_ids, old.get("results", ()), strict=True)
+        if result.get("status", "ok") == "ok"
+    }
+
+    results = [*zip(ids, document["results"], strict=True)]
+    results.sort(key=lambda pair: pair[1].get("status") not in ("wrong", "failed"))
+    part = paging(page, size, len(results))
+    shown = {key: Result.model_validate(result) for key, result in part.of(results)}
+    items = {each.id: each.item for each in series.by_ids(db, shown)}
+    summaries = runs.summaries(db, project, both)
+
+    def facts(name: str) -> list[Fact]:
+        return _facts(document.get(name, {}), old.get(name, {}) if earlier else None)
+
+    return RunView(
+        run=summaries[0],
+        commit=commit.described(db, project, [run.commit_id])[run.commit_id],
+        previous=summaries[1] if earlier else None,
+        command=document.get("command"),
+        build_log=document.get("build", {}).get("log"),
+        build=[fact for fact in facts("build") if fact.name != "log"],
+        environment=facts("environment"),
+        conditions=facts("conditions"),
+        readings=[_reading(items[key], shown[key], old_values.get(key)) for key in shown],
+        paging=part,
+    )
+
+
+def _reading(item: Series, result: Result, previous: float | None) -> Reading:
+    ratio = controls.ratio(previous, result.value) if result.status == "ok" else None
+    return Reading(series=item, result=result, previous=previous, ratio=ratio)
+
+
+def _facts(now: Mapping[str, Any], before: Mapping[str, Any] | None) -> list[Fact]:
+    return [
+        Fact(
+            name=name,
+            value=now.get(name),
+            previous=(before or {}).get(name),
+            differs=before is not None and now.get(name) != before.get(name),
+        )
+        for name in {**now, **(before or {})}
+    ]
+
+
+def _run_before(db: Db, project: Project, run: StoredRun) -> StoredRun | None:
+    line = history.of(db, project).line_holding(run.commit_id)
+    measured = line.measured_by(run.device_id)
+    nearest = measured[: bisect_right(measured, line.positions[run.commit_id])][-_LOOK_BACK:]
+    found = run_store.at_commits(db, [line.commits[each] for each in nearest], [run.device_id])
+
+    def place(each: StoredRun) -> tuple[int, float, int]:
+        return line.positions[each.commit_id], each.started_at.timestamp(), each.id
+
+    layouts = run_store.series_ids(db, [run, *found])
+    own = set(layouts[run.layout_id])
+    return max(
+        (each for each in found if place(each) < place(run)),
+        key=lambda each: (not own.isdisjoint(layouts[each.layout_id]), place(each)),
+        default=None,
+    )

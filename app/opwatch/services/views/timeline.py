@@ -1,0 +1,245 @@
+"""One case over commits, on every device."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from opwatch.analysis import order
+from opwatch.analysis.model import Point
+from opwatch.analysis.order import Line
+from opwatch.analysis.thinning import thin
+from opwatch.errors import Invalid, NotFound
+from opwatch.services import comparisons, history, points
+from opwatch.services.history import History
+from opwatch.services.points import Points
+from opwatch.services.views import commit, timeline_marks
+from opwatch.services.views.timeline_model import Dot, Focus, Timeline, Trace
+from opwatch.store import changes, runs, series
+from opwatch.store.database import Db
+from opwatch.store.projects import Project
+from opwatch.store.runs import StoredRun
+from opwatch.store.series import SeriesFilter, StoredSeries
+from opwatch_agent.wire.run import Scalar
+
+MOST_POINTS = 1200
+# Conditions are read out of whole run documents: the newest, up to this many results in all.
+_RESULTS_READ_FOR_CONDITIONS = 300_000
+
+# By series id, commit id and epoch.
+_Holding = Mapping[tuple[int, int, str], list[StoredRun]]
+
+
+@dataclass(frozen=True)
+class _Layer:
+    """Points along one line, whose positions become x by adding `shift`."""
+
+    line: Line
+    points: Points
+    branch: str | None = None
+    shift: int = 0
+
+
+def of(db: Db, project: Project, case: int, focus: Focus) -> Timeline:
+    every = series.search(db, project.id, SeriesFilter(case=case))
+    if not every:
+        raise NotFound(f"{project.name} has no case {case}")
+    every.sort(key=lambda each: (each.device_id, each.id))
+    drawn = [each for each in every if each.id in focus.series] or every
+    known = history.of(db, project)
+    trunk = known.trunk
+    head = history.get_commit(db, project, focus.head, "head") if focus.head else None
+    compared = comparisons.between(db, project, focus.base, focus.head) if focus.head else []
+    judged = [row for row in compared if row.series.id in {each.id for each in drawn}]
+
+    branch = _branch_layer(db, known, drawn, focus.branch, head)
+    # What a branch or a verdict rests on must be in view, however old it is.
+    anchors = [branch.shift - 1] if branch else []
+    anchors += [trunk.positions[head]] if head in trunk.positions else []
+    whole = [_Layer(trunk, _window(db, project, drawn, focus, anchors)), *filter(None, [branch])]
+    stored = changes.of_series(db, [each.id for each in drawn])
+    steps = {trunk.positions.get(row.commit_id, -1) for row in stored}
+    baselines = {sha for row in judged if row.baseline for sha in row.baseline.commits}
+    steps |= {
+        p.position
+        for its in whole[0].points.values()
+        for p in its
+        if baselines and trunk.sha(p.position) in baselines
+    }
+    layers = [_thinned(layer, steps) for layer in whole] if focus.thinned else whole
+
+    shown = {
+        layer.line.commits[point.position]
+        for layer in layers
+        for its in layer.points.values()
+        for point in its
+    }
+    holding = runs_holding(db, drawn, runs.at_commits(db, shown, {s.device_id for s in drawn}))
+    conditions = _conditions(db, holding) if focus.with_conditions else {}
+    references = _references(db, project, drawn, focus.reference, whole)
+    levels = timeline_marks.levels(trunk, stored, whole[0].points)
+    traces = [
+        Trace(
+            series=each.item,
+            branch=layer.branch,
+            points=[_dot(layer, each, point, holding, conditions) for point in its],
+            total=len(full.points[each.id]),
+            levels=[] if layer.branch else levels[each.id],
+            reference=references.get(each.id),
+        )
+        for layer, full in zip(layers, whole, strict=True)
+        for each in drawn
+        if (its := layer.points[each.id])
+    ]
+    return Timeline(
+        series=[each.item for each in every],
+        branches=[name for name in reversed(known.branches) if name != known.default_branch],
+        traces=traces,
+        commits={each.sha: each for each in commit.described(db, project, shown).values()},
+        incidents=timeline_marks.incidents_of(db, trunk, stored, whole[0].points),
+        epochs=timeline_marks.epochs(db, project, drawn, whole[0].points),
+        judged=judged,
+        head=known.graph[head].sha if head else None,
+    )
+
+
+def runs_holding(db: Db, wanted: Sequence[StoredSeries], found: Sequence[StoredRun]) -> _Holding:
+    """Those of these runs that have a result for each series, the latest to arrive first."""
+    holders = series.status_holders(db, [each.id for each in wanted])
+    held = {}
+    for layout, listed in runs.series_ids(db, found).items():
+        ids = set(listed)
+        held[layout] = [
+            each.id
+            for each in wanted
+            if each.id in ids or holders.get((each.device_id, each.family)) in ids
+        ]
+    holding = defaultdict(list)
+    for run in reversed(found):
+        for series_id in held[run.layout_id]:
+            holding[series_id, run.commit_id, run.epoch].append(run)
+    return dict(holding)
+
+
+def _window(
+    db: Db, project: Project, drawn: Sequence[StoredSeries], focus: Focus, anchors: Sequence[int]
+) -> Points:
+    trunk = history.of(db, project).trunk
+    devices = {each.device_id for each in drawn}
+    if focus.start or focus.end:
+        low, high = sorted(
+            _position(db, project, revision, field) if revision else default
+            for revision, field, default in (
+                (focus.start, "from", 0),
+                (focus.end, "to", len(trunk.commits)),
+            )
+        )
+    elif focus.last is None:
+        return points.whole(db, trunk, drawn)
+    elif span := focus.around or (anchors and (min(anchors), max(anchors))):
+        measured = sorted({each for device in devices for each in trunk.measured_by(device)})
+        first = max(0, bisect_left(measured, span[0]) - focus.last)
+        near = measured[first : bisect_right(measured, span[1]) + focus.last] or [0]
+        low, high = near[0], near[-1]
+    else:
+        found = points.newest(db, trunk, drawn, focus.last)
+        newest = sorted({point.position for its in found.values() for point in its})[-focus.last :]
+        return {key: [p for p in its if p.position >= newest[0]] for key, its in found.items()}
+    positions = {
+        device: [each for each in trunk.measured_by(device) if low <= each <= high]
+        for device in devices
+    }
+    return points.at(db, trunk, drawn, positions)
+
+
+def _position(db: Db, project: Project, revision: str, field: str) -> int:
+    """Where a commit is on the default branch, or where it forked from it."""
+    known = history.of(db, project)
+    commit_id = history.get_commit(db, project, revision, field)
+    position = known.trunk.positions.get(commit_id)
+    if position is None and (position := order.merge_base(known.trunk, commit_id)) is None:
+        raise Invalid(f"{revision!r} shares no history with {known.default_branch}", field)
+    return position
+
+
+def _branch_layer(
+    db: Db, known: History, drawn: Sequence[StoredSeries], name: str | None, head: int | None
+) -> _Layer | None:
+    """The commits of a branch, or of a judged head, that the default branch lacks."""
+    trunk = known.trunk
+    line = known.line_holding(head) if head and not name else known.line(name)
+    own = [each for each in line.commits if each not in trunk.positions]
+    if not own:
+        return None
+    fork = order.merge_base(trunk, own[0])
+    line = Line(known.graph, own, [])
+    positions = {each.device_id: line.measured_by(each.device_id) for each in drawn}
+    return _Layer(
+        line,
+        points.at(db, line, drawn, positions),
+        name or min(known.graph[own[-1]].branches - {""}, default="head"),
+        len(trunk.commits) if fork is None else fork + 1,
+    )
+
+
+def _thinned(layer: _Layer, steps: set[int]) -> _Layer:
+    kept = {key: thin(its, MOST_POINTS, steps) for key, its in layer.points.items()}
+    return _Layer(layer.line, kept, layer.branch, layer.shift)
+
+
+def _conditions(db: Db, holding: _Holding) -> dict[int, dict[str, Scalar]]:
+    latest = {its[0].id: its[0] for its in holding.values()}
+    chosen, left = [], _RESULTS_READ_FOR_CONDITIONS
+    for run in sorted(latest.values(), key=lambda run: run.started_at, reverse=True):
+        if (left := left - run.result_count) < 0:
+            break
+        chosen.append(run.id)
+    return {key: header.get("conditions", {}) for key, header in runs.headers(db, chosen).items()}
+
+
+def _references(
+    db: Db,
+    project: Project,
+    drawn: Sequence[StoredSeries],
+    revision: str | None,
+    layers: Sequence[_Layer],
+) -> dict[int, float]:
+    """Each series' value at a commit or its nearest measured ancestor, or else its first shown."""
+    candidates: list[Mapping[int, Iterable[Point]]] = [layer.points for layer in layers]
+    if revision:
+        commit_id = history.get_commit(db, project, revision, "reference")
+        line = history.of(db, project).line_holding(commit_id)
+        found = points.newest(db, line, drawn, 1, line.positions[commit_id])
+        candidates.insert(0, {key: _nearest_first(its) for key, its in found.items()})
+    references: dict[int, float] = {}
+    for candidate in candidates:
+        for key, its in candidate.items():
+            if value := next((point.value for point in its if point.value > 0), None):
+                references.setdefault(key, value)
+    return references
+
+
+def _nearest_first(its: Iterable[Point]) -> list[Point]:
+    # A commit that was measured again in a new epoch counts as it was first measured.
+    return sorted(its, key=lambda point: -point.position)
+
+
+def _dot(
+    layer: _Layer,
+    stored: StoredSeries,
+    point: Point,
+    holding: _Holding,
+    conditions: Mapping[int, dict[str, Scalar]],
+) -> Dot:
+    its = holding.get((stored.id, layer.line.commits[point.position], point.epoch))
+    return Dot(
+        x=point.position + layer.shift,
+        commit=layer.line.sha(point.position),
+        epoch=point.epoch,
+        status=point.status,
+        value=point.value if point.values else None,
+        spread=point.spread,
+        runs=len(point.values),
+        run=its[0].public_id if its else None,
+        conditions=conditions.get(its[0].id, {}) if its else {},
+    )

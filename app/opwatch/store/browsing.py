@@ -1,0 +1,115 @@
+"""The counts and rankings that pages show. None of them reads a result."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from opwatch.store.analysis_tables import incidents, trends
+from opwatch.store.database import Db
+from opwatch.store.tables import cases, devices, runs, series
+from opwatch_agent.wire.answers import IncidentKind, State
+
+
+@dataclass(frozen=True)
+class CaseFilter:
+    """Each field that is set must match exactly, but for `q`, whose words may stand anywhere."""
+
+    q: str = ""
+    suite: str = ""
+    backend: str = ""
+    device_id: int | None = None
+
+
+@dataclass(frozen=True)
+class EpochSpan:
+    key: str
+    runs: int
+    first_run_at: datetime
+    last_run_at: datetime
+
+
+def count_cases(db: Db, project_id: int, wanted: CaseFilter) -> int:
+    return db.scalar(sa.select(sa.func.count()).where(*_matching(project_id, wanted))) or 0
+
+
+def ranked_cases(db: Db, project_id: int, wanted: CaseFilter, offset: int, limit: int) -> list[int]:
+    """Case ids: those that changed most come first, and the rest by name."""
+    moved = (
+        sa.select(series.c.case_id, sa.func.max(trends.c.severity).label("severity"))
+        .join_from(trends, series, trends.c.series_id == series.c.id)
+        .where(trends.c.project_id == project_id, trends.c.severity > 0)
+        .group_by(series.c.case_id)
+        .subquery()
+    )
+    query = (
+        sa.select(cases.c.id)
+        .outerjoin(moved, moved.c.case_id == cases.c.id)
+        .where(*_matching(project_id, wanted))
+        .order_by(sa.func.coalesce(moved.c.severity, 0).desc(), *cases.c["suite", "name", "id"])
+    )
+    return list(db.scalars(query.offset(offset).limit(limit)))
+
+
+def _matching(project_id: int, wanted: CaseFilter) -> list[sa.ColumnElement[bool]]:
+    own, kin = series.alias("own"), series.alias("kin")
+    has_kin = sa.exists().where(
+        kin.c.device_id == own.c.device_id, kin.c.family == own.c.family, kin.c.id != own.c.id
+    )
+    shown = sa.exists().where(
+        own.c.case_id == cases.c.id, own.c.joined_to.is_(None), (cases.c.metric != "") | ~has_kin
+    )
+    if wanted.backend:
+        shown = shown.where(own.c.backend == wanted.backend)
+    if wanted.device_id is not None:
+        # The sum keeps the planner on the case's index, and off the device's.
+        shown = shown.where(own.c.device_id + 0 == wanted.device_id)
+    return [
+        cases.c.project_id == project_id,
+        shown,
+        *([cases.c.suite == wanted.suite] if wanted.suite else []),
+        *(cases.c.words.contains(word, autoescape=True) for word in wanted.q.lower().split()),
+    ]
+
+
+def suites(db: Db, project_id: int) -> list[str]:
+    query = sa.select(cases.c.suite).filter_by(project_id=project_id).distinct()
+    return sorted(filter(None, db.scalars(query)))
+
+
+def backends(db: Db, project_id: int) -> list[str]:
+    query = sa.select(series.c.backend).filter_by(project_id=project_id).distinct()
+    return sorted(filter(None, db.scalars(query)))
+
+
+def incident_counts(
+    db: Db, project_ids: Collection[int], states: Collection[State]
+) -> defaultdict[int, Counter[IncidentKind]]:
+    """By project id, how many listed incidents of each kind are in these states."""
+    query = (
+        sa.select(incidents.c.project_id, incidents.c.kind, sa.func.count())
+        .where(incidents.c.project_id.in_(project_ids), incidents.c.state.in_(states))
+        .where(incidents.c.listed)
+        .group_by(incidents.c.project_id, incidents.c.kind)
+    )
+    counts: defaultdict[int, Counter[IncidentKind]] = defaultdict(Counter)
+    for project_id, kind, count in db.execute(query):
+        counts[project_id][kind] = count
+    return counts
+
+
+def activity(db: Db) -> dict[int, tuple[int, datetime]]:
+    """By project id, its number of devices and the start of its newest run."""
+    query = sa.select(
+        devices.c.project_id, sa.func.count(), sa.func.max(devices.c.last_run_at)
+    ).group_by(devices.c.project_id)
+    return {project_id: (count, newest) for project_id, count, newest in db.execute(query)}
+
+
+def epochs_of(db: Db, device_id: int) -> list[EpochSpan]:
+    """Oldest first."""
+    first, last = sa.func.min(runs.c.started_at), sa.func.max(runs.c.started_at)
+    query = sa.select(runs.c.epoch, sa.func.count(), first, last).filter_by(device_id=device_id)
+    return [EpochSpan(*row) for row in db.execute(query.group_by(runs.c.epoch).order_by(first))]
