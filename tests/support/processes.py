@@ -69,14 +69,15 @@ class ServerProcess:
         self.process.wait()
 
     def wait_for_analysis(self):
-        def is_done():
-            return httpx.get(f"{self.url}/healthz", timeout=60).json()["analysis_backlog"] == 0
+        wait_until(lambda: self._health().json()["analysis_backlog"] == 0, "analysis")
 
-        wait_until(is_done, "analysis")
+    def _health(self):
+        # There is no TLS here, and loading the certificates for each poll would take half a core.
+        return httpx.get(f"{self.url}/healthz", timeout=60, verify=False)
 
     def _is_up(self):
         assert self.process.poll() is None, self.log.read_text()
         try:
-            return httpx.get(f"{self.url}/healthz", timeout=60).is_success
+            return self._health().is_success
         except httpx.TransportError:
             return False
