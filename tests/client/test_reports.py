@@ -136,6 +136,7 @@ def test_a_requested_commit_is_judged_once_its_request_has_ended(
 
     monkeypatch.setattr("time.sleep", lambda _: None)
     early, late = [status("running"), answer("fail")], [status(ending), answer("pass")]
-    stand_in.answers = [status("waiting"), *early, *late]
+    project_exists = 200, {"items": [], "next": None}, {}
+    stand_in.answers = [project_exists, status("waiting"), *early, *late]
     assert agent("gate", "a" * 40, "--project=p", "--request", "--wait=600").code == code
     assert stand_in.answers == []
