@@ -1,5 +1,7 @@
 """What commands share: the settings, the database, and ways to print."""
 
+import gc
+import sys
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 
@@ -39,6 +41,14 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
         table.add_row(*(printable(str(cell)) for cell in row))
     # As wide as it needs, so that ids and names can be copied whole.
     Console(markup=False, emoji=False, highlight=False, width=10_000).print(table)
+
+
+def tune_interpreter() -> None:
+    """For the server and the worker, which make many small objects and few cycles."""
+    # At the default pace, looking for cycles takes a third of the time of an analysis.
+    gc.set_threshold(100_000)
+    # A read lets go of the interpreter at each row, and waits this long behind an import's thread.
+    sys.setswitchinterval(0.0002)
 
 
 def start_logging() -> None:

@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from opwatch.cli.context import load_settings, open_database, start_logging
+from opwatch.cli.context import load_settings, open_database, start_logging, tune_interpreter
 from opwatch.errors import Conflict
 from opwatch.settings import Settings
 
@@ -58,6 +58,7 @@ def run_server(settings: Settings, listener: socket.socket, *, with_worker: bool
 
     from opwatch.server import create_app
 
+    tune_interpreter()
     with open_database(settings) as database, _worker(settings) if with_worker else nullcontext():
         app = create_app(settings, database)
         config = uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=10)

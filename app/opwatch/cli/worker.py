@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from opwatch.cli.context import load_settings, open_database, start_logging
+from opwatch.cli.context import load_settings, open_database, start_logging, tune_interpreter
 from opwatch.services import projects
 from opwatch.services import worker as analysis
 from opwatch.store import backlog
@@ -26,6 +26,7 @@ def worker(
 ) -> None:
     """Analyse runs and send notifications, for servers started with --no-worker."""
     start_logging()
+    tune_interpreter()
     stop = threading.Event()
 
     def end_soon() -> None:

@@ -116,7 +116,7 @@ def _parse(text: str) -> sa.URL:
 
 
 def _postgres_engine(url: sa.URL) -> sa.Engine:
-    return sa.create_engine(
+    engine = sa.create_engine(
         url,
         pool_size=POOL_SIZE,
         max_overflow=2,
@@ -124,6 +124,16 @@ def _postgres_engine(url: sa.URL) -> sa.Engine:
         hide_parameters=True,
         connect_args={"connect_timeout": 10},
     )
+    sa.event.listen(engine, "connect", _configure_postgres)
+    return engine
+
+
+def _configure_postgres(connection: Any, _record: Any) -> None:
+    # A plan kept from when a table was small would go on scanning it whole as an import grows it.
+    # So none is kept, but for those of foreign keys' checks, which must take their index.
+    connection.prepare_threshold = None
+    connection.execute("SET enable_seqscan = off; SET jit = off")
+    connection.commit()
 
 
 def _sqlite_engine(url: sa.URL) -> sa.Engine:

@@ -40,6 +40,14 @@ class Project:
     generation: str
 
 
+_REVISE = (
+    sa.update(projects)
+    .where(projects.c.name == sa.bindparam("project"))
+    .values(revision=projects.c.revision + 1)
+    .returning(projects)
+)
+
+
 def _project(row: Row) -> Project:
     settings = ProjectSettings.model_validate(row.settings)
     return Project(row.id, row.name, settings, row.revision, row.generation)
@@ -63,13 +71,7 @@ def by_id(db: Db, project_id: int, *, lock: bool = False) -> Project | None:
 
 def revise(db: Db, name: str) -> Project | None:
     """Begin a change to a project: lock it until the transaction ends, and raise its revision."""
-    statement = (
-        sa.update(projects)
-        .where(projects.c.name == name)
-        .values(revision=projects.c.revision + 1)
-        .returning(projects)
-    )
-    row = db.execute(statement).first()
+    row = db.execute(_REVISE, {"project": name}).first()
     return _project(row) if row else None
 
 
