@@ -1,5 +1,6 @@
 """Fixtures for every folder: databases of both kinds, the API on them, and real servers."""
 
+import gc
 import os
 import shutil
 from contextlib import ExitStack, closing
@@ -25,6 +26,12 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("opwatch")
+
+
+def pytest_collection_finish():
+    """What has been imported by now stays, so spare the garbage collector from walking it."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
