@@ -1,6 +1,7 @@
 """From uploads to incidents, their causes, and their triage."""
 
 import random
+import re
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -147,6 +148,12 @@ def test_higher_throughput_is_an_improvement(api):
     assert (incident["kind"], "faster" in incident["summary"]) == ("improvement", True)
 
 
+@on_sqlite
+def test_changes_of_very_different_sizes_are_told_by_the_largest(api):
+    api.upload(*history({"a": SLOWER, "b": steps((1.0, 16), (3.0, 8))}))
+    assert "b and a became up to 3.0× slower" in api.incidents()[0]["summary"]
+
+
 def test_the_newest_point_is_unconfirmed_until_a_rerun_repeats_it(api):
     api.upload(*history({"add_bias": steps((1.0, 20), (1.3, 1))}))
     (incident,) = api.incidents()
@@ -177,6 +184,7 @@ def test_recovery_is_tracked_per_change_and_opens_no_improvement(api):
     recoveries = {each["series"]["name"]: each["recovered_in"] for each in incident["changes"]}
     assert (incident["state"], recoveries) == ("open", {"a": sha(26), "b": None})
     assert incident["severity"] == pytest.approx(0.5, abs=0.03)
+    assert re.match(r"b and a became \d\d% to \d\d% slower on h100 at ", incident["summary"])
 
     api.upload(*runs[35:])
     (incident,) = api.incidents()

@@ -100,7 +100,9 @@ def _verbs(story: Story) -> tuple[str, str]:
     ratios = sorted((change.ratio for change in story.changes if change.ratio), key=size_of)
     if ratios:
         least, most = amount(ratios[0]), amount(ratios[-1])
-        word = f"{most} {word}" if least == most else f"{least} to {most} {word}"
+        is_wide = size_of(ratios[-1]) > 2 * size_of(ratios[0])
+        size = most if least == most else f"up to {most}" if is_wide else f"{least} to {most}"
+        word = f"{size} {word}"
     return f"became {word}", word
 
 
