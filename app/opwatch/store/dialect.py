@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
 import pydantic_core
 import sqlalchemy as sa
@@ -13,6 +13,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from opwatch.store.database import Db
 
 Statement = TypeVar("Statement", bound=sa.Executable)
+Shape = TypeVarTuple("Shape")
 Upsert = sqlite.Insert | postgresql.Insert
 
 
@@ -61,14 +62,15 @@ def is_sqlite(db: Db) -> bool:
     return db.dialect.name == "sqlite"
 
 
-def built_once(build: Callable[[Db], Statement]) -> Callable[[Db], Statement]:
+def built_once(build: Callable[[Db, *Shape], Statement]) -> Callable[[Db, *Shape], Statement]:
     """Keep a statement for each kind of database. Building one takes longer than running it."""
-    built: dict[str, Statement] = {}
+    built: dict[tuple[str, *Shape], Statement] = {}
 
-    def statement(db: Db) -> Statement:
-        if db.dialect.name not in built:
-            built[db.dialect.name] = build(db)
-        return built[db.dialect.name]
+    def statement(db: Db, *shape: *Shape) -> Statement:
+        key = (db.dialect.name, *shape)
+        if key not in built:
+            built[key] = build(db, *shape)
+        return built[key]
 
     return statement
 

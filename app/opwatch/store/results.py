@@ -16,6 +16,10 @@ STATUSES: tuple[Status, ...] = ("ok", "wrong", "failed", "skipped")
 SPREAD_UNIT = 1e-6
 _MOST_SAMPLES = 2**15 - 1
 _WIDEST_SPREAD = 2**31 - 1
+# SQLite joins at most 500 selects, and a statement is kept for every number of them.
+_BLOCKS_A_STATEMENT = 64
+
+_Block = tuple[Collection[int], Collection[int]]
 
 
 def add(
@@ -41,31 +45,31 @@ def add(
     insert_columns(db, results, columns)
 
 
-@built_once
-def _block(db: Db) -> Query:
-    return sa.select(results).where(
-        among_parameter(db, results.c.run_id, "runs"),
-        among_parameter(db, results.c.series_id, "series"),
-    )
-
-
-@built_once
-def _unbroken_block(db: Db) -> Query:
-    return sa.select(results).where(
-        among_parameter(db, results.c.run_id, "runs"),
-        results.c.series_id.between(sa.bindparam("first"), sa.bindparam("last")),
-    )
-
-
-def of_runs(db: Db, blocks: Iterable[tuple[Collection[int], Collection[int]]]) -> list[Row]:
+def of_runs(db: Db, blocks: Iterable[_Block]) -> list[Row]:
     """The results in each block of distinct series ids by run ids."""
+    filled = [(series_ids, run_ids) for series_ids, run_ids in blocks if series_ids and run_ids]
     rows: list[Row] = []
-    for series_ids, run_ids in blocks:
-        if not (series_ids and run_ids):
-            continue
-        first, last = min(series_ids), max(series_ids)
-        # Series that were created together take one probe of the key a run, not one a result.
-        query = _unbroken_block if last - first < len(series_ids) else _block
-        given = {"runs": list(run_ids), "series": list(series_ids), "first": first, "last": last}
-        rows += db.execute(query(db), given).all()
+    for start in range(0, len(filled), _BLOCKS_A_STATEMENT):
+        batch = filled[start : start + _BLOCKS_A_STATEMENT]
+        unbroken = all(max(ids) - min(ids) < len(ids) for ids, _ in batch)
+        given: dict[str, Any] = {}
+        for index, (series_ids, run_ids) in enumerate(batch):
+            given |= {f"runs{index}": list(run_ids), f"series{index}": list(series_ids)}
+            given |= {f"first{index}": min(series_ids), f"last{index}": max(series_ids)}
+        rows += db.execute(_blocks(db, len(batch), unbroken), given).all()
     return rows
+
+
+@built_once
+def _blocks(db: Db, count: int, unbroken: bool) -> sa.CompoundSelect[*tuple[Any, ...]]:
+    def block(index: int) -> Query:
+        first, last = (sa.bindparam(f"{end}{index}", type_=sa.Integer) for end in ("first", "last"))
+        return sa.select(results).where(
+            among_parameter(db, results.c.run_id, f"runs{index}"),
+            # Series that were created together take one probe of the key a run, not one a result.
+            results.c.series_id.between(first, last)
+            if unbroken
+            else among_parameter(db, results.c.series_id, f"series{index}"),
+        )
+
+    return sa.union_all(*map(block, range(count)))
