@@ -6,6 +6,7 @@ from typing import Any
 from fastapi import Depends, FastAPI
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
+from starlette.types import Receive, Scope, Send
 
 from opwatch import api, pages
 from opwatch.api import bodies
@@ -17,6 +18,12 @@ from opwatch_agent.wire.answers import Problem
 
 
 class _App(FastAPI):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # Unlike uvicorn's `root_path`, this works whether or not the proxy strips the prefix.
+        if prefix := self.state.settings.root_path.rstrip("/"):
+            scope["root_path"] = prefix
+        await super().__call__(scope, receive, send)
+
     def openapi(self) -> dict[str, Any]:
         """FastAPI's document, with the schemas of the bodies and errors that it does not see."""
         document = super().openapi()
@@ -32,7 +39,6 @@ def create_app(settings: Settings, database: Database) -> FastAPI:
     app = _App(
         title="opwatch",
         version=__version__,
-        root_path=settings.root_path.rstrip("/"),
         dependencies=[Depends(refuse_nul)],
         separate_input_output_schemas=False,
         # FastAPI's own viewers load their scripts from the internet.
