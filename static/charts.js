@@ -2,7 +2,7 @@
 "use strict";
 
 const CONFIG = { displayModeBar: false, responsive: true, doubleClick: false, showTips: false };
-const PIXELS_PER_TICK = 95;
+const PIXELS_PER_TICK = 80;
 const figures = new Map();
 
 function themed(part) {
@@ -32,7 +32,7 @@ function layoutFor(chart, layout) {
     font,
     xaxis: { ...axis, fixedrange: !selects, ...spacedTicks(chart, layout.xaxis) },
     yaxis: { ...axis, ...layout.yaxis },
-    margin: { t: chart.matches(".small") ? 8 : 24, r: 6, b: 24, l: 6 },
+    margin: { t: chart.matches(".small") ? 8 : 24, r: 6, b: 6, l: 6 },
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",
     showlegend: false,

@@ -19,14 +19,15 @@ from packaging.utils import canonicalize_name
 
 from support import needs, processes
 from support.needs import ROOT
+from support.pages import read
 
 SERVER, AGENT = (
     tomllib.loads((ROOT / folder / "pyproject.toml").read_text())["project"]
     for folder in (".", "agents")
 )
 MEASURE = ("run", "dot4", "--backend", "cpu", "--quick", "--project", "demo", "--commit", "v1")
-# SQLAlchemy imports the driver by its name in a URL.
-IMPORTED_FOR_US = {"psycopg"}
+# SQLAlchemy imports the driver by its name in a URL, and the pages serve a file of Plotly's.
+USED_BY_NAME = {"psycopg", "plotly"}
 
 
 def call(*command, **options):
@@ -116,6 +117,10 @@ def test_the_installed_server_takes_and_shows_what_its_agent_measures(
             series = http.get("/api/v1/projects/demo/series?suite=dot4").json()["items"][0]
             points = http.get(f"/api/v1/projects/demo/series/{series['id']}/points").json()["items"]
             assert [point["commit"] for point in points] == ["v1"]
+            page = read(http.get("/p/demo"))
+            assert series["name"] in page.text
+            assets = [it for it in page.values("src") + page.values("href") if "/static/" in it]
+            assert {http.get(asset).status_code for asset in assets} == {200}
     finally:
         server.stop()
 
@@ -151,4 +156,4 @@ def test_every_dependency_is_imported():
         return {Requirement(each).name for each in project["dependencies"]}
 
     assert declared(AGENT) - imported_in("agents/opwatch_agent") == set()
-    assert declared(SERVER) - declared(AGENT) - imported_in("app") == IMPORTED_FOR_US
+    assert declared(SERVER) - declared(AGENT) - imported_in("app") == USED_BY_NAME

@@ -5,6 +5,7 @@ import re
 import pytest
 from fastapi.routing import iter_route_contexts
 
+from opwatch.pages import session
 from opwatch.services import tokens
 from support.api import PROJECT, make_run
 
@@ -44,12 +45,20 @@ def needed_for(route):
 
 
 def ask(api, route, secret):
+    """As a program asks the API, and as a browser asks a page: with a cookie and a valid form."""
     method, template = route.split()
     path = re.sub("{.*?}", "1", template.replace("{project}", PROJECT))
-    request = api.http.build_request(method, path, json=RUN if method != "GET" else None)
+    if path.startswith(("/api/", "/metrics")):
+        body = {"json": RUN}
+        headers = {"Authorization": f"Bearer {secret}"} if secret else {}
+    else:
+        signing_in = api.http.headers["Authorization"].removeprefix("Bearer ")
+        body = {"data": {"csrf": session.csrf_token(secret or "nonce"), "token": signing_in}}
+        cookie = f"{session.TOKEN_COOKIE}={secret}" if secret else f"{session.NONCE_COOKIE}=nonce"
+        headers = {"Cookie": cookie}
+    request = api.http.build_request(method, path, **(body if method != "GET" else {}))
     del request.headers["Authorization"]
-    if secret:
-        request.headers["Authorization"] = f"Bearer {secret}"
+    request.headers.update(headers)
     return api.http.send(request, follow_redirects=False)
 
 

@@ -65,7 +65,10 @@ def render(request: Request, template: str, status: int = 200, **context: Any) -
         "to": Links(request, project),
         "query": request.query_params,
     }
-    return HTMLResponse(templates.get_template(template).render(frame | context), status, HEADERS)
+    page = HTMLResponse(templates.get_template(template).render(frame | context), status, HEADERS)
+    if session.has_lapsed(request):
+        session.set_cookie(request, page, session.TOKEN_COOKIE, "")
+    return page
 
 
 def see_other(address: str) -> Response:

@@ -37,8 +37,15 @@ def set_cookie(request: Request, response: Response, name: str, value: str) -> N
     )
 
 
+def has_lapsed(request: Request) -> bool:
+    """Whether the cookie's token was refused. The answer then removes the cookie."""
+    return getattr(request.state, "lapsed", False)
+
+
 def form_key(request: Request) -> str:
-    return request.cookies.get(TOKEN_COOKIE) or request.cookies.get(NONCE_COOKIE, "")
+    """The cookie that the browser will send with the next form."""
+    secret = "" if has_lapsed(request) else request.cookies.get(TOKEN_COOKIE)
+    return secret or request.cookies.get(NONCE_COOKIE, "")
 
 
 def csrf_token(key: str) -> str:
@@ -73,7 +80,7 @@ async def _viewer(request: Request) -> Token | None:
     try:
         viewer = await look_up(request, secret) if secret else None
     except Unauthenticated:
-        viewer = None
+        viewer, request.state.lapsed = None, secret == request.cookies.get(TOKEN_COOKIE)
     request.state.viewer = viewer
     return viewer
 
@@ -93,7 +100,7 @@ async def _reader(request: Request, viewer: Viewer) -> Token | None:
 Reader = Annotated[Token | None, Depends(_reader)]
 
 
-async def _writer(project: ProjectName, viewer: Viewer, _: Form) -> Token:
+async def _writer(project: ProjectName, _: Form, viewer: Viewer) -> Token:
     if viewer is None:
         raise Unauthenticated("this needs a sign-in with a token that has the role 'write'")
     return tokens.require(viewer, "write", project)

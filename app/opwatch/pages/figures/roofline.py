@@ -1,5 +1,6 @@
 """Kernels under their devices' ceilings of bandwidth and compute."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from opwatch.pages.figures.parts import Part, lines, text, value_axis
@@ -20,7 +21,10 @@ def figure(rooflines: Sequence[Roofline], looks: Looks) -> Part | None:
         each.compute / each.bandwidth for each in rooflines if each.compute and each.bandwidth
     ]
     span = min(intensities) / 3, max(intensities) * 3
-    data = [part for each in rooflines for part in (*_roof(each, span, looks), _dots(each, looks))]
+    data = [part for each in rooflines for part in _roof(each, span, looks)]
+    # A case's marks stand one above the other, so its name goes under the slower device's alone.
+    slower = min(rooflines, key=lambda each: sum(k.rate for k in each.kernels) or math.inf)
+    data += [_dots(each, looks, named=each is slower) for each in rooflines]
     rates = value_axis([rate for part in data for rate in part["y"]], "FLOP/s", log=True)
     for part in data:
         part["y"] = [rate / rates.divisor for rate in part["y"]]
@@ -50,7 +54,7 @@ def _roof(roofline: Roofline, span: tuple[float, float], looks: Looks) -> Iterat
         }
 
 
-def _dots(roofline: Roofline, looks: Looks) -> Part:
+def _dots(roofline: Roofline, looks: Looks, *, named: bool) -> Part:
     def about(kernel: Kernel) -> str:
         ceiling = _ceiling(roofline, kernel.intensity)
         return lines(
@@ -63,7 +67,7 @@ def _dots(roofline: Roofline, looks: Looks) -> Part:
     kernels, device = roofline.kernels, roofline.device
     return {
         "name": text(device),
-        "mode": "markers+text" if len(kernels) <= _MOST_NAMED else "markers",
+        "mode": "markers+text" if named and len(kernels) <= _MOST_NAMED else "markers",
         "x": [kernel.intensity for kernel in kernels],
         "y": [kernel.rate for kernel in kernels],
         "text": [text(kernel.series.name, 24) for kernel in kernels],

@@ -18,6 +18,8 @@ Scale = Literal["auto", "linear", "log"]
 
 # Series whose levels are further apart than this flatten each other on a linear axis.
 _FAR_APART = 5
+# A relative axis spans at least these, so that noise alone does not fill the chart.
+_LEAST_RATIOS = [0.9, 1.1]
 _MOST_CONDITIONS = 8
 _FAULT_SYMBOLS = {"wrong": "x", "failed": "square-x-open"}
 
@@ -57,8 +59,8 @@ def figure(timeline: Timeline, style: Style, looks: Looks, links: Links) -> Part
         _Pen(timeline, trace, base and base * axis.divisor, looks, style.small)
         for trace, base in zip(timeline.traces, bases, strict=True)
     ]
-    data = [part for pen in pens for part in pen.band()]
-    data += [part for pen in pens for part in (*pen.line(), *pen.levels(), *pen.baseline())]
+    data = [part for pen in pens for part in (*pen.band(), *pen.levels())]
+    data += [part for pen in pens for part in (*pen.line(), *pen.baseline())]
     faults = [part for pen in pens for part in pen.faults()]
     layout = {
         "xaxis": timeline_marks.commit_axis(timeline, small=style.small),
@@ -70,6 +72,8 @@ def figure(timeline: Timeline, style: Style, looks: Looks, links: Links) -> Part
     layout["xaxis"]["anchor"] = "y2" if faults else "y"
     if style.small:
         layout["yaxis"]["nticks"] = 5
+    if relative:
+        layout["yaxis"]["autorangeoptions"] = {"include": _LEAST_RATIOS}
     return {"data": data + faults, "layout": layout, "runs": links.page("runs")}
 
 
@@ -105,8 +109,8 @@ class _Pen:
     def line(self) -> Iterator[Part]:
         series, on_branch = self.trace.series, bool(self.trace.branch)
         dots = [dot for epoch in self._epochs() for dot in (*epoch, None)]
-        count = len(self.timeline.commits) * (3 if self.small else 1)
-        size = 8 if on_branch or count <= 30 else 5.5 if count <= 130 else 3
+        count = len(self.timeline.commits)
+        size = 8 if on_branch or count <= 12 else 5.5 if count <= 130 else 3.5
         dash = "dot" if on_branch else self.looks.dash(series, self.timeline.series)[0]
         yield self._hoverable(dots) | {
             "name": text(report.place(series)),
@@ -116,6 +120,7 @@ class _Pen:
             "marker": {
                 "color": self.colour,
                 "size": size,
+                "maxdisplayed": 6 if self.small and count > 12 else 0,
                 "symbol": self.looks.shape(series.device) + ("-open" if on_branch else ""),
             },
         }
@@ -151,13 +156,18 @@ class _Pen:
         row = next((r for r in self.timeline.judged if r.series == self.trace.series), None)
         if not row or not row.baseline:
             return
-        used = [dot for dot in self.trace.points if dot.commit in row.baseline.commits]
-        # A commit may have been measured in several epochs, but a baseline lies in one.
-        used = max(
-            ([dot for dot in used if dot.epoch == epoch] for epoch in {dot.epoch for dot in used}),
-            key=len,
-            default=[],
-        )
+        # A commit may have been measured in several epochs, but a baseline lies in the head's.
+        epochs = {
+            dot.epoch
+            for trace in self.timeline.traces
+            for dot in trace.points
+            if (trace.series, dot.commit, dot.value) == (row.series, self.timeline.head, row.head)
+        }
+        used = [
+            dot
+            for dot in self.trace.points
+            if dot.commit in row.baseline.commits and dot.epoch in epochs
+        ]
         if used:
             ring = {"symbol": "circle-open", "size": 11, "color": "var(--text)"}
             rings = self._backdrop([(dot.x, dot.value) for dot in used], "baseline")
@@ -207,7 +217,8 @@ class _Pen:
             f"±{dot.spread:.1%}" if dot.spread else "",
             f"median of {dot.runs} runs" if dot.runs > 1 else "",
         ]
-        where = [wording.short(dot.commit), self.trace.branch, commit.at and phrases.day(commit.at)]
+        day = phrases.day(commit.at) if commit.at else None
+        where = [wording.short(dot.commit), self.trace.branch, day]
         conditions = list(dot.conditions.items())[:_MOST_CONDITIONS]
         return lines(
             f"<b>{text(value)}</b> {' '.join(notes)}".rstrip(),

@@ -95,10 +95,9 @@ def show_report(visit: Visit, db: Snapshot, number: Id) -> Response:
 def triage_incident(
     request: Request, project: ProjectName, number: Id, token: Writer, form: Form, database: Store
 ) -> Response:
-    said = _edits(form)
     with database.write() as db:
-        locked = projects.lock(db, project)
-        found = triage.get(db, locked, number)
+        locked = request.state.project = projects.lock(db, project)
+        found, said = triage.get(db, locked, number), _edits(form)
         if said != Triage():
             triage.apply(db, found, said, token.name)
     return see_other(Links(request, locked).incident(found.number))

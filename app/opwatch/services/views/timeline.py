@@ -54,18 +54,13 @@ def of(db: Db, project: Project, case: int, focus: Focus) -> Timeline:
 
     branch = _branch_layer(db, known, drawn, focus.branch, head)
     # What a branch or a verdict rests on must be in view, however old it is.
-    anchors = [branch.shift - 1] if branch else []
+    baselines = {sha for row in judged if row.baseline for sha in row.baseline.commits}
+    anchors = [at for at in trunk.measured if trunk.sha(at) in baselines] if baselines else []
+    anchors += [branch.shift - 1] if branch else []
     anchors += [trunk.positions[head]] if head in trunk.positions else []
     whole = [_Layer(trunk, _window(db, project, drawn, focus, anchors)), *filter(None, [branch])]
     stored = changes.of_series(db, [each.id for each in drawn])
-    steps = {trunk.positions.get(row.commit_id, -1) for row in stored}
-    baselines = {sha for row in judged if row.baseline for sha in row.baseline.commits}
-    steps |= {
-        p.position
-        for its in whole[0].points.values()
-        for p in its
-        if baselines and trunk.sha(p.position) in baselines
-    }
+    steps = {*anchors, *(trunk.positions.get(row.commit_id, -1) for row in stored)}
     layers = [_thinned(layer, steps) for layer in whole] if focus.thinned else whole
 
     shown = {

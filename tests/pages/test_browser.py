@@ -1,0 +1,189 @@
+"""The simulated lab in Chromium, served by a real server under a path prefix."""
+
+from contextlib import closing
+from types import SimpleNamespace
+
+import httpx
+import pytest
+
+from opwatch.cli.demo import fill_with_lab
+from opwatch.demo import lab
+from opwatch.services import tokens
+from opwatch.settings import Settings
+from opwatch.store.schema import open_database
+from support import needs
+from support.api import Api
+from support.pages import HOME, data, tell_story
+from support.processes import ServerProcess
+
+PREFIX = "/perf"
+QUIET_CHROMIUM = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+]
+MARKUP = "<b>x</b><img src=x>'\"&lt;%{y}"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = needs.program("chromium", "apt-get install chromium")
+    playwright = needs.module("playwright.sync_api", "make setup")
+    with (
+        playwright.sync_playwright() as driver,
+        driver.chromium.launch(executable_path=chromium, args=QUIET_CHROMIUM) as launched,
+    ):
+        yield launched
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    url = f"sqlite:///{folder}/opwatch.db"
+    with closing(open_database(url)) as database:
+        fill_with_lab(database, Settings(database_url=url))
+        with database.write() as db:
+            token = tokens.create(db, "tester", "admin")
+    server = ServerProcess(url, folder / "server.log", env={"OPWATCH_ROOT_PATH": PREFIX})
+    root, headers = server.url + PREFIX, {"Authorization": f"Bearer {token}"}
+    with httpx.Client(base_url=root, headers=headers, timeout=60) as http:
+        home = f"{root}/p/{lab.PROJECT}"
+        [incident] = http.get(
+            f"{home}/incidents?format=json&device=sim-b200&kind=regression"
+        ).json()["items"]
+        api = Api(http, server.wait_for_analysis)
+        yield SimpleNamespace(root=root, home=home, token=token, api=api, **incident)
+    server.stop()
+
+
+@pytest.fixture
+def page(browser, site):
+    """It fails a test in which the console shows an error, or a request leaves the prefix."""
+    faults = []
+    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
+        page = context.new_page()
+        page.set_default_timeout(60_000)
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda r: r.url.startswith(f"{site.root}/") or faults.append(r.url))
+        yield page
+    assert faults == []
+
+
+def point(page, series, x):
+    """Where on the screen a point of the first chart is."""
+    chart = page.wait_for_selector(".chart[data-drawn]")
+    script = """(chart, [series, x]) => {
+        const trace = chart.data.find((each) => each.name === series);
+        const { xaxis, yaxis } = chart._fullLayout, box = chart.getBoundingClientRect();
+        return [
+            box.x + xaxis._offset + xaxis.d2p(x),
+            box.y + yaxis._offset + yaxis.d2p(trace.y[trace.x.indexOf(x)]),
+        ];
+    }"""
+    return chart.evaluate(script, [series, x])
+
+
+def hover(page, series, x, words):
+    page.mouse.move(*point(page, series, x), steps=2)
+    return page.wait_for_selector(f".hovertext:has-text('{words}')").text_content()
+
+
+def test_from_the_overview_to_an_incident_its_chart_a_comparison_and_triage(page, site):
+    page.goto(site.home)
+    page.wait_for_selector(".chart[data-drawn]")
+    page.get_by_role("link", name="31% slower on sim-b200").click()
+    assert "launch element-wise kernels" in page.get_by_role("group", name="Commits").inner_text()
+    incident = page.url
+
+    page.get_by_role("link", name="Open the timeline").click()
+    page.wait_for_url("**/cases/*")
+    assert "temperature_c" in hover(page, "sim-b200 cuda", lab.SLOW_LAUNCH, "with PDL")
+    (left, top), (right, _) = (point(page, "sim-b200 cuda", lab.SLOW_LAUNCH + n) for n in (-9, 9))
+    page.mouse.move(left, top)
+    page.mouse.down()
+    page.mouse.move(right, top, steps=4)
+    page.mouse.up()
+    page.wait_for_selector("#selection button:focus")
+    page.keyboard.press("Enter")
+    differences = page.get_by_role("group", name="Differences").inner_text()
+    assert all(word in differences for word in ("add_bias", "gelu_erf", "Regression"))
+
+    page.goto(incident)
+    page.get_by_role("link", name="Sign in to triage").click()
+    page.get_by_label("Token").fill(site.token)
+    page.keyboard.press("Enter")
+    page.locator("select[name=state]").select_option("acknowledged")
+    page.get_by_label("Note").fill("Looking at the launch order.")
+    page.get_by_role("button", name="Save").click()
+    page.wait_for_selector(".events :text('Looking at the launch order.')")
+    assert site.api.get(f"incidents/{site.incident['id']}", lab.PROJECT)["state"] == "acknowledged"
+    assert page.evaluate("document.cookie") == ""
+
+
+def test_two_shift_clicks_zoom_and_a_click_opens_the_run(page, site):
+    series = site.incident["changes"][0]["series"]
+    page.goto(f"{site.home}/cases/{series['case']}?series={series['id']}&last=50")
+    page.keyboard.down("Shift")
+    for x, field in ((lab.COMMITS - 30, "base"), (lab.COMMITS - 10, "head")):
+        hover(page, "sim-b200 cuda", x, lab.graph().commits[x].sha[:7])
+        page.mouse.click(*point(page, "sim-b200 cuda", x))
+        assert page.input_value(f"#selection [name={field}]") == lab.graph().commits[x].sha
+    page.keyboard.up("Shift")
+    page.get_by_role("button", name="Zoom in").click()
+    page.wait_for_url("**from=*")
+
+    x = lab.COMMITS - 20
+    hover(page, "sim-b200 cuda", x, "sim-b200")
+    assert page.locator(".scatterlayer .point").count() == 21
+    page.mouse.click(*point(page, "sim-b200 cuda", x))
+    page.wait_for_url(f"**/runs/simulated-sim-b200-{x}")
+
+
+def test_small_charts_are_drawn_as_they_scroll_into_view(page, site):
+    page.set_viewport_size({"width": 390, "height": 600})
+    page.goto(f"{site.home}/trends")
+    page.wait_for_selector(".chart[data-drawn]")
+    last = page.locator(".chart").last
+    assert last.get_attribute("data-drawn") is None
+    last.scroll_into_view_if_needed()
+    last.locator(".js-line").first.wait_for(state="attached")
+
+
+def test_uploaded_markup_stays_text_in_pages_and_in_plotly(page, site):
+    tell_story(site.api, devices=(MARKUP, "h100"), cases=(MARKUP, "concat"))
+    case = data(site.api.http, HOME)["cases"]["items"][0][0]["series"]["case"]
+    for path in ("", "/incidents/1", "/compare-devices", "/runs/run-0-30", f"/cases/{case}"):
+        response = page.goto(site.root + HOME + path)
+        assert "script-src 'self';" in response.headers["content-security-policy"]
+        assert MARKUP in page.locator("main").inner_text()
+        assert page.locator("main img, script:not([src])").count() == 0
+    name = page.wait_for_selector(".chart[data-drawn]").evaluate(
+        "chart => chart.data.find((trace) => trace.customdata).name"
+    )
+    assert MARKUP in hover(page, name, 36, "Change 36")
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 390)])
+def test_pages_fit_the_screen_and_have_no_serious_axe_findings(page, site, scheme, width):
+    axe = needs.module("axe_playwright_python.sync_playwright", "make setup").Axe()
+    page.emulate_media(color_scheme=scheme)
+    page.set_viewport_size({"width": width, "height": 700})
+    incident, case = site.incident, site.incident["changes"][0]["series"]["case"]
+    page.goto(f"{site.root}/sign-in")
+    page.context.add_cookies([{"name": "opwatch_token", "value": site.token, "url": site.root}])
+    paths = [
+        *("", "/incidents?state=all", f"/incidents/{incident['id']}", "/trends?q=gelu"),
+        *(f"/cases/{case}?last=50", f"/compare?head={incident['first_bad']}", "/compare-devices"),
+        *(f"/commits/{incident['first_bad']}", "/runs/simulated-sim-b200-200"),
+        *("/devices/sim-rtx4090", "/lab"),
+    ]
+    findings = []
+    for address in (page.url, f"{site.root}/", *(site.home + path for path in paths)):
+        page.goto(address)
+        findings += [
+            (address, violation["id"], violation["nodes"][0]["html"])
+            for violation in axe.run(page).response["violations"]
+            if violation["impact"] in ("serious", "critical")
+        ]
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, address
+    assert findings == []
