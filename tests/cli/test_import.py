@@ -11,9 +11,11 @@ from typer.testing import CliRunner
 from opwatch.cli import app, import_
 from opwatch.cli.clone import Clone
 from opwatch.errors import Invalid
-from opwatch.store import runs
+from opwatch.services import projects
+from opwatch.store import backlog, runs
 from support import processes
 from support.api import PROJECT
+from support.histories import history, steps
 from support.lab import Repo
 from support.result_files import FILES, text
 
@@ -54,11 +56,30 @@ def test_a_history_is_summarised_stored_once_and_notifies_nobody(run_import, api
     assert first.stderr.endswith(
         "data.js (github-action-benchmark): 6 results (1 skipped), 3 runs, 2 commits, 1 device\n"
         "Stored 3 runs in ggml.\n"
+        "`opwatch serve` shows it at /p/ggml\n"
     )
-    assert again.stderr.endswith("Stored 0 runs in ggml, and 3 had been stored before.\n")
+    assert "\nStored 0 runs in ggml, and 3 had been stored before.\n" in again.stderr
     assert [point["value"] for point in api.points("gemm/CUDA/Default")] == [50e12, 51.5e12]
     with database.read() as db:
         assert all(runs.find(db, run["id"]).imported for run in api.items("runs"))
+
+
+@pytest.mark.parametrize("held", [False, True], ids=["alone", "after another worker"])
+def test_an_import_ends_with_the_regressions_that_remain(run_import, api, database, held):
+    levels = {
+        "small": steps((1.0, 10), (1.2, 40)),
+        "large": steps((1.0, 20), (1.5, 30)),
+        "mended": steps((1.0, 30), (3.0, 10), (1.0, 10)),
+    }
+    first, *rest = history(levels)
+    api.upload(first)
+    with database.write() as db:
+        assert backlog.claim(db, projects.get(db, PROJECT).id, "another", 1 if held else 0)
+    done = run_import("-", input="\n".join(map(json.dumps, rest)))
+    count, *named, _ = done.stderr.splitlines()[-4:]
+    assert count == "ggml has had 3 regressions, 2 unresolved."
+    assert [line.split()[1] for line in named] == ["large", "small"]
+    assert len(api.incidents()) == 3
 
 
 @one_kind

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeRemainingColumn
 
 from opwatch import importers
-from opwatch.cli import export
+from opwatch.cli import export, past
 from opwatch.cli.arguments import as_project
 from opwatch.cli.clone import Clone
 from opwatch.cli.context import load_settings, open_database, say
@@ -87,7 +87,7 @@ def import_files(
         bool, typer.Option("--dry-run", help="Print the runs as JSON Lines, and store nothing.")
     ] = False,
 ) -> None:
-    """Read result files into the database.
+    """Read result files into the database, and name the regressions in them.
 
     Options win over the files. Importing twice stores once, and notifies nobody.
     """
@@ -207,8 +207,12 @@ def _store(inputs: list[_Input], clone: Clone | None, settings: Settings) -> Non
         for name, graph in graphs.items():
             with database.write() as db:
                 commits.record_graph(db, name, graph, settings)
-    known = f", and {len(uploads) - created:,} had been stored before" * (created < len(uploads))
-    say(f"Stored {counted(created, 'run')} in {printable(', '.join(by_project))}{known}.")
+        known = f", and {len(uploads) - created:,} had been stored before" * (
+            created < len(uploads)
+        )
+        say(f"Stored {counted(created, 'run')} in {printable(', '.join(by_project))}{known}.")
+        for name in by_project:
+            past.tell(database, name, settings)
 
 
 def _graph(clone: Clone, runs: list[Run]) -> CommitGraph:

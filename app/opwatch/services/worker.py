@@ -3,6 +3,7 @@
 import logging
 import secrets
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -64,21 +65,30 @@ def drain(database: Database) -> None:
     news.sweep(database)
 
 
+def settle(database: Database, project: Project) -> None:
+    """Analyse a project up to this revision, or wait while another worker does."""
+    while True:
+        with database.read() as db:
+            if not backlog.is_short_of(db, project):
+                return
+        if not _analyse(database, project.id):
+            time.sleep(_IDLE_SECONDS)
+
+
 def step(database: Database) -> bool:
     """Make one pass over one project. False if there was none to make."""
-    holder = secrets.token_hex(8)
     with database.read() as db:
         waiting = backlog.unclaimed_projects(db)
-    for project_id in waiting:
-        with database.write() as db:
-            claimed = backlog.claim(db, project_id, holder, CLAIM_SECONDS)
-        if claimed:
-            _analyse(database, project_id, holder)
-            return True
-    return False
+    return any(_analyse(database, project_id) for project_id in waiting)
 
 
-def _analyse(database: Database, project_id: int, holder: str) -> None:
+def _analyse(database: Database, project_id: int) -> bool:
+    """False if another worker holds the project."""
+    holder = secrets.token_hex(8)
+    with database.write() as db:
+        if not backlog.claim(db, project_id, holder, CLAIM_SECONDS):
+            return False
+
     @contextmanager
     def write(project: Project) -> Iterator[Db]:
         with database.write() as db:
@@ -94,6 +104,7 @@ def _analyse(database: Database, project_id: int, holder: str) -> None:
     # After a fault the claim is left to lapse, which spaces out the attempts.
     with database.write() as db:
         backlog.renew(db, project_id, holder, 0)
+    return True
 
 
 def _follow_up(db: Db, project: Project) -> None:

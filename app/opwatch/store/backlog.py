@@ -72,6 +72,12 @@ def size(db: Db) -> int:
     return waiting or db.scalar(behind) or 0
 
 
+def is_short_of(db: Db, project: Project) -> bool:
+    """Whether analysis has yet to reach this revision of the project."""
+    query = sa.select(analyses.c.revision < project.revision).filter_by(project_id=project.id)
+    return bool(db.scalar(query))
+
+
 def entries(db: Db, project_id: int) -> dict[int, int]:
     """By series id, the oldest run that analysis has yet to see."""
     query = sa.select(backlog.c.series_id, backlog.c.since_run_id).filter_by(project_id=project_id)
