@@ -139,6 +139,19 @@ def test_values_are_never_gated_across_epochs(api):
 
 
 @on_sqlite
+def test_a_head_that_was_measured_in_two_epochs_is_judged_by_the_past_of_one(api):
+    def driver(number):
+        return {"environment": {"driver": "old" if number < 6 else "new"}}
+
+    api.upload(*history({"add_bias": steps((1.0, 6), (2.0, 6))}, extra=driver))
+    propose(api, result(value=2.0), environment={"driver": "new"})
+    propose(api, result(value=2.0), environment={"driver": "old"})
+    (row,) = gate(api)["rows"]
+    assert (row["verdict"], row["base_commit"]) == ("regression", sha(5))
+    assert row["baseline"]["commits"] == [sha(number) for number in range(6)]
+
+
+@on_sqlite
 @pytest.mark.parametrize(("at_base", "verdict"), [(1.0, "fail"), ("failed", "pass")])
 def test_only_a_case_that_newly_fails_fails_the_gate(api, at_base, verdict):
     api.upload(*history({"add_bias": FLAT, "concat": steps((1.0, BASE), (at_base, 1))}))

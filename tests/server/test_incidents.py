@@ -112,6 +112,7 @@ def test_a_range_across_a_break_has_dates_and_no_count(api):
         (None, "changes", "commit"),
         (None, "stays", "machine"),
         (FLAT, None, "commit"),
+        (steps((1.0, 16), (None, 8)), None, "unknown"),
         (SLOWER, "changes", "machine"),
     ],
 )

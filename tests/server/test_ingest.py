@@ -47,6 +47,11 @@ def test_a_retried_upload_is_stored_once(api, identity):
     assert [point["runs"] for point in api.points()] == [1]
 
 
+def test_an_id_cannot_be_used_for_other_samples_of_the_same_median(api):
+    first, second = (make_run(0, result(samples=[1, 2, last]), id="mine") for last in (3, 9))
+    assert [api.post_run(each).status_code for each in (first, second)] == [201, 409]
+
+
 def test_an_id_cannot_be_used_for_other_content(api):
     api.upload(make_run(0, result(value=1), id="mine"))
     assert "other content" in refused(
@@ -64,6 +69,12 @@ def test_a_change_of_unit_is_no_change(api):
     spellings = [(1500, "ns"), (1.5, "us"), (1.5, "µs"), (1.5, "μs")]
     api.upload(*(make_run(n, result(value=v, unit=u)) for n, (v, u) in enumerate(spellings)))
     assert [point["value"] for point in api.points()] == [1.5e-6] * 4
+
+
+def test_a_deviation_is_converted_with_its_value(api):
+    api.upload(make_run(0, result(value=400, deviation=8, unit="us"), id="first"))
+    (stored,) = api.http.get("/api/v1/runs/first").json()["results"]
+    assert (stored["value"], stored["deviation"]) == (400e-6, 8e-6)
 
 
 def test_a_unit_implies_its_metric_and_direction(api):
