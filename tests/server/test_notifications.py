@@ -8,6 +8,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from email.utils import formatdate
 
 import pytest
 import sqlalchemy as sa
@@ -204,6 +205,22 @@ def test_many_senders_send_each_delivery_once(api, database, hook):
 
 
 @on_sqlite
+def test_a_wait_can_be_asked_for_as_a_date(api, database, hook):
+    hook.scripted = [(503, "", {"Retry-After": formatdate(time.time() + 900, usegmt=True)})]
+    queue_test(api, hook.url)
+    outbox.send_next(database, "")
+    assert 800 < pause(database) <= 900
+
+
+@on_sqlite
+def test_a_success_whose_body_breaks_off_is_not_sent_again(api, database, hook):
+    hook.scripted = [(200, "o", {"Content-Length": 2})]
+    queue_test(api, hook.url)
+    deliver(database)
+    assert (len(hook.heard), standing(api)) == (1, (0, 1, 0, None))
+
+
+@on_sqlite
 def test_a_redirect_is_not_followed(api, database, hook):
     hook.scripted = [(307, "", {"Location": f"{hook.url}/elsewhere"})]
     queue_test(api, hook.url)
@@ -280,6 +297,23 @@ def test_secrets_are_neither_shown_again_nor_logged(api, database, hook, caplog)
     assert shown.count("Cannot POST") == 2
     assert "a-secret" not in shown
     assert key not in shown
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    ("path", "said", "shown"),
+    [
+        ("/?v=1&key=a-secret-key", "/?v=1&amp;key=a-secret-key", "/?v=1&amp;key=…"),
+        ("/?key=a-secret%2Bkey", "no key a-secret+key", "no key …"),
+        ("/a-secret-path", "x" * 288 + "/a-secret-path" + "y" * 99, "x" * 288 + "…y"),
+    ],
+    ids=["escaped", "decoded", "where the cause is cut"],
+)
+def test_a_secret_is_hidden_however_an_error_quotes_it(api, database, hook, path, said, shown):
+    hook.scripted = [(404, said)]
+    queue_test(api, hook.url + path)
+    deliver(database)
+    assert standing(api)[3] == f"HTTP 404: {shown}"
 
 
 @on_sqlite

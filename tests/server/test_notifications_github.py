@@ -79,6 +79,38 @@ def test_its_comment_is_found_among_many_and_a_copy_of_its_mark_is_left_alone(gi
 
 
 @on_sqlite
+def test_a_pull_request_that_takes_no_comment_still_gets_its_status(api, github, publish):
+    github.scripted = [(403, {"message": "Unable to create comment because issue is locked."})]
+    publish(push("first", 2.0))
+    assert states(github) == [(sha("first"), "failure")]
+    assert "issue is locked" in api.items("notifications")[0]["error"]
+
+
+def test_accepting_a_slowdown_turns_the_status_and_the_comment(api, github, publish):
+    publish(push("first", 2.0))
+    for label in ("first", "not measured yet", 11):
+        api.send("POST", "acceptances", {"commit": sha(label)})
+        publish()
+    assert states(github) == [(sha("first"), "failure"), (sha("first"), "success")]
+    [comment] = github.comments
+    assert "### Pass" in comment["body"]
+
+
+@on_sqlite
+def test_a_request_without_a_branch_does_not_cost_a_pull_request_its_comment(api, github, publish):
+    offers = [{"device": "b200", "bench": "ops"}]
+    api.send("PUT", "agents/one", {"host": "lab", "branch": "main", "offers": offers})
+    api.send("POST", "requests", {"commit": sha("first")})
+    job = api.send("POST", "leases", {"agent": "one"})["job"]
+    publish(push("first", 2.0))
+    claim = {"agent": "one", "step": job["step"], "outcome": "refused", "message": "not allowed"}
+    api.send("POST", f"jobs/{job['id']}/report", claim)
+    publish()
+    assert states(github) == [(sha("first"), "failure")]
+    assert [comment["pull"] for comment in github.comments] == [5]
+
+
+@on_sqlite
 def test_names_fit_in_a_status_and_mention_nobody(github, publish):
     publish(push("first", 2.0, name=NAMES[1]))
     assert states(github) == [(sha("first"), "failure")]

@@ -31,7 +31,7 @@ notices = sa.Table(
     metadata,
     owner("project_id", "projects", primary_key=True),
     column("event", sa.Text, primary_key=True),
-    # An incident's or a request's id.
+    # The id of an incident, a request or an acceptance.
     column("subject", sa.Integer, primary_key=True),
 )
 

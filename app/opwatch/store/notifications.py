@@ -1,7 +1,7 @@
 """Addresses, the record of what has been told, and the outbox."""
 
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any, Literal, get_args
@@ -10,14 +10,16 @@ import sqlalchemy as sa
 
 from opwatch.store.analysis_tables import incidents
 from opwatch.store.database import Db, Query
+from opwatch.store.dialect import among
 from opwatch.store.job_tables import jobs, requests
 from opwatch.store.notification_tables import addresses, deliveries, notices
-from opwatch.store.tables import commits, runs
+from opwatch.store.tables import acceptances, commits, runs
 
 Kind = Literal["webhook", "slack", "github"]
 DeliveryState = Literal["waiting", "sent", "failed"]
 Milestone = Literal["confirmed", "bisected", "recovered"]
 REQUEST_ENDED = "request ended"
+ACCEPTED = "accepted"
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Delivery:
 _ADDRESSES = sa.select(*(addresses.c[each.name] for each in fields(StoredAddress)))
 _DELIVERIES = sa.select(*(deliveries.c[each.name] for each in fields(Delivery)))
 _WAITING = deliveries.c.state == "waiting"
+_ON_A_PULL = runs.c.branch.startswith("pull/") & ~runs.c.imported & ~runs.c.dirty
 
 _ANSWERED = jobs.c.outcome.in_(["culprit", "two_culprits", "range"])
 _REACHED: dict[Milestone, sa.ColumnElement[bool]] = {
@@ -97,12 +100,23 @@ def unnoticed_incidents(db: Db, project_id: int, milestone: Milestone) -> list[i
     return list(db.scalars(query))
 
 
-def unnoticed_requests(db: Db, project_id: int, since: datetime) -> list[int]:
-    noticed = sa.exists().where(
-        notices.c.project_id == project_id,
-        notices.c.event == REQUEST_ENDED,
-        notices.c.subject == requests.c.id,
+def _noticed(project_id: int, event: str, subject: sa.ColumnElement[int]) -> sa.Exists:
+    return sa.exists().where(
+        notices.c.project_id == project_id, notices.c.event == event, notices.c.subject == subject
     )
+
+
+def unnoticed_acceptances(db: Db, project_id: int, since: datetime) -> list[int]:
+    query = (
+        sa.select(acceptances.c.id)
+        .join_from(acceptances, commits)
+        .where(commits.c.project_id == project_id, acceptances.c.created_at >= since)
+    )
+    return list(db.scalars(query.where(~_noticed(project_id, ACCEPTED, acceptances.c.id))))
+
+
+def unnoticed_requests(db: Db, project_id: int, since: datetime) -> list[int]:
+    noticed = _noticed(project_id, REQUEST_ENDED, requests.c.id)
     query = sa.select(requests.c.id).where(
         requests.c.project_id == project_id, requests.c.finished_at >= since, ~noticed
     )
@@ -119,10 +133,20 @@ def pull_request_commits(db: Db, project_id: int, after_run_id: int) -> list[tup
     query = (
         sa.select(commits.c.sha, runs.c.branch)
         .join_from(runs, commits)
-        .where(runs.c.project_id == project_id, runs.c.id > after_run_id)
-        .where(runs.c.branch.startswith("pull/"), ~runs.c.imported, ~runs.c.dirty)
+        .where(runs.c.project_id == project_id, runs.c.id > after_run_id, _ON_A_PULL)
     )
     return list(dict.fromkeys((sha, name) for sha, name in db.execute(query.order_by(runs.c.id))))
+
+
+def accepted_commits(db: Db, acceptance_ids: Collection[int]) -> list[str]:
+    """The hashes of these acceptances' commits that were measured for a pull request or a job."""
+    if not acceptance_ids:
+        return []
+    measured = sa.exists().where(
+        runs.c.commit_id == commits.c.id, _ON_A_PULL | runs.c.job.is_not(None)
+    )
+    query = sa.select(commits.c.sha).join_from(acceptances, commits).order_by(acceptances.c.id)
+    return list(db.scalars(query.where(among(db, acceptances.c.id, acceptance_ids), measured)))
 
 
 def enqueue(db: Db, address_id: int, message: Mapping[str, Any], now: datetime) -> None:

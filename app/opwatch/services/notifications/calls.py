@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 import httpx
 
 from opwatch_agent import __version__
 
-_LONGEST_CAUSE = 300
+# Far more than is shown, so that a secret in the part that is shown is whole and can be hidden.
+_LONGEST_ERROR = 16_384
 _RATE_LIMIT_SECONDS = 60
 _PASSING = (408, 425)
 
@@ -31,12 +33,17 @@ def new_client() -> httpx.AsyncClient:
 
 
 async def call(
-    client: httpx.AsyncClient, method: str, url: str, *, most: int = _LONGEST_CAUSE, **request: Any
+    client: httpx.AsyncClient, method: str, url: str, *, most: int = 0, **request: Any
 ) -> bytes:
     """The first `most` bytes of a successful answer. Causes never quote the address."""
     body = bytearray()
     try:
         async with client.stream(method, url, **request) as answer:
+            if not answer.is_success:
+                most = _LONGEST_ERROR
+            elif not most:
+                # It has arrived. A fault in the rest of the answer must not get it sent again.
+                return b""
             async for chunk in answer.aiter_raw():
                 body += chunk
                 if len(body) >= most:
@@ -45,7 +52,7 @@ async def call(
         raise Undelivered(f"no answer ({type(error).__name__})", 0) from None
     if answer.is_success:
         return bytes(body[:most])
-    said = " ".join(body[:_LONGEST_CAUSE].decode(errors="replace").split())
+    said = " ".join(body[:most].decode(errors="replace").split())
     if answer.is_redirect:
         said = "a redirect, which is not followed: set the final address"
     wait = _retry_after(answer.status_code, answer.headers, said)
@@ -53,13 +60,22 @@ async def call(
 
 
 def _retry_after(status: int, headers: Mapping[str, str], said: str) -> float | None:
-    asked = _seconds(headers.get("retry-after", ""))
+    asked = _wait(headers.get("retry-after", ""))
     # GitHub answers 403 both to a token without the right and to one over a rate limit.
     spent = headers.get("x-ratelimit-remaining") == "0"
     if status == 429 or (status == 403 and (asked or spent or "rate limit" in said)):
         reset = _seconds(headers.get("x-ratelimit-reset", "")) if spent else 0
         return asked or (reset - time.time() if reset else _RATE_LIMIT_SECONDS)
     return asked if status >= 500 or status in _PASSING else None
+
+
+def _wait(retry_after: str) -> float:
+    """The header holds seconds or a date."""
+    try:
+        date = parsedate_tz(retry_after)
+        return max(0, mktime_tz(date) - time.time()) if date else _seconds(retry_after)
+    except (ValueError, OverflowError):
+        return 0
 
 
 def _seconds(text: str) -> float:

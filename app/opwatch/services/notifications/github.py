@@ -11,6 +11,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from opwatch.services import gate, history
 from opwatch.services.notifications.calls import Undelivered, call
 from opwatch.services.notifications.messages import Measured, project_link
+from opwatch.store import runs
 from opwatch.store.database import Db
 from opwatch.store.notifications import StoredAddress
 from opwatch.store.projects import Project
@@ -87,11 +88,17 @@ def _description(reason: str) -> str:
 
 def _pull(db: Db, project: Project, measured: Measured) -> int | None:
     """A late result for an earlier push must not replace the newest one's verdict."""
-    if not (pull := _PULL.fullmatch(measured.branch or "")):
+    if not (commit := history.find_commit(db, project, measured.commit, "commit")):
         return None
-    commit = history.find_commit(db, project, measured.commit, "commit")
-    head = history.find_commit(db, project, pull[0], "branch")
-    return int(pull[1]) if commit and head in (commit, None) else None
+    branches = {measured.branch} if measured.branch else _branches_of(db, commit)
+    for pull in filter(None, map(_PULL.fullmatch, sorted(branches))):
+        if history.find_commit(db, project, pull[0], "branch") in (commit, None):
+            return int(pull[1])
+    return None
+
+
+def _branches_of(db: Db, commit_id: int) -> set[str]:
+    return {run.branch for run in runs.at_commits(db, [commit_id])}
 
 
 @dataclass(frozen=True)
@@ -101,15 +108,24 @@ class Repository:
 
     async def publish(self, verdict: Verdict) -> None:
         """Safe to repeat: only the newest status is shown, and the comment is sought first."""
-        if verdict.pull:
-            await self._comment(verdict)
-        if _WHOLE_HASH.fullmatch(verdict.sha):
-            await self._call("POST", f"{self.address.url}/statuses/{verdict.sha}", verdict.status)
+        try:
+            if verdict.pull:
+                await self._comment(verdict)
+        except Undelivered as error:
+            # A locked pull request takes no comment, but its merge still waits for the status.
+            if error.retry_after is None:
+                await self._status(verdict)
+            raise
+        await self._status(verdict)
 
     async def check(self) -> None:
         """That the token is live and can see the repository. It writes nothing."""
         await self._own_user()
         await self._call("GET", self.address.url)
+
+    async def _status(self, verdict: Verdict) -> None:
+        if _WHOLE_HASH.fullmatch(verdict.sha):
+            await self._call("POST", f"{self.address.url}/statuses/{verdict.sha}", verdict.status)
 
     async def _comment(self, verdict: Verdict) -> None:
         issues, body = f"{self.address.url}/issues", {"body": verdict.comment}

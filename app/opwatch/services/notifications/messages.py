@@ -31,6 +31,7 @@ class Measured(Answer):
     version: Literal[1] = 1
     commit: str
     branch: str | None
+    """None leaves it to the commit's runs to say which pull request it belongs to."""
     fault: str | None = None
     """Why the lab could not measure it."""
 

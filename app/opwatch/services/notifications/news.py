@@ -22,7 +22,7 @@ from opwatch_agent.wire.text import short
 
 # A message has an incident's largest changes. The API has them all.
 MOST_CHANGES = 50
-_RECENT_REQUESTS = timedelta(days=7)
+_RECENT = timedelta(days=7)
 _MILESTONES: tuple[Milestone, ...] = get_args(Milestone)
 
 
@@ -40,7 +40,7 @@ def sweep(database: Database) -> None:
             project_id
             for project_id in notifications.projects_with_addresses(db)
             if notifications.unnoticed_incidents(db, project_id, "bisected")
-            or notifications.unnoticed_requests(db, project_id, now - _RECENT_REQUESTS)
+            or notifications.unnoticed_requests(db, project_id, now - _RECENT)
         ]
     for project_id in eventful:
         with database.write() as db:
@@ -56,10 +56,12 @@ def tell(db: Db, project: Project, addresses: Sequence[StoredAddress]) -> None:
     reached = {
         each: notifications.unnoticed_incidents(db, project.id, each) for each in _MILESTONES
     }
-    ended = notifications.unnoticed_requests(db, project.id, now - _RECENT_REQUESTS)
+    ended = notifications.unnoticed_requests(db, project.id, now - _RECENT)
     for milestone, ids in reached.items():
         notifications.notice(db, project.id, milestone, ids)
     notifications.notice(db, project.id, notifications.REQUEST_ENDED, ended)
+    accepted = notifications.unnoticed_acceptances(db, project.id, now - _RECENT)
+    notifications.notice(db, project.id, notifications.ACCEPTED, accepted)
 
     listeners = [address for address in addresses if address.kind != "github"]
     for message in _messages(db, project, reached, now) if listeners else ():
@@ -67,7 +69,7 @@ def tell(db: Db, project: Project, addresses: Sequence[StoredAddress]) -> None:
             notifications.enqueue(db, address.id, message.model_dump(mode="json"), now)
     for address in addresses:
         if address.kind == "github":
-            _queue_verdicts(db, project, address, ended, now)
+            _queue_verdicts(db, project, address, ended, accepted, now)
 
 
 def newest_run_id(db: Db, project: Project) -> int:
@@ -120,13 +122,19 @@ def _text(milestone: Milestone, incident: Incident, bisection: Bisection | None)
 
 
 def _queue_verdicts(
-    db: Db, project: Project, address: StoredAddress, ended: Sequence[int], now: datetime
+    db: Db,
+    project: Project,
+    address: StoredAddress,
+    ended: Sequence[int],
+    accepted: Sequence[int],
+    now: datetime,
 ) -> None:
     uploaded = notifications.pull_request_commits(db, project.id, address.through_run_id)
     notifications.set_through_run(db, address.id, newest_run_id(db, project))
+    changed = [*uploaded, *((sha, None) for sha in notifications.accepted_commits(db, accepted))]
     # A verdict on a part of a request's runs would come and go.
     awaited = tuple(request.sha for request in job_store.open_requests(db, project.id))
-    due = [Measured(commit=sha, branch=on) for sha, on in uploaded if not sha.startswith(awaited)]
+    due = [Measured(commit=sha, branch=on) for sha, on in changed if not sha.startswith(awaited)]
     for request in (jobs.get_request(db, project, each) for each in ended):
         fault = request.message if request.state == "failed" else None
         due.append(Measured(commit=request.commit, branch=request.branch, fault=fault))

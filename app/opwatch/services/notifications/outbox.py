@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from opwatch.errors import Invalid
 from opwatch.services.notifications import github, webhooks
@@ -28,6 +28,7 @@ _REMEMBERED = timedelta(days=30)
 # Slack and GitHub each ask for at most one message a second.
 _PAUSE_SECONDS = {"webhook": 0, "slack": 1, "github": 1}
 _SHORTEST_SECRET = 8
+_LONGEST_CAUSE = 300
 
 log = logging.getLogger(__name__)
 
@@ -134,12 +135,13 @@ def _settle(
 
 
 def _without_secrets(cause: str, address: StoredAddress) -> str:
-    """Error pages often quote the request."""
+    """Error pages often quote the request, whole or in parts, and decoded or not."""
     url = urlsplit(address.url)
     hidden = [address.secret, url.password or "", url.query]
+    hidden += [pair.split("=", 1)[-1] for pair in url.query.split("&")]
     if address.kind != "github":
         hidden += [url.path, *url.path.split("/")]
-    for secret in hidden:
+    for secret in sorted({*hidden, *map(unquote, hidden)}, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
             cause = cause.replace(secret, "…")
-    return printable(cause)
+    return printable(cause[:_LONGEST_CAUSE])
