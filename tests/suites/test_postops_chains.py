@@ -35,6 +35,11 @@ def test_what_is_left_out_takes_its_default():
     )
 
 
+def test_a_layout_that_ends_like_an_exponent_does_not_swallow_the_next_entry():
+    chain = parse_chain("add:f32:per_tensor:abcdE4e+relu", rank=5)
+    assert chain_text(chain) == "add:f32:per_tensor:ncdhW4w+relu"
+
+
 def test_every_field_is_read():
     assert parse_chain("sum:0.5:-3:u8+linear:2:0.25:4+div:bf16:3:nChw8c", "s8") == (
         Sum(0.5, -3, "u8"),
@@ -69,6 +74,7 @@ def test_every_spelling_of_a_chain_has_one_text(typed, clean):
         ("", "softmax", "", "choose from sum, relu"),
         ("relu + ", "relu:0,5", " + tanh", "alpha must be a number such as 0.5, not '0,5'"),
         ("linear:1e+3+", "swish:nan", "", "must be finite"),
+        ("", "relu:1e", "+tanh", "alpha must be a number such as 0.5, not '1e'"),
         ("", "linear:1e39", "", "must be finite in f32"),
         ("", "relu:1:2:3:4", "", "is written relu[:alpha[:beta[:scale]]]"),
         ("", "relu::1", "", "is written"),

@@ -38,8 +38,8 @@ _FORMS = {
     "prelu": "prelu[:mask]",
     "dw": "dw:k3s2p1[:dt[:weights_dt[:bias_dt]]]",
 }
-# The plus sign of an exponent, as in 1e+3, joins nothing.
-_JOINT = re.compile(r"(?<![0-9.][eE])\+")
+# The plus sign of an exponent, as in 1e+3, joins nothing. The one in abcdE4e+relu does.
+_JOINT = re.compile(r"(?<![0-9.][eE])\+|\+(?![0-9])")
 
 
 def parse_chain(text: str, dtype: str = "f32", rank: int = 4) -> Chain:
