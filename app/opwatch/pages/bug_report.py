@@ -8,8 +8,7 @@ from opwatch.pages.links import Links, is_hash
 from opwatch.services import wording
 from opwatch.services.views.incident import IncidentView
 from opwatch_agent.wire import report
-from opwatch_agent.wire.markdown import _code as code
-from opwatch_agent.wire.markdown import _prose as prose
+from opwatch_agent.wire.markdown import code, prose
 from opwatch_agent.wire.text import printable
 
 _MOST_ROWS = 20
@@ -19,7 +18,9 @@ def commands(view: IncidentView) -> str | None:
     """The run's command at both ends of the range, or None if the run recorded none."""
     if not view.command:
         return None
-    command = "\n".join(map(printable, view.command.splitlines()))
+    # A tab that was spelled out would no longer separate the shell's words.
+    lines = ("\t".join(map(printable, line.split("\t"))) for line in view.command.splitlines())
+    command = "\n".join(lines)
     ends = {view.incident.last_good: "before", view.incident.first_bad: "after"}
     steps = [
         f"git checkout {sha[:12]}  # {side}\n{command}"
@@ -50,7 +51,7 @@ def _blocks(view: IncidentView, links: Links) -> Iterator[str]:
         yield "\n".join([*head, _bounded(rows, len(rows))])
     evidence = [*incident.evidence, view.message, view.bisection and view.bisection.summary]
     yield "\n".join(f"- {prose(line)}" for line in evidence if line)
-    yield "**Commits in the range**"
+    yield "**Commits in the range**" + ("" if incident.commits else ", which may hold others")
     commits = [
         f"- {_commit(each.sha, links)} {prose(each.subject or '')}".rstrip()
         for each in view.suspects

@@ -74,6 +74,20 @@ def _matching(project_id: int, wanted: CaseFilter) -> list[sa.ColumnElement[bool
     ]
 
 
+def heir_of_case(db: Db, project_id: int, case: int) -> int | None:
+    """The case that shows this one's results, once its series were joined or gained a metric."""
+    own, taker, kin = map(series.alias, ("own", "taker", "kin"))
+    query = (
+        sa.select(kin.c.case_id)
+        .join_from(own, taker, taker.c.id == sa.func.coalesce(own.c.joined_to, own.c.id))
+        .join(kin, (kin.c.device_id == taker.c.device_id) & (kin.c.family == taker.c.family))
+        .join(cases, cases.c.id == kin.c.case_id)
+        .where(own.c.project_id == project_id, own.c.case_id == case, kin.c.joined_to.is_(None))
+        .order_by(cases.c.metric == "", kin.c.id != taker.c.id, kin.c.id)
+    )
+    return db.scalar(query.limit(1))
+
+
 def suites(db: Db, project_id: int) -> list[str]:
     query = sa.select(cases.c.suite).filter_by(project_id=project_id).distinct()
     return sorted(filter(None, db.scalars(query)))

@@ -1,5 +1,6 @@
 """A case's timeline, and the small charts of many cases."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
@@ -61,6 +62,8 @@ def show_timeline(
         thinned=visit.is_page,
     )
     view = timeline.of(db, visit.project, case, focus)
+    # An old link may name only series that have gone. All are drawn then, so all are ticked.
+    focus = replace(focus, series=[each.id for each in view.series if each.id in series])
     rows = (
         _Row(**dict(dot), series=trace.series, branch=trace.branch)
         for trace in view.traces

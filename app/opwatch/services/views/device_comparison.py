@@ -5,7 +5,7 @@ from statistics import geometric_mean
 
 from pydantic import Field
 
-from opwatch.services import devices, history, points
+from opwatch.services import devices, history, points, wording
 from opwatch.store import runs, series
 from opwatch.store.database import Db
 from opwatch.store.devices import StoredDevice
@@ -45,7 +45,7 @@ def of(db: Db, project: Project, a: str, b: str, commit: str | None) -> DeviceCo
     speedups = [
         pair.ratio if pair.series_a.better == "higher" else 1 / pair.ratio
         for pair in pairs
-        if pair.ratio and pair.series_a.unit.endswith("s") and not pair.series_a.control
+        if pair.ratio and _is_speed(pair.series_a) and not pair.series_a.control
     ]
     sides = [
         (first, [(pair.series_a, pair.a, pair.commit_a) for pair in pairs]),
@@ -58,6 +58,10 @@ def of(db: Db, project: Project, a: str, b: str, commit: str | None) -> DeviceCo
         pairs=pairs,
         rooflines=[_roofline(db, project, device, measured) for device, measured in sides],
     )
+
+
+def _is_speed(item: Series) -> bool:
+    return wording.direction(item, rose=True) in ("slower", "faster")
 
 
 def _roofline(

@@ -30,7 +30,7 @@ _REACH = 24
 class Headline(Answer):
     incident: Incident
     before: list[float | None]
-    """The values that lead up to its largest change. Null is a wrong or failed result."""
+    """The values before its largest change. Null is a fault, and 0 a build that worked."""
     after: list[float | None]
 
 
@@ -90,7 +90,7 @@ def describe(db: Db, project: Project, stored: Sequence[StoredIncident]) -> list
         sides: tuple[list[float | None], list[float | None]] = ([], [])
         for point in found[largest[each.number]] if each.number in windows else ():
             if point.position in windows[each.number] and point.status != "skipped":
-                value = point.value if point.status == "ok" and point.values else None
+                value = None if point.status != "ok" else point.value if point.values else 0.0
                 sides[point.position >= line.positions[each.first_bad_id]].append(value)
         headlines.append(Headline(incident=incident, before=sides[0], after=sides[1]))
     return headlines

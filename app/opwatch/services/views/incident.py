@@ -1,6 +1,6 @@
 """One incident, with all that someone needs in order to believe it and to act on it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import Field
@@ -69,7 +69,6 @@ def of(db: Db, project: Project, number: int) -> IncidentView:
     rows = {row.series_id: row for row in changes.of_incidents(db, [stored.id])}
     sides = _documents(db, [rows[key] for key in items])
     leading = incident.changes[0].series
-    witness = next(iter(sides[leading.id][1]), None)
     distributions = [
         _distribution(item, *sides[key], chart, incident) for key, item in items.items()
     ]
@@ -77,7 +76,7 @@ def of(db: Db, project: Project, number: int) -> IncidentView:
         update={
             "timeline": chart,
             "distributions": [each for each in distributions if each.before and each.after],
-            **(_testimony(witness[0], leading) if witness else {}),
+            **_testimony(db, sides[leading.id][1], leading),
         }
     )
 
@@ -157,14 +156,16 @@ def _neighbours(
     )
 
 
-def _testimony(document: Mapping[str, Any], item: Series) -> dict[str, str | None]:
-    messages = (
-        result.get("message")
-        for result in document["results"]
-        if result["name"] == item.name and result.get("status") in ("wrong", "failed")
+def _testimony(db: Db, after: Sequence[_Document], item: Series) -> dict[str, str | None]:
+    """From the latest run in which this series went wrong, or else simply the latest."""
+    if not after:
+        return {}
+    own = {item.id, *series.status_holders(db, [item.id]).values()}
+    faults = (
+        (document, result.get("message"))
+        for document, ids in after
+        for key, result in zip(ids, document["results"], strict=True)
+        if key in own and result.get("status") in ("wrong", "failed")
     )
-    return {
-        "run": document["id"],
-        "command": document.get("command"),
-        "message": next(messages, None),
-    }
+    document, message = next(faults, (after[0][0], None))
+    return {"run": document["id"], "command": document.get("command"), "message": message}

@@ -79,12 +79,14 @@ def device_states(db: Db, project: Project) -> list[DeviceState]:
 
 
 def of(db: Db, project: Project) -> Lab:
-    newest = jobs.page(db, project, None, _LISTED, None).items
+    queue = jobs.queue(db, project)
+    newest = jobs.page(db, project, None, _LISTED + len(queue), None).items
+    finished = sorted((job.finished_at, job.id, job) for job in newest if job.finished_at)
     return Lab(
         devices=device_states(db, project),
         agents=jobs.list_agents(db, project),
-        queue=jobs.queue(db, project),
-        finished=[job for job in newest if job.finished_at],
+        queue=queue,
+        finished=[job for _, _, job in finished[::-1][:_LISTED]],
     )
 
 

@@ -33,7 +33,7 @@ def of(db: Db, project: Project, page: int, size: int | None) -> Overview:
     return Overview(
         branch=known.default_branch,
         head=known.trunk.sha(measured[-1]) if measured else None,
-        incidents=headlines.listed(db, project, IncidentFilter(UNRESOLVED), 1, _INCIDENTS),
+        incidents=headlines.listed(db, project, IncidentFilter(UNRESOLVED), 1, size and _INCIDENTS),
         cases=cases.ranked(db, project, CaseFilter(), page, size),
         devices=lab.device_states(db, project),
         runs=runs.page(db, project, None, None, _RUNS, None).items,

@@ -1,7 +1,7 @@
 """One run, and what differs from the run before it."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from opwatch.analysis import controls
@@ -16,6 +16,7 @@ from opwatch.store import series
 from opwatch.store.database import Db
 from opwatch.store.projects import Project
 from opwatch.store.runs import StoredRun
+from opwatch.store.series import StoredSeries
 from opwatch_agent.wire import Result
 from opwatch_agent.wire.answers import Answer, Series
 from opwatch_agent.wire.run import Scalar
@@ -58,7 +59,11 @@ def of(db: Db, project: Project, public_id: str, page: int, size: int | None) ->
     run = run_store.find(db, public_id)
     if run is None or run.project_id != project.id:
         raise NotFound(f"{project.name} has no run {public_id!r}")
-    earlier = _run_before(db, project, run)
+    own = set(run_store.series_ids(db, [run])[run.layout_id])
+    related = [e for e in series.with_families(db, own) if e.id in own or e.item.metric]
+    # Every bench takes the same control, so a control does not tell that two runs are alike.
+    telling = {each.id for each in related if not each.item.control} or own
+    earlier = _run_before(db, project, run, telling)
     both = [run, earlier] if earlier else [run]
     documents = run_store.documents(db, both)
     document, ids = documents[run.id]
@@ -73,7 +78,7 @@ def of(db: Db, project: Project, public_id: str, page: int, size: int | None) ->
     results.sort(key=lambda pair: pair[1].get("status") not in ("wrong", "failed"))
     part = paging(page, size, len(results))
     shown = {key: Result.model_validate(result) for key, result in part.of(results)}
-    items = {each.id: each.item for each in series.by_ids(db, shown)}
+    items = _charted(related)
     summaries = runs.summaries(db, project, both)
 
     def facts(name: str) -> list[Fact]:
@@ -93,6 +98,17 @@ def of(db: Db, project: Project, public_id: str, page: int, size: int | None) ->
     )
 
 
+def _charted(related: Sequence[StoredSeries]) -> dict[int, Series]:
+    """By id. A result without a metric is charted with its family, so it takes that case."""
+    cases = {each.family: each.item.case for each in reversed(related) if each.item.metric}
+    return {
+        each.id: each.item
+        if each.item.metric
+        else each.item.model_copy(update={"case": cases.get(each.family, each.item.case)})
+        for each in related
+    }
+
+
 def _reading(item: Series, result: Result, previous: float | None) -> Reading:
     ratio = controls.ratio(previous, result.value) if result.status == "ok" else None
     return Reading(series=item, result=result, previous=previous, ratio=ratio)
@@ -110,7 +126,7 @@ def _facts(now: Mapping[str, Any], before: Mapping[str, Any] | None) -> list[Fac
     ]
 
 
-def _run_before(db: Db, project: Project, run: StoredRun) -> StoredRun | None:
+def _run_before(db: Db, project: Project, run: StoredRun, telling: set[int]) -> StoredRun | None:
     line = history.of(db, project).line_holding(run.commit_id)
     measured = line.measured_by(run.device_id)
     nearest = measured[: bisect_right(measured, line.positions[run.commit_id])][-_LOOK_BACK:]
@@ -119,10 +135,10 @@ def _run_before(db: Db, project: Project, run: StoredRun) -> StoredRun | None:
     def place(each: StoredRun) -> tuple[int, float, int]:
         return line.positions[each.commit_id], each.started_at.timestamp(), each.id
 
-    layouts = run_store.series_ids(db, [run, *found])
-    own = set(layouts[run.layout_id])
+    layouts = run_store.series_ids(db, found)
+    alike = {key: not telling.isdisjoint(ids) for key, ids in layouts.items()}
     return max(
         (each for each in found if place(each) < place(run)),
-        key=lambda each: (not own.isdisjoint(layouts[each.layout_id]), place(each)),
+        key=lambda each: (alike[each.layout_id], each.bench == run.bench, place(each)),
         default=None,
     )

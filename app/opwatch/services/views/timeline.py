@@ -15,7 +15,7 @@ from opwatch.services.history import History
 from opwatch.services.points import Points
 from opwatch.services.views import commit, timeline_marks
 from opwatch.services.views.timeline_model import Dot, Focus, Timeline, Trace
-from opwatch.store import changes, runs, series
+from opwatch.store import browsing, changes, runs, series
 from opwatch.store.database import Db
 from opwatch.store.projects import Project
 from opwatch.store.runs import StoredRun
@@ -42,6 +42,8 @@ class _Layer:
 
 def of(db: Db, project: Project, case: int, focus: Focus) -> Timeline:
     every = series.search(db, project.id, SeriesFilter(case=case))
+    if not every and (heir := browsing.heir_of_case(db, project.id, case)):
+        every = series.search(db, project.id, SeriesFilter(case=heir))
     if not every:
         raise NotFound(f"{project.name} has no case {case}")
     every.sort(key=lambda each: (each.device_id, each.id))

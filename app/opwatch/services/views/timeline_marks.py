@@ -1,9 +1,10 @@
 """What analysis has stored about a timeline's series: levels, incidents and epochs."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
+from opwatch.analysis.model import Point
 from opwatch.analysis.order import Line
 from opwatch.services import wording
 from opwatch.services.points import Points
@@ -36,6 +37,8 @@ def _stretches(steps: Sequence[tuple[int, float, float]], xs: Sequence[int]) -> 
     for (start, first), (end, last) in zip(starts, ends, strict=True):
         low, high = max(start, xs[0]), min(end, xs[-1])
         if low <= high:
+            if start < low and end > high:
+                first = last = (first + last) / 2
             # Where the range cuts a stretch, only the level at its visible end is known.
             first, last = (last if start < low else first), (first if end > high else last)
             found.append(Level(start=low, end=high, first=first, last=last))
@@ -64,19 +67,33 @@ def incidents_of(
 def epochs(
     db: Db, project: Project, drawn: Sequence[StoredSeries], shown: Points
 ) -> list[EpochMark]:
-    """Where each device enters an epoch that it was not in before."""
-    starts: defaultdict[str, dict[str, tuple[int, float]]] = defaultdict(dict)
-    for each in drawn:
-        its = starts[each.item.device]
-        for point in shown[each.id]:
-            place = point.position, point.measured_at
-            its[point.epoch] = min(place, its.get(point.epoch, place))
-    keys = {key for its in starts.values() for key in its}
+    """Where a device's series enter an epoch that they were not in before.
+
+    Each series is followed alone, since two backends may be in different epochs all along.
+    """
+    keys = {point.epoch for its in shown.values() for point in its}
     facts = devices.epoch_environments(db, project.id, keys)
-    marks = []
-    for device, its in starts.items():
-        ordered = sorted(its, key=its.__getitem__)
-        for old, new in pairwise(ordered):
-            difference = wording.environment_difference(facts[old], facts[new])
-            marks.append(EpochMark(x=its[new][0], device=device, difference=difference))
-    return sorted(marks, key=lambda mark: mark.x)
+    entries = sorted(
+        (x, each.item.device, old, new)
+        for each in drawn
+        for (_, old), (x, new) in pairwise(_entries(shown[each.id], facts))
+    )
+    marks: dict[tuple[str, str], EpochMark] = {}
+    for x, device, old, new in entries:
+        difference = wording.environment_difference(facts[old], facts[new])
+        marks.setdefault((device, new), EpochMark(x=x, device=device, difference=difference))
+    return list(marks.values())
+
+
+def _entries(its: Sequence[Point], facts: Mapping[str, Mapping[str, str]]) -> list[tuple[int, str]]:
+    """The first position in each epoch, in order."""
+    starts: dict[str, int] = {}
+    for point in its:
+        starts.setdefault(point.epoch, point.position)
+    reached = {point.epoch for point in its if point.status != "failed"}
+    # A run that failed may not have come far enough to learn every fact.
+    return [
+        (x, epoch)
+        for epoch, x in starts.items()
+        if epoch in reached or not any(facts[epoch].items() < facts[key].items() for key in starts)
+    ]
