@@ -64,6 +64,15 @@ def test_the_table_starts_with_what_fails_and_ends_with_the_verdict(capsys):
     ]
 
 
+def test_the_table_gives_the_end_of_a_broken_builds_log(capsys):
+    log = "".join(f"\nline {number}" for number in range(100))
+    broken = row("build", "failed", message=f"the build exited with 2{log}\x1b[2J")
+    table.show(Report.of_gate(gate("fail", broken)))
+    shown = capsys.readouterr().out
+    assert "build on b200 said: the build exited with 2\nline 85\n" in shown
+    assert "line 99\\x1b[2J\n" in shown
+
+
 def test_junit_fails_only_what_fails_the_gate():
     root = ElementTree.fromstring(junit.render(Report.of_gate(FAILED)))
     assert [root.get(name) for name in ("tests", "failures", "skipped")] == ["4", "1", "1"]
@@ -90,8 +99,8 @@ def test_users_text_stays_text(name, capsys):
 
 
 def test_markdown_mentions_nobody():
-    text = markdown.render(Report("t", [], "fail", "@team see #12 and https://example.invalid"))
-    assert not any(part in text for part in ("@team", "#12", "https://"))
+    text = markdown.render(Report("t", [], "fail", "@team #12 GH-26 https://example.invalid"))
+    assert not any(part in text for part in ("@team", "#12", "GH-26", "https://"))
 
 
 def test_markdown_fits_in_a_comment_and_says_what_it_leaves_out():

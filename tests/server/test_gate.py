@@ -155,15 +155,17 @@ def test_a_head_that_was_measured_in_two_epochs_is_judged_by_the_past_of_one(api
 @pytest.mark.parametrize(("at_base", "verdict"), [(1.0, "fail"), ("failed", "pass")])
 def test_only_a_case_that_newly_fails_fails_the_gate(api, at_base, verdict):
     api.upload(*history({"add_bias": FLAT, "concat": steps((1.0, BASE), (at_base, 1))}))
-    propose(api, result(), {"suite": "ops", "name": "concat", "status": "failed"})
-    assert gate(api)["verdict"] == verdict
+    propose(api, result(), {"suite": "ops", "name": "concat", "status": "failed", "message": "OOM"})
+    assert (gate(api)["verdict"], gate(api)["rows"][0]["message"]) == (verdict, "OOM")
 
 
 @on_sqlite
 def test_a_broken_build_fails_the_gate_and_is_no_base(api):
-    broken = {"name": "build", "status": "failed"}
+    broken = {"name": "build", "status": "failed", "message": "k.c:7: error"}
     api.upload(*history({"add_bias": FLAT[:BASE]}), make_run(BASE, broken))
-    assert api.get("gate", head=sha(BASE))["verdict"] == "fail"
+    answer = api.get("gate", head=sha(BASE))
+    assert (answer["verdict"], answer["reason"]) == ("fail", "build failed on h100.")
+    assert [row["message"] for row in answer["rows"]] == ["k.c:7: error", None]
     propose(api)
     assert (gate(api)["verdict"], gate(api)["devices"][0]["base"]) == ("pass", sha(BASE - 1))
 
@@ -176,6 +178,7 @@ def test_a_slowdown_can_be_accepted_for_one_commit_or_muted(api):
     assert [row["series"]["name"] for row in gate(api)["rows"] if row["fails_gate"]] == ["b"]
     api.configure(muted=["b@h1*"])
     assert gate(api)["verdict"] == "pass"
+    assert gate(api)["reason"] == "Only what is muted, accepted or already failing is worse."
 
 
 @on_sqlite
@@ -186,6 +189,8 @@ def test_a_slow_machine_is_not_the_commits_fault(api):
         "pass",
         "inconclusive",
     )
+
+    assert gate(api)["reason"] == "Nothing got worse, but 1 series needs a rerun to be sure."
 
     same = {"build": {"hash": "same"}}
     api.upload(*history({"add_bias": FLAT}, device="b200", extra=lambda _: same))

@@ -52,6 +52,7 @@ def test_it_measures_the_head_and_then_history_and_nothing_twice(lab):
     )
     assert run["command"].endswith("cat out/result")
     assert len(run["build"]["hash"]) == 64
+    assert run["build"]["command"].endswith("sh ./build && cp result out")
     assert run["conditions"]["disturbed"] is False
 
 

@@ -5,10 +5,13 @@ from rich.segment import Segments
 from rich.table import Table
 
 from opwatch_agent.terminal import out, plain
-from opwatch_agent.wire.report import NUMERIC_COLUMNS, Report, cells, columns
+from opwatch_agent.wire.answers import Difference
+from opwatch_agent.wire.report import NUMERIC_COLUMNS, Report, case, cells, columns, place
 
 # A log or a pipe has no width of its own, and a row that stays on one line can be searched.
 _UNBOUNDED = 100_000
+_MOST_MESSAGES = 3
+_MESSAGE_LINES = 15
 _STYLES = {
     "pass": "green",
     "improvement": "green",
@@ -54,6 +57,7 @@ def _show_rows(report: Report) -> None:
     out.print(Segments(out.render(table, options)), crop=False)
     out.print()
     _show_reasons(texts)
+    _show_messages(rows)
 
 
 def _show_reasons(texts: list[dict[str, str]]) -> None:
@@ -66,3 +70,15 @@ def _show_reasons(texts: list[dict[str, str]]) -> None:
         subject = " on ".join(filter(None, [first["Case"], first["Device"]]))
         more = f" and {len(others):,} more" if others else ""
         out.print(plain(f"{subject}{more}: {reason}", "dim"), soft_wrap=True)
+
+
+def _show_messages(rows: list[Difference]) -> None:
+    """Why the first faults happened, so that a CI job's log holds the compiler's error."""
+    for row in [row for row in rows if row.message][:_MOST_MESSAGES]:
+        first, *rest = (row.message or "").splitlines()
+        for line in (
+            f"{case(row.series)} on {place(row.series)} said: {first}",
+            *rest[-_MESSAGE_LINES:],
+        ):
+            out.print(plain(line), soft_wrap=True)
+        out.print()

@@ -37,6 +37,7 @@ class Occasion:
     branch: str
     offer: Offer
     built: Built
+    build_command: str | None
     job: int | None
 
 
@@ -77,7 +78,7 @@ def _header(bench: Bench, occasion: Occasion, device: HostDevice) -> dict[str, A
         "bench": bench.name,
         "job": occasion.job,
         "command": bench.command or _suite_command(bench, device),
-        "build": Build(hash=built.hash, log=built.log or None),
+        "build": Build(hash=built.hash, command=occasion.build_command, log=built.log or None),
     }
 
 
@@ -138,7 +139,7 @@ def _run_suite(
     learnt = {
         "environment": measured.environment,
         "conditions": header["conditions"] | measured.conditions,
-        "build": Build(hash=whole, log=built.log or None),
+        "build": header["build"].model_copy(update={"hash": whole}),
     }
     results = [result.model_copy(update={"variant": offer.variant}) for result in measured.results]
     return Run(**header | learnt, results=results + controls)

@@ -101,10 +101,11 @@ class Watcher:
         return None
 
     def _measure_task(self, task: Task, why: str = "") -> None:
-        self._begin(f"Measuring {task.sha[:7]}{why}")
-        built = self._build(task.sha, task.offers[0].variant)
+        variant = task.offers[0].variant
+        self._begin(f"Measuring {task.sha[:7]}{variant and f' ({variant})'}{why}")
+        built = self._build(task.sha, variant)
         with host_lock(_say_waiting):
-            self.offers.discover(task.offers[0].variant, built)
+            self.offers.discover(variant, built)
         for offer in task.offers:
             if offer in self.offers.all():
                 self._measure(offer, built, task.sha, self.branch.name)
@@ -159,7 +160,9 @@ class Watcher:
         turn: str | None = None,
     ) -> None:
         commit = git.commit(self.branch.clone.folder, sha)
-        occasion = benches.Occasion(self.watch.project, commit, branch, offer, built, job)
+        recipe = self.watch.build.get(offer.variant)
+        command = recipe.command if recipe else None
+        occasion = benches.Occasion(self.watch.project, commit, branch, offer, built, command, job)
         with host_lock(_say_waiting):
             epoch = self._epoch(offer)
             uploads = benches.measure(self.offers.bench(offer), occasion, self.patience)

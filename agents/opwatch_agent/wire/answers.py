@@ -126,6 +126,8 @@ class Difference(Answer):
     """Head over base. Null unless both are positive."""
     verdict: Verdict
     reason: str = ""
+    message: str | None = None
+    """What a wrong or failed result at the head said, such as the end of a build's log."""
     base_commit: str | None = None
     base_status: Status | None = None
     baseline: Baseline | None = None

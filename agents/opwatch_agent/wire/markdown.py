@@ -14,7 +14,7 @@ _LONGEST_TEXT = 300
 _NAMES = ("Case", "Device")
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$!]|^[-+#=]|(?<=\d)[.)](?= )")
 # GitHub makes mentions, references, emoji and links of these, backslashes or not.
-_LINKED = re.compile(r"[@#]|:(?=\S)|www(?=\.)", re.IGNORECASE)
+_LINKED = re.compile(r"[@#]|:(?=\S)|www(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
 _WORD_JOINER = "\u2060"
 
 
@@ -24,9 +24,9 @@ def render(report: Report, link: str | None = None) -> str:
     notable = [row for row in rows if row.verdict != "unchanged"]
     unchanged = [row for row in rows if row.verdict == "unchanged"]
     blocks = [
-        f"### {_prose(report.heading)}",
-        _prose(report.reason),
-        _bounded([f"- {_prose(note)}" for note in report.notes]),
+        f"### {prose(report.heading)}",
+        prose(report.reason),
+        _bounded([f"- {prose(note)}" for note in report.notes]),
         f"{report.tally}.",
         _table(notable),
     ]
@@ -62,17 +62,17 @@ def _line(texts: list[str]) -> str:
 
 
 def _cell(column: str, text: str) -> str:
-    return _code(text) if text and column in _NAMES else _prose(text)
+    return code(text) if text and column in _NAMES else prose(text)
 
 
-def _code(text: str) -> str:
+def code(text: str) -> str:
     text = _clipped(text).replace("|", r"\|")
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     padding = " " if "`" in text else ""
     return f"{fence}{padding}{text}{padding}{fence}"
 
 
-def _prose(text: str) -> str:
+def prose(text: str) -> str:
     escaped = _MARKUP.sub(r"\\\g<0>", _clipped(text).strip())
     return _LINKED.sub(rf"\g<0>{_WORD_JOINER}", escaped)
 

@@ -59,6 +59,8 @@ class Device(Document):
 class Build(Document):
     hash: Key | None = None
     """Over everything under test. A step between equal hashes is not the commit's fault."""
+    command: Text | None = None
+    """Shown to people, and never run."""
     log: Text | None = None
 
 

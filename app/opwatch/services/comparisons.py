@@ -22,7 +22,8 @@ from opwatch_agent.wire.answers import Baseline, Difference, Verdict
 
 # How many of a device's nearest commits are tried for one that built and ran.
 _BASE_CANDIDATES = 20
-_URGENCY: tuple[Verdict, ...] = ("wrong", "failed", *get_args(Verdict))
+_FAULTS: tuple[Verdict, ...] = ("wrong", "failed")
+_URGENCY: tuple[Verdict, ...] = (*_FAULTS, *get_args(Verdict))
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,7 @@ def by_device(
     at_base = points.at(db, line, wanted, near)
 
     accepted = acceptances.patterns(db, head_id)
+    messages = _messages(db, judged, head_runs)
     rows: defaultdict[int, list[Difference]] = defaultdict(list)
     suites: defaultdict[int, dict[str, bool]] = defaultdict(dict)
     for each in wanted:
@@ -102,6 +104,8 @@ def by_device(
         bare = [point for point in at_base[each.id] if point.position == bases.get(each.device_id)]
         if heads and not (each.is_build and heads[-1].status == "ok"):
             row = _judged(project, fork, each, heads, past[each.id], at_base[each.id])
+            if row.verdict in _FAULTS:
+                row = row.model_copy(update={"message": messages.get(each.id)})
         elif bare and not each.is_build:
             row = _missing(line, each, bare[-1])
         else:
@@ -151,6 +155,21 @@ def _series_of(db: Db, project: Project, found: Sequence[StoredRun]) -> list[Sto
     related = series.with_families(db, ids)
     sizes = Counter((each.device_id, each.family) for each in related)
     return [each for each in related if each.item.metric or sizes[each.device_id, each.family] == 1]
+
+
+def _messages(db: Db, wanted: Sequence[StoredSeries], found: Sequence[StoredRun]) -> dict[int, str]:
+    """By series id, what the last of its wrong or failed results in these runs said."""
+    faulty = [run for run in found if run.ok_count < run.result_count]
+    if not faulty:
+        return {}
+    said = {
+        series_id: result["message"]
+        for _, (document, ids) in sorted(runs.documents(db, faulty).items())
+        for series_id, result in zip(ids, document["results"], strict=True)
+        if result.get("status") in _FAULTS and result.get("message")
+    }
+    sources = points.sources_of(db, wanted)
+    return {key: said[source] for key, its in sources.items() for source in its if source in said}
 
 
 def _past(

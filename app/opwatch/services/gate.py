@@ -15,6 +15,7 @@ from opwatch_agent.wire.fields import Document, Key, Revision, Text
 
 # Each outranks those after it.
 _RANKING: tuple[GateVerdict, ...] = ("fail", "pending", "no_baseline", "pass")
+_FAILINGS = {"wrong": "gave wrong results", "failed": "failed", "regression": "got worse"}
 _MOST_HINTS = 3
 _ABSENT = DeviceComparison(has_head=False, base=None, rows=[], awaited=[])
 
@@ -110,8 +111,12 @@ def _gate(
 def _reason(verdict: GateVerdict, on: str, merge_base: str | None, rows: list[Difference]) -> str:
     match verdict:
         case "fail":
-            names = [row.series.name for row in rows if row.fails_gate]
-            return f"{wording.listing(names, 'case')} got worse on {on}."
+            parts = [
+                f"{wording.listing(names, 'case')} {what}"
+                for kind, what in _FAILINGS.items()
+                if (names := [r.series.name for r in rows if r.fails_gate and r.verdict == kind])
+            ]
+            return f"{', and '.join(parts)} on {on}."
         case "pending":
             return f"Waiting for results from {on}." if on else "No results for this commit yet."
         case "no_baseline" if merge_base is None:
@@ -123,7 +128,13 @@ def _reason(verdict: GateVerdict, on: str, merge_base: str | None, rows: list[Di
             return f"Every case was skipped on {on}, so there is nothing to compare."
         case "no_baseline":
             return f"No ancestor has these cases measured on {on} in the same environment."
-    unsure = sum(row.verdict == "inconclusive" for row in rows)
-    return "Nothing got worse" + (
-        f", but {unsure:,} series need a rerun to be sure." if unsure else "."
+    tested = [row for row in rows if not row.series.control]
+    excused = any(row.verdict in _FAILINGS for row in tested)
+    fine = (
+        "Only what is muted, accepted or already failing is worse"
+        if excused
+        else "Nothing got worse"
     )
+    unsure = sum(row.verdict == "inconclusive" for row in tested)
+    need = "needs" if unsure == 1 else "need"
+    return f"{fine}, but {unsure:,} series {need} a rerun to be sure." if unsure else f"{fine}."

@@ -58,11 +58,11 @@ def at(
 def of_runs(
     db: Db, line: Line, wanted: Sequence[StoredSeries], found: Sequence[StoredRun]
 ) -> Points:
-    return _read(db, line, wanted, _sources(db, wanted), found)
+    return _read(db, line, wanted, sources_of(db, wanted), found)
 
 
 def whole(db: Db, line: Line, wanted: Sequence[StoredSeries]) -> Points:
-    sources = _sources(db, wanted)
+    sources = sources_of(db, wanted)
     found = {run.id: run for run in runs.counted_holding(db, set().union(*sources.values()))}
     if builders := {each.device_id for each in wanted if each.is_build}:
         commits = (line.commits[position] for position in line.measured)
@@ -131,7 +131,7 @@ def _part(
     return measured[start:stop], start > 0, stop < len(measured)
 
 
-def _sources(db: Db, wanted: Sequence[StoredSeries]) -> dict[int, set[int]]:
+def sources_of(db: Db, wanted: Sequence[StoredSeries]) -> dict[int, set[int]]:
     """By series id, the series whose results count for it: itself, and its family's statuses."""
     holders = series.status_holders(db, [each.id for each in wanted])
     return {

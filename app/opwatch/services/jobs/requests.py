@@ -144,9 +144,8 @@ def standing(
     if not request.finished_at:
         begun = ended or any(job.state == "leased" or job.steps for job in own)
         return "running" if begun else "waiting", counted + absent + _delays(own, present)
-    faults = " ".join(
-        f"{job.bench} on {job.device}: {job.message}" for job in own if job.state != "done"
-    )
+    said = (f"{job.bench} on {job.device}: {job.message}" for job in own if job.state != "done")
+    faults = " ".join(dict.fromkeys(said))
     if any(job.state == "done" for job in own):
         return "done", f"It has been measured.{absent} {faults}".strip()
     return "failed", faults
