@@ -2,7 +2,7 @@
 "use strict";
 
 const CONFIG = { displayModeBar: false, responsive: true, doubleClick: false, showTips: false };
-const PIXELS_PER_TICK = 80;
+const PIXELS_PER_TICK = { hash: 80, date: 120 };
 const figures = new Map();
 
 function themed(part) {
@@ -49,7 +49,8 @@ function layoutFor(chart, layout) {
 
 function spacedTicks(chart, axis) {
   if (!axis.tickvals) return axis;
-  const step = Math.ceil((axis.tickvals.length * PIXELS_PER_TICK) / chart.clientWidth);
+  const needed = PIXELS_PER_TICK[chart.matches(".small") ? "hash" : "date"];
+  const step = Math.ceil((axis.tickvals.length * needed) / chart.clientWidth);
   const spaced = (items) => items.filter((_, index) => index % step === Math.floor(step / 2));
   return { ...axis, tickvals: spaced(axis.tickvals), ticktext: spaced(axis.ticktext) };
 }

@@ -22,6 +22,8 @@ class _App(FastAPI):
         # Unlike uvicorn's `root_path`, this works whether or not the proxy strips the prefix.
         if prefix := self.state.settings.root_path.rstrip("/"):
             scope["root_path"] = prefix
+            if "path" in scope and not f"{scope['path']}/".startswith(f"{prefix}/"):
+                scope["path"] = prefix + scope["path"]
         await super().__call__(scope, receive, send)
 
     def openapi(self) -> dict[str, Any]:

@@ -142,3 +142,21 @@ def test_a_command_keeps_its_tabs_and_lines_but_no_other_control_code(api):
     api.upload(*history({"add_bias": [1.0, "wrong"]}, extra=lambda _: command))
     api.analyse()
     assert "make \\\n\tbench\\x1b[2J\n" in api.http.get(f"{HOME}/incidents/1/report.md").text
+
+
+@on_sqlite
+def test_a_long_number_is_not_taken_for_a_hash(api):
+    facts = {"conditions": {"free_bytes": 137438953472}, "build": {"hash": sha("build")}}
+    api.upload(make_run({"sha": "202605201231"}, id="run", **facts))
+    text = read(api.http.get(f"{HOME}/runs/run")).text
+    assert all(part in text for part in ("202605201231 on", "free_bytes 137438953472"))
+    assert f"hash {sha('build')[:7]} " in text
+
+
+@on_sqlite
+def test_a_value_too_small_for_ratios_counts_as_zero(api):
+    values = [1.0] * 12 + [5e-324] * 12
+    api.upload(*(make_run(n, result(value=each, unit="s")) for n, each in enumerate(values)))
+    api.analyse()
+    assert api.points()[-1]["value"] == 0
+    read(api.http.get(f"{HOME}/cases/{api.series()[0]['case']}?values=relative&scale=log"))

@@ -128,6 +128,8 @@ def test_addresses_carry_the_path_prefix(open_api, database_url, token, forwarde
     links = [
         each for name in ("href", "src", "action", "data-source") for each in page.values(name)
     ]
+    moved = api.http.get(f"{forwarded}{HOME}/", follow_redirects=False)
+    assert moved.headers["location"] == f"http://testserver/perf{HOME}"
     for link in set(links) - {"#main", "/perf/sign-out"}:
         assert link.startswith("/perf/")
         assert api.http.get(forwarded + link.removeprefix("/perf")).status_code == 200, link

@@ -53,9 +53,10 @@ def test_an_empty_server_shows_how_to_send_the_first_run(api):
         make_run(0, result(value=-1.0, samples=[-1.0, -1.0])),
         make_run(0, {"name": "build", "status": "failed", "message": "no compiler"}),
         make_run(commit(0) | {"dirty": True}),
+        make_run(commit(0) | {"committed_at": "9999-12-31T23:59:59Z"}),
         make_run({"sha": "../v1/2"}, device="rack/1?"),
     ],
-    ids=["zero", "negative", "broken build", "dirty", "slashes"],
+    ids=["zero", "negative", "broken build", "dirty", "last date", "slashes"],
 )
 def test_every_link_works_after_one_odd_run(api, run):
     api.upload(run)
@@ -80,6 +81,10 @@ def test_the_overview_links_each_case_before_analysis_has_run(api):
     for name in ("add_bias", "concat"):
         assert f"ops/{name}" in page.text
         assert timeline(api, name) in page.values("href")
+    assert ("not analysed yet" in page.text, "Nothing needs" in page.text) == (True, False)
+    api.analyse()
+    page = read(api.http.get(HOME))
+    assert ("not analysed yet" in page.text, "Nothing needs" in page.text) == (False, True)
 
 
 def test_incidents_rank_by_kind_and_then_by_what_remains(api):
@@ -127,7 +132,7 @@ def test_an_incident_gives_its_range_samples_command_and_report(api):
     assert "Affected b200 Unaffected h100" in page.text
     forge = [link for link in page.values("href") if "forge.example" in link]
     assert forge == [f"https://forge.example/ggml/commit/{sha(n)}" for n in (30, 29)]
-    assert f"git checkout {FIRST_BAD[:12]} # after ./bench --all" in page.text
+    assert f"git checkout {FIRST_BAD[:12]} # after ( cd out && make ) ./bench --all" in page.text
     before, after = (drawn(page.figures[1], side)["x"] for side in ("before", "after"))
     assert before == pytest.approx([412] * 3, rel=0.04)
     assert after == pytest.approx([536] * 3, rel=0.04)

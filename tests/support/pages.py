@@ -65,7 +65,7 @@ def tell_story(api, devices=("b200", "h100"), cases=("add_bias", "concat"), comm
             "bench": "ops",
             "command": "./bench --all",
             "conditions": {"sm_clock_mhz": 1900 + number},
-            "build": {"hash": f"build-{number}"},
+            "build": {"hash": f"build-{number}", "command": "cd out && make"},
         }
 
     api.push([commit(number) for number in range(commits)], main=sha(commits - 1))

@@ -11,6 +11,11 @@ from pydantic_core import core_schema
 LARGEST_NUMBER = 1e100
 # Names that are looked up by index must fit in one of PostgreSQL's index entries.
 _LONGEST_KEY_BYTES = 2000
+# In whole seconds, so that the last one still is a date after a trip through a float.
+_FIRST_MOMENT, _LAST_MOMENT = (
+    each.replace(microsecond=0, tzinfo=UTC)
+    for each in (datetime.min, datetime.max)  # noqa: DTZ901
+)
 
 Scalar = str | int | float | bool | None
 
@@ -65,10 +70,10 @@ def _scalar(value: Any) -> Scalar:
 
 
 def _utc(moment: datetime) -> datetime:
-    try:
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except OverflowError:
-        raise ValueError("must lie between the years 1 and 9999") from None
+    aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    if not _FIRST_MOMENT <= aware <= _LAST_MOMENT:
+        raise ValueError("must lie between the years 1 and 9999")
+    return aware.astimezone(UTC)
 
 
 Text = Annotated[str, AfterValidator(_text)]

@@ -18,5 +18,5 @@ def counted(number: int, noun: str) -> str:
 
 
 def short(revision: str) -> str:
-    """A hash as people quote it. Any other label stays whole."""
-    return revision[:7] if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", revision) else revision
+    """A hash as people quote it. Any other label stays whole, a long number too."""
+    return revision[:7] if re.fullmatch(r"(?!\d{12,39}$)[0-9a-f]{12,}", revision) else revision

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 from opwatch.pages import phrases
 from opwatch.pages.links import Links, is_hash
-from opwatch.services import wording
 from opwatch.services.views.incident import IncidentView
 from opwatch_agent.wire import report
 from opwatch_agent.wire.markdown import code, prose
-from opwatch_agent.wire.text import printable
+from opwatch_agent.wire.text import printable, short
 
 _MOST_ROWS = 20
 
@@ -64,7 +63,7 @@ def _blocks(view: IncidentView, links: Links) -> Iterator[str]:
 
 
 def _commit(sha: str, links: Links) -> str:
-    name, address = code(wording.short(sha)), links.forge(sha)
+    name, address = code(short(sha)), links.forge(sha)
     return f"[{name}](<{address}>)" if address else name
 
 

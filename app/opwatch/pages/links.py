@@ -34,9 +34,8 @@ class Links:
 
     @property
     def path(self) -> str:
-        """The request's path without the prefix, which a proxy may or may not have stripped."""
-        path: str = self.request.scope["path"]
-        return path.removeprefix(self.root) if f"{path}/".startswith(f"{self.root}/") else path
+        """The request's path without the prefix."""
+        return str(self.request.scope["path"]).removeprefix(self.root)
 
     def absolute(self, address: str) -> str:
         """One of these addresses, as it is written outside the server."""

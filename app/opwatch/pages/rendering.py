@@ -10,6 +10,7 @@ from opwatch.pages import phrases, session, sketches
 from opwatch.pages.links import Links
 from opwatch.services import wording
 from opwatch_agent.wire import report, text
+from opwatch_agent.wire.text import short
 
 HEADERS = {
     # Plotly styles its charts inline. Scripts come only from this server's files.
@@ -48,7 +49,7 @@ templates.filters |= {
     "qualifiers": phrases.qualifiers,
     "quantity": phrases.quantity,
     "sentence": phrases.sentence,
-    "short": wording.short,
+    "short": short,
     "tone": phrases.tone,
 }
 templates.globals |= {"sparkline": sketches.sparkline, "strip": sketches.strip}

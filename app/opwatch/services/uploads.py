@@ -118,6 +118,9 @@ def _normalise(result: dict[str, Any], field: str) -> None:
             _convert(result, unit, field)
     if "value" not in result and "samples" in result:
         result["value"] = statistics.median(result["samples"])
+    # A ratio with anything smaller would overflow.
+    if 0 < abs(result.get("value", 0)) < 1 / LARGEST_NUMBER:
+        result["value"] = 0.0
 
 
 def _convert(result: dict[str, Any], unit: units.Unit, field: str) -> None:

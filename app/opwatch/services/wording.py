@@ -1,6 +1,5 @@
 """Incidents and changes in plain words. A commit is blamed only where there is evidence."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,8 +7,7 @@ from opwatch.services.findings import size_of
 from opwatch_agent.wire import units
 from opwatch_agent.wire.answers import Cause, Change, IncidentKind, Series
 from opwatch_agent.wire.run import BUILD_RESULT, EPOCH_KEYS
-
-_LONG_HASH = re.compile(r"[0-9a-f]{12,}")
+from opwatch_agent.wire.text import short
 
 
 @dataclass(frozen=True)
@@ -25,10 +23,6 @@ class Story:
     commits: int | None
     # Such as "driver 580 → 590".
     environment: Sequence[str]
-
-
-def short(sha: str) -> str:
-    return sha[:7] if _LONG_HASH.fullmatch(sha) else sha
 
 
 def listing(names: Iterable[str], noun: str, most: int = 3) -> str:

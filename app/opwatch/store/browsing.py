@@ -85,7 +85,8 @@ def heir_of_case(db: Db, project_id: int, case: int) -> int | None:
         .where(own.c.project_id == project_id, own.c.case_id == case, kin.c.joined_to.is_(None))
         .order_by(cases.c.metric == "", kin.c.id != taker.c.id, kin.c.id)
     )
-    return db.scalar(query.limit(1))
+    heir: int | None = db.scalar(query.limit(1))
+    return heir
 
 
 def suites(db: Db, project_id: int) -> list[str]:

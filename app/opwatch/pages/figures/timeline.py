@@ -10,9 +10,9 @@ from opwatch.pages.figures import timeline_marks
 from opwatch.pages.figures.parts import RATIO, Part, lines, text, value_axis
 from opwatch.pages.links import Links
 from opwatch.pages.looks import Looks
-from opwatch.services import wording
 from opwatch.services.views.timeline_model import Dot, Timeline, Trace
 from opwatch_agent.wire import report
+from opwatch_agent.wire.text import short
 
 Scale = Literal["auto", "linear", "log"]
 
@@ -74,6 +74,10 @@ def figure(timeline: Timeline, style: Style, looks: Looks, links: Links) -> Part
         layout["yaxis"]["nticks"] = 5
     if relative:
         layout["yaxis"]["autorangeoptions"] = {"include": _LEAST_RATIOS}
+    elif len(set(values)) == 1 and values[0] and not log:
+        # Around a lone value Plotly would span one unit, whatever its size.
+        around = [values[0] / axis.divisor * ratio for ratio in _LEAST_RATIOS]
+        layout["yaxis"]["autorangeoptions"] = {"minallowed": min(around), "maxallowed": max(around)}
     return {"data": data + faults, "layout": layout, "runs": links.page("runs")}
 
 
@@ -218,7 +222,7 @@ class _Pen:
             f"median of {dot.runs} runs" if dot.runs > 1 else "",
         ]
         day = phrases.day(commit.at) if commit.at else None
-        where = [wording.short(dot.commit), self.trace.branch, day]
+        where = [short(dot.commit), self.trace.branch, day]
         conditions = list(dot.conditions.items())[:_MOST_CONDITIONS]
         return lines(
             f"<b>{text(value)}</b> {' '.join(notes)}".rstrip(),

@@ -4,8 +4,8 @@ from opwatch.pages import phrases
 from opwatch.pages.figures.parts import Part, lines, text
 from opwatch.pages.links import Links
 from opwatch.pages.looks import Looks
-from opwatch.services import wording
 from opwatch.services.views.timeline_model import Timeline
+from opwatch_agent.wire.text import short
 
 _MOST_EPOCH_MARKS = 30
 
@@ -26,7 +26,7 @@ def commit_axis(timeline: Timeline, *, small: bool) -> Part:
 
     def label(x: int) -> str:
         at = timeline.commits[shas[x]].at
-        return lines(text(wording.short(shas[x]), 14), None if small or not at else phrases.day(at))
+        return lines(text(short(shas[x]), 14), None if small or not at else phrases.day(at))
 
     margin = max(0.5, (last - first) / 100)
     return {

@@ -9,13 +9,13 @@ from opwatch.services import commits, history, triage
 from opwatch.services.findings import overlap, suspects
 from opwatch.services.jobs import inquiries
 from opwatch.services.jobs.inquiries import Inquiry, Subject
-from opwatch.services.wording import short
 from opwatch.store import incidents, jobs
 from opwatch.store.database import Db
 from opwatch.store.incidents import StoredIncident
 from opwatch.store.jobs import StoredJob
 from opwatch.store.projects import Project
 from opwatch_agent.wire.jobs import Bisection, Job, Probe, Suspects
+from opwatch_agent.wire.text import short
 
 
 def range_of(trunk: Line, incident: StoredIncident) -> list[str]:

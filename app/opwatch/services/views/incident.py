@@ -9,6 +9,7 @@ from opwatch.services import history, incidents, jobs, triage
 from opwatch.services.findings import suspects
 from opwatch.services.views import commit, timeline
 from opwatch.services.views.commit import Commit
+from opwatch.services.views.run import script
 from opwatch.services.views.timeline_model import Focus, Timeline
 from opwatch.store import changes, runs, series
 from opwatch.store.changes import StoredChange
@@ -168,4 +169,4 @@ def _testimony(db: Db, after: Sequence[_Document], item: Series) -> dict[str, st
         if key in own and result.get("status") in ("wrong", "failed")
     )
     document, message = next(faults, (after[0][0], None))
-    return {"run": document["id"], "command": document.get("command"), "message": message}
+    return {"run": document["id"], "command": script(document), "message": message}

@@ -7,6 +7,7 @@ from opwatch.services.views import cases, headlines, lab
 from opwatch.services.views.cases import Cases
 from opwatch.services.views.headlines import Headlines
 from opwatch.services.views.lab import DeviceState
+from opwatch.store import backlog
 from opwatch.store.browsing import CaseFilter
 from opwatch.store.database import Db
 from opwatch.store.incidents import IncidentFilter
@@ -21,6 +22,8 @@ class Overview(Answer):
     branch: str
     head: str | None
     """The newest commit of the default branch that has a run."""
+    analysed: bool
+    """False while there are runs that the incidents do not yet reflect."""
     incidents: Headlines
     cases: Cases
     devices: list[DeviceState]
@@ -33,6 +36,7 @@ def of(db: Db, project: Project, page: int, size: int | None) -> Overview:
     return Overview(
         branch=known.default_branch,
         head=known.trunk.sha(measured[-1]) if measured else None,
+        analysed=not backlog.is_short_of(db, project),
         incidents=headlines.listed(db, project, IncidentFilter(UNRESOLVED), 1, size and _INCIDENTS),
         cases=cases.ranked(db, project, CaseFilter(), page, size),
         devices=lab.device_states(db, project),

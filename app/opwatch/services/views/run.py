@@ -1,5 +1,6 @@
 """One run, and what differs from the run before it."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -88,14 +89,23 @@ def of(db: Db, project: Project, public_id: str, page: int, size: int | None) ->
         run=summaries[0],
         commit=commit.described(db, project, [run.commit_id])[run.commit_id],
         previous=summaries[1] if earlier else None,
-        command=document.get("command"),
+        command=script(document),
         build_log=document.get("build", {}).get("log"),
-        build=[fact for fact in facts("build") if fact.name != "log"],
+        build=[fact for fact in facts("build") if fact.name == "hash"],
         environment=facts("environment"),
         conditions=facts("conditions"),
         readings=[_reading(items[key], shown[key], old_values.get(key)) for key in shown],
         paging=part,
     )
+
+
+def script(document: Mapping[str, Any]) -> str | None:
+    """The lines that build and run what a run measured."""
+    build = document.get("build", {}).get("command")
+    # The bench starts at the checkout's root, wherever the build went.
+    if build and re.search(r"\bcd\b", build):
+        build = f"(\n{build.strip()}\n)"
+    return "\n".join(filter(None, [build, document.get("command")])) or None
 
 
 def _charted(related: Sequence[StoredSeries]) -> dict[int, Series]:
