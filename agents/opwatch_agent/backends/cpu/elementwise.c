@@ -3,6 +3,7 @@
 #include "task.h"
 
 enum { ADD, SUB, MUL };
+enum { BAND_ROWS = 4, STRIP_FLOATS = 128, FLOATS_AHEAD = 768 };
 
 // Sizes and byte strides, innermost first.
 typedef struct {
@@ -58,7 +59,10 @@ INLINE void whole_lines(int op, Writer *to, const float *x, const float *y, int 
                         int64_t count) {
   float *const out = to->line;
   const vf32 fixed = splat(*y);
+  // Prefetching gains when both operands miss L1, and loses when the second is short.
+  const int prefetch = y_moves && count >= STRIP_FLOATS;
   for (int64_t i = 0; i < count; i += LANES) {
+    if (prefetch) __builtin_prefetch(x + i + FLOATS_AHEAD, 0, 2);
     put(out + i, combine(op, load(x + i), y_moves ? load(y + i) : fixed), to->streaming);
   }
   to->line += count;
@@ -80,6 +84,20 @@ INLINE void stretch(int op, Writer *to, const char *x, int64_t x_step, const cha
     y += taken * y_step;
     count -= taken;
   }
+}
+
+// Rows of whole lines that share one row of the second operand. A long one does not stay in L1, so
+// they take turns at each strip of it.
+INLINE void band(int op, Writer *to, const char *x, int64_t x_stride, const float *y,
+                 int64_t width) {
+  for (int64_t column = 0; column < width; column += STRIP_FLOATS) {
+    for (int row = 0; row < BAND_ROWS; row++) {
+      Writer strip = {to->line + row * width + column, 0, to->streaming, NULL};
+      const float *left = (const float *)(x + row * x_stride) + column;
+      whole_lines(op, &strip, left, y + column, 1, smaller(STRIP_FLOATS, width - column));
+    }
+  }
+  to->line += BAND_ROWS * width;
 }
 
 // The part of an operand that goes with a row of an output whose sizes are `ne`.
@@ -110,8 +128,15 @@ INLINE void apply(int op, const Operand *x, const Operand *y, float *out, Span s
     stretch(op, &to, x->data + at, 4, y->data + at, 4, span.end - span.begin);
   } else {
     const int64_t period = y->ne[0] == 1 ? width : y->ne[0], y_step = y->ne[0] == 1 ? 0 : y->nb[0];
-    for (int64_t row = span.begin / width; row < span.end / width; row++) {
+    const int banded = x_step == 4 && y_step == 4 && period == width && y->ne[1] == 1 &&
+                       width % LINE_FLOATS == 0;
+    for (int64_t row = span.begin / width, end = span.end / width; row < end; row++) {
       const char *left = row_of(x, x->ne, row), *right = row_of(y, x->ne, row);
+      if (banded && BAND_ROWS <= smaller(end - row, x->ne[1] - row % x->ne[1])) {
+        band(op, &to, left, x->nb[1], (const float *)right, width);
+        row += BAND_ROWS - 1;
+        continue;
+      }
       for (int64_t column = 0; column < width; column += period) {
         stretch(op, &to, left + column * x_step, x_step, right, y_step, period);
       }
