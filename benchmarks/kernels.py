@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.contest import best_sample, on_cpu, report
+from benchmarks.contest import Peak, best_sample, on_cpu, report
 from opwatch_agent.backends import Backend
 from opwatch_agent.backends.cpu import CpuBackend, Step, allocate
 from opwatch_agent.backends.cpu.toolchain import host_toolchain
@@ -39,18 +39,16 @@ def sized(name: str) -> Options:
 
 
 def compare_ops(backends: dict[str, Backend], rounds: int) -> None:
-    bandwidths, times = [], defaultdict(list)
+    peak = Peak(backends["cpu"])
+    for name, target in SHARES_OF_PEAK.items():
+        share, rates = peak.share("ops", name, sized(name))
+        report(f"{name}, share of peak bandwidth", share, target, rates)
+    times = defaultdict(list)
     for _ in range(rounds):
-        bandwidths.append(best_sample(backends["cpu"], "peak", "copy", Options()))
         for name in ops.NAMES:
             for label, backend in backends.items():
                 times[name, label].append(best_sample(backend, "ops", name, sized(name)))
     best = {key: min(seconds) for key, seconds in times.items()}
-    for name, target in SHARES_OF_PEAK.items():
-        case = next(case for case in ops.cases(sized(name)) if case.name == name)
-        rate, peak = case.bytes / best[name, "cpu"], max(bandwidths)
-        detail = f"{show(rate, 'B/s')} of {show(peak, 'B/s')}"
-        report(f"{name}, share of peak bandwidth", rate / peak, target, detail)
     for name in ops.NAMES:
         if others := {label: best[name, label] for label in backends if label != "cpu"}:
             rival = min(others, key=others.get)

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from benchmarks.contest import best_sample, on_cpu, report
+from benchmarks.contest import Peak, best_sample, on_cpu, report
 from opwatch_agent.backends import ArrayOutput, Backend, Kernel, host_clock
 from opwatch_agent.suites import Options, elementwise, gdn
 from opwatch_agent.wire.units import show
@@ -20,25 +20,22 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
     if cpu := on_cpu("cpu", TWO_THREADS):
-        compare_elementwise(cpu, rounds)
+        compare_elementwise(cpu)
         if on_cpu("torch", TWO_THREADS):
             compare_gdn(cpu, rounds)
 
 
-def compare_elementwise(cpu: Backend, rounds: int) -> None:
-    cases = [case for case in elementwise.cases(Options()) if case.name != "chain"]
-    peak, rates = 0.0, defaultdict(lambda: defaultdict(float))
-    for _ in range(rounds):
-        for op in elementwise.OPS:
-            peak = max(peak, best_sample(cpu, "peak", "copy", Options()))
-            for case in (case for case in cases if case.name == op):
-                layout = case.params["layout"]
-                seconds = best_sample(cpu, "elementwise", op, Options(layout=layout))
-                rates[layout][op] = max(rates[layout][op], case.bytes / seconds)
-    for layout, by_op in rates.items():
+def compare_elementwise(cpu: Backend) -> None:
+    peak, shares = Peak(cpu), defaultdict(dict)
+    for case in elementwise.cases(Options()):
+        if case.name != "chain":
+            layout = case.params["layout"]
+            shares[layout][case.name] = peak.share("elementwise", case.name, Options(layout=layout))
+    for layout, by_op in shares.items():
         slowest = min(by_op, key=by_op.get)
-        detail = f"{slowest}, the slowest op: {show(by_op[slowest], 'B/s')} of {show(peak, 'B/s')}"
-        report(f"{layout}, share of peak bandwidth", by_op[slowest] / peak, SHARE_OF_PEAK, detail)
+        share, rates = by_op[slowest]
+        detail = f"{slowest}, the slowest op: {rates}"
+        report(f"{layout}, share of peak bandwidth", share, SHARE_OF_PEAK, detail)
 
 
 def compare_gdn(cpu: Backend, rounds: int) -> None:
