@@ -34,7 +34,8 @@ class _Doubt:
     """A series with no such change, which may not have measured it or been able to show it."""
 
     incident_id: int
-    series: StoredSeries
+    series_id: int
+    device_id: int
     sides: _Sides
     ratio: float | None
 
@@ -43,13 +44,15 @@ class _Relatives:
     """The series of some changes' cases on every device, and what analysis found in them."""
 
     def __init__(self, db: Db, changed: Mapping[int, StoredSeries]) -> None:
-        related = series.of_cases(db, {each.item.case for each in changed.values()})
-        self.trends = changes.trends_of(db, [each.id for each in related])
-        self.by_case: defaultdict[int, list[StoredSeries]] = defaultdict(list)
-        for each in related:
-            self.by_case[each.item.case].append(each)
+        related = series.ids_of_cases(db, {each.item.case for each in changed.values()})
+        # By case, the device of each of its series.
+        self.by_case: defaultdict[int, dict[int, int]] = defaultdict(dict)
+        for series_id, case_id, device_id in related:
+            self.by_case[case_id][series_id] = device_id
+        ids = [series_id for series_id, *_ in related]
+        self.trends = changes.trends_of(db, ids)
         self._changes: defaultdict[int, list[StoredChange]] = defaultdict(list)
-        for row in changes.of_series(db, [each.id for each in related]):
+        for row in changes.of_series(db, ids):
             self._changes[row.series_id].append(row)
 
     def moved(self, line: Line, series_id: int, kind: str, shared: range) -> bool:
@@ -82,20 +85,20 @@ def devices(
             if item.name == BUILD_RESULT and not item.metric:
                 # A device whose builds never broke has no series for them.
                 measured[incident.id].update(sides)
-            for each in relatives.by_case[case]:
-                its, trend = sides.get(each.device_id), relatives.trends.get(each.id)
-                if relatives.moved(line, each.id, kind, shared):
-                    moved[incident.id].add(each.device_id)
+            for series_id, device_id in relatives.by_case[case].items():
+                its, trend = sides.get(device_id), relatives.trends.get(series_id)
+                if relatives.moved(line, series_id, kind, shared):
+                    moved[incident.id].add(device_id)
                 elif not (its and trend and _covers(trend, shared, at)):
                     continue
                 elif trend.status == "ok" and not its.is_sparse:
-                    measured[incident.id].add(each.device_id)
+                    measured[incident.id].add(device_id)
                 else:
                     ratio = controls.ratio(row.before, row.after)
-                    doubts.append(_Doubt(incident.id, each, its, ratio))
+                    doubts.append(_Doubt(incident.id, series_id, device_id, its, ratio))
     for doubt, before, after in _measurements(db, line, doubts):
         verdicts = moved if _follows(before, after, doubt.ratio) else measured
-        verdicts[doubt.incident_id].add(doubt.series.device_id)
+        verdicts[doubt.incident_id].add(doubt.device_id)
     return {incident.id: measured[incident.id] - moved[incident.id] for incident, _ in members}
 
 
@@ -121,11 +124,11 @@ def _measurements(
         return
     positions: defaultdict[int, set[int]] = defaultdict(set)
     for doubt in doubts:
-        positions[doubt.series.device_id] |= {doubt.sides.before, doubt.sides.after}
-    wanted = {doubt.series.id: doubt.series for doubt in doubts}
-    found = points.at(db, line, list(wanted.values()), positions)
+        positions[doubt.device_id] |= {doubt.sides.before, doubt.sides.after}
+    wanted = series.by_ids(db, {doubt.series_id for doubt in doubts})
+    found = points.at(db, line, wanted, positions)
     for doubt in doubts:
-        ran = {point.position: point for point in found[doubt.series.id] if point.status == "ok"}
+        ran = {point.position: point for point in found[doubt.series_id] if point.status == "ok"}
         if ran.keys() >= {doubt.sides.before, doubt.sides.after}:
             yield doubt, ran[doubt.sides.before], ran[doubt.sides.after]
 

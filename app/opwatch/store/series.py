@@ -66,9 +66,13 @@ _STANDS_ALONE = (cases.c.metric != "") | ~sa.exists().where(
 
 
 def _fetch(db: Db, query: Query, **given: Any) -> list[StoredSeries]:
+    found = db.execute(query, given)
+    # Row._asdict takes longer than the query and the validation together.
+    names = tuple(found.keys())
+    rows = (dict(zip(names, row, strict=True)) for row in found.all())
     return [
-        StoredSeries(row.id, row.device_id, row.family, Series.model_validate(row._asdict()))
-        for row in db.execute(query, given)
+        StoredSeries(row["id"], row["device_id"], row["family"], Series.model_validate(row))
+        for row in rows
     ]
 
 
@@ -86,6 +90,14 @@ def find(db: Db, project_id: int, series_id: int) -> StoredSeries | None:
 
 def of_cases(db: Db, case_ids: Iterable[int]) -> list[StoredSeries]:
     return _fetch(db, _SELECT.where(among(db, series.c.case_id, case_ids)))
+
+
+def ids_of_cases(db: Db, case_ids: Iterable[int]) -> Sequence[Row]:
+    """The `id`, `case_id` and `device_id` of their series, at a fraction of `of_cases`' cost."""
+    query = sa.select(*series.c["id", "case_id", "device_id"]).where(
+        among(db, series.c.case_id, case_ids), series.c.joined_to.is_(None)
+    )
+    return db.execute(query).all()
 
 
 def _in_families(db: Db) -> sa.ColumnElement[bool]:
