@@ -19,6 +19,7 @@ from functools import partial
 from pathlib import Path
 
 from opwatch import importers
+from opwatch.cli.context import tune_interpreter
 
 GROWTH = 10
 # Linear growth is 10. The garbage collector and the caches add a little.
@@ -49,6 +50,7 @@ Read = Callable[[], importers.Reading]
 def main() -> None:
     if "OPWATCH_SAMPLE_DATA" not in os.environ:
         sys.exit("Set OPWATCH_SAMPLE_DATA to the folder of public sample files.")
+    tune_interpreter()
     folder = Path(os.environ["OPWATCH_SAMPLE_DATA"], "formats")
     print(f"At {GROWTH} times the size (target: at most {GROWTH_TARGET} times the time and memory)")
     for name, grown in inputs(folder):

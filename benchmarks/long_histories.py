@@ -5,7 +5,6 @@ rows that ingest would write, but for each run's digest, which only a repeated u
 worker then analyses all of them. PostgreSQL gets a copy of what SQLite holds.
 """
 
-import gc
 import sqlite3
 import sys
 from contextlib import closing
@@ -16,6 +15,7 @@ import sqlalchemy as sa
 from benchmarks import workload
 from benchmarks.servers import Databases
 from benchmarks.workload import DEVICES, PERIOD, PROJECT
+from opwatch.cli.context import tune_interpreter
 from opwatch.services import commits, ingest, projects, uploads, worker
 from opwatch.settings import Settings
 from opwatch.store import packing
@@ -41,8 +41,7 @@ def ensure(where: Databases, name: str, length: int) -> None:
 
 
 def _build(url: str, length: int) -> None:
-    # As the worker does: collecting cycles at the default pace takes a third of its time.
-    gc.set_threshold(100_000)
+    tune_interpreter()
     limits = Settings()
     with closing(open_database(url)) as database:
         with database.write() as db:

@@ -7,6 +7,7 @@ from contextlib import closing
 
 from fastapi.testclient import TestClient
 
+from opwatch.cli.context import tune_interpreter
 from opwatch.server import create_app
 from opwatch.services import ingest, uploads, worker
 from opwatch.settings import Settings
@@ -41,6 +42,7 @@ def fill(database: Database, settings: Settings, project: str, cases: int, slowe
 
 
 def main() -> None:
+    tune_interpreter()
     with tempfile.TemporaryDirectory() as folder:
         settings = Settings(database_url=f"sqlite:///{folder}/opwatch.db", private=False)
         with closing(open_database(settings.database_url)) as database:

@@ -44,7 +44,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
 
 def tune_interpreter() -> None:
-    """For the server and the worker, which make many small objects and few cycles."""
+    """For the server, the worker and imports, which make many small objects and few cycles."""
     # At the default pace, looking for cycles takes a third of the time of an analysis.
     gc.set_threshold(100_000)
     # A read lets go of the interpreter at each row, and waits this long behind an import's thread.

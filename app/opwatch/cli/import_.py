@@ -16,7 +16,7 @@ from opwatch import importers
 from opwatch.cli import export, past
 from opwatch.cli.arguments import as_project
 from opwatch.cli.clone import Clone
-from opwatch.cli.context import load_settings, open_database, say
+from opwatch.cli.context import load_settings, open_database, say, tune_interpreter
 from opwatch.errors import Invalid, OpwatchError
 from opwatch.importers import FORMATS, Options, Reading
 from opwatch.services import commits, imports
@@ -91,6 +91,7 @@ def import_files(
 
     Options win over the files. Importing twice stores once, and notifies nobody.
     """
+    tune_interpreter()
     clone = Clone(repo) if repo else None
     if clone and commit:
         commit = clone.resolve([commit]).get(commit, commit)
