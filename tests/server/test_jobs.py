@@ -355,7 +355,7 @@ def test_a_request_says_which_agent_it_waits_for(api, database):
     request = ask(api)
     agent.serve_all()
     message = api.get(f"requests/{request['id']}")["message"]
-    assert message == "1 of 2 jobs have ended. The agent of b200 is away."
+    assert message == "1 of 2 jobs have ended. No agent is there for b200."
     assert "has h10 (did you mean 'h100'?)" in ask(api, devices=["h10"])["message"]
 
 

@@ -157,7 +157,7 @@ def _delays(own: Sequence[StoredJob], present: Sequence[StoredAgent]) -> str:
     away = {job.device for job in left if not any(agents.can_take(a, job) for a in present)}
     unsure = {job.device for job in left if job.steps} - away
     sentences = {
-        "The agent of {} is away.": away,
+        "No agent is there for {}.": away,
         "A verdict on {} needs more runs.": unsure,
     }
     return "".join(
