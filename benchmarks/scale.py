@@ -49,6 +49,14 @@ class Lab:
         self.server.wait_for_analysis()
         return time.perf_counter() - started
 
+    def keep_up(self) -> float:
+        """Seconds for each run, from uploading one for every device until the backlog is empty."""
+        number = next(self.numbers)
+        started = time.perf_counter()
+        self.server.upload([workload.run(number, device) for device in range(DEVICES)])
+        self.server.wait_for_analysis()
+        return (time.perf_counter() - started) / DEVICES
+
     def points(self) -> float:
         series = self.server.get(f"{API}/series", limit=1)["items"][0]["id"]
         return self._read(f"{API}/series/{series}/points?limit=1000")
@@ -89,12 +97,13 @@ def growth(where: Databases) -> None:
     with ExitStack() as stack:
         labs = [Lab.on(stack.enter_context(servers.opwatch(where.url(name)))) for name in LENGTHS]
         _slowdown(labs, "ingest of a run", Lab.ingest, 5)
-        analysis = _slowdown(labs, "analysis of a new run", Lab.analyse, 7)
+        _slowdown(labs, "analysis of a new run", Lab.analyse, 7)
         _slowdown(labs, "the newest 1,000 points", Lab.points, 15)
         _slowdown(labs, f"a compare of {RESULTS} series", Lab.compare, 7)
         _slowdown(labs, "the gate", Lab.gate, 7)
         _slowdown(labs, "the overview", Lab.overview, 15)
-        report("runs that one worker analyses a minute", 60 / analysis, "one by one", least=50)
+        each = statistics.median(labs[-1].keep_up() for _ in range(7))
+        report("runs that one worker analyses a minute", 60 / each, "one a device", least=50)
         labs[-1].server.report_memory("at 10 million")
         stored = LENGTHS["ten_million"] * DEVICES * RESULTS
     report("bytes a result at 10 million", where.size("ten_million") / stored, most=150)

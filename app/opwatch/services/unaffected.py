@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from opwatch.analysis import controls
@@ -41,9 +41,11 @@ class _Doubt:
 
 
 class _Relatives:
-    """The series of some changes' cases on every device, and what analysis found in them."""
+    """The series of some changes' cases on every device, and what they did in some ranges."""
 
-    def __init__(self, db: Db, changed: Mapping[int, StoredSeries]) -> None:
+    def __init__(
+        self, db: Db, line: Line, changed: Mapping[int, StoredSeries], ranges: Collection[range]
+    ) -> None:
         related = series.ids_of_cases(db, {each.item.case for each in changed.values()})
         # By case, the device of each of its series.
         self.by_case: defaultdict[int, dict[int, int]] = defaultdict(dict)
@@ -52,7 +54,12 @@ class _Relatives:
         ids = [series_id for series_id, *_ in related]
         self.trends = changes.trends_of(db, ids)
         self._changes: defaultdict[int, list[StoredChange]] = defaultdict(list)
-        for row in changes.of_series(db, ids):
+        ends = {
+            bad
+            for good, bad in changes.ranges_of(db, ids)
+            if (its := _range(line, good, bad)) and any(overlap(its, each) for each in ranges)
+        }
+        for row in changes.of_series_ending_at(db, ids, ends):
             self._changes[row.series_id].append(row)
 
     def moved(self, line: Line, series_id: int, kind: str, shared: range) -> bool:
@@ -68,15 +75,19 @@ def devices(
     device_ids: Sequence[int],
 ) -> dict[int, set[int]]:
     """By incident id, the ids of its unaffected devices. `changed` holds the changes' series."""
-    relatives = _Relatives(db, changed)
+    ranges = {
+        incident.id: found
+        for incident, _ in members
+        if (found := _range(line, incident.last_good_id, incident.first_bad_id))
+    }
+    relatives = _Relatives(db, line, changed, ranges.values())
     measured: defaultdict[int, set[int]] = defaultdict(set)
     moved: defaultdict[int, set[int]] = defaultdict(set)
     doubts = []
     for incident, rows in members:
-        if incident.first_bad_id not in line.positions:
+        if incident.id not in ranges:
             continue
-        at = line.positions
-        shared = suspects(at.get(incident.last_good_id or 0), at[incident.first_bad_id])
+        at, shared = line.positions, ranges[incident.id]
         end = at.get(incident.recovered_in_id or 0, len(line.commits))
         sides = {key: its for key in device_ids if (its := _sides(line, key, shared, end))}
         cases = {(changed[row.series_id].item.case, row.kind): row for row in rows}
@@ -100,6 +111,12 @@ def devices(
         verdicts = moved if _follows(before, after, doubt.ratio) else measured
         verdicts[doubt.incident_id].add(doubt.device_id)
     return {incident.id: measured[incident.id] - moved[incident.id] for incident, _ in members}
+
+
+def _range(line: Line, last_good_id: int | None, first_bad_id: int) -> range | None:
+    """None if it has left the line."""
+    at = line.positions
+    return suspects(at.get(last_good_id or 0), at[first_bad_id]) if first_bad_id in at else None
 
 
 def _sides(line: Line, device_id: int, shared: range, end: int) -> _Sides | None:
