@@ -32,6 +32,7 @@ def pytest_collection_finish():
     """What has been imported by now stays, so spare the garbage collector from walking it."""
     gc.collect()
     gc.freeze()
+    gc.set_threshold(100_000)  # The server's own pace.
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -46,6 +47,8 @@ def _apart_from_the_user(tmp_path_factory):
                 patch.delenv(name)
         # Without bytecode, each of the many processes that tests start would compile afresh.
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        # Each would also start BLAS threads, which spin on the cores that other tests need.
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")
         patch.setenv("OPWATCH_AGENT_HOME", str(home / "agent"))
         patch.setenv("OPWATCH_HOST_LOCK", str(home / "host.lock"))
         patch.setenv("OPWATCH_DATABASE_URL", f"sqlite:///{home}/opwatch.db")
