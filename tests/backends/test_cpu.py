@@ -88,13 +88,14 @@ def test_attention_on_wide_inputs_with_any_mask(backend, tokens):
 @pytest.mark.parametrize("lanes", [1, 391])
 def test_dot4_matches_bit_for_bit_on_every_lane(target, backend, lanes):
     instructions = {"avx2": None, "sse2": None, "arm-max": "sdot", "arm-a53": None}
+    instructions["host"] = cpu_targets.host_dot_instruction()
     for case in dot4.cases(Options(lanes=lanes, steps=64)):
         try:
             kernel = backend.prepare(dot4.SUITE, case)
         except UnsupportedError:
-            assert (case.name, instructions.get(target)) == ("dot4i", None)
+            assert (case.name, instructions[target]) == ("dot4i", None)
             continue
-        if case.name == "dot4i" and target != "host":
+        if case.name == "dot4i":
             assert kernel.details["instruction"] == instructions[target]
         kernel.reset(2)
         expected = dot4.reference(case.name, range(lanes), 64, 2)

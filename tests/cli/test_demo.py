@@ -6,6 +6,7 @@ import subprocess
 import httpx
 
 from opwatch.demo import lab
+from support import cpu_targets
 from support.api import Api
 from support.processes import BIN
 
@@ -29,7 +30,8 @@ def test_the_demo_shows_this_machine_and_finds_what_happened_in_the_simulated_la
         finally:
             demo.terminate()
 
-    assert [result["verified"] for result in results] == [True] * 8
+    assert len(results) == 8
+    cpu_targets.check_verified(results)
     assert all(result["name"] in overviews[0] for result in results)
     assert ["simulated" in html.lower() for html in overviews] == [False, True]
     shas = [commit.sha for commit in lab.graph().commits]

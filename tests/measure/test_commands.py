@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from opwatch_agent.cli import app
 from opwatch_agent.errors import AgentError
 from opwatch_agent.wire import Run
-from support import stand_in
+from support import cpu_targets, stand_in
 
 QUICK = ("--backend", "cpu", "--quick", "--reps", 3)
 
@@ -19,7 +19,7 @@ def test_a_run_needs_neither_server_nor_checkout(agent, tmp_path):
     assert done.returncode == 0, done.stderr
     run = Run.model_validate_json((tmp_path / "runs.jsonl").read_text())
     assert len(run.results) == 8
-    assert all(r.verified or (r.name, r.status) == ("dot4i", "skipped") for r in run.results)
+    cpu_targets.check_verified(run.model_dump()["results"])
     assert {(result.backend, result.variant) for result in run.results} == {("cpu", "clang")}
     assert {"toolkit", "os", "agent"} <= run.environment.keys()
     assert re.search(

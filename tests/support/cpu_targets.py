@@ -29,6 +29,7 @@ _X86 = {"avx2": "-march=haswell", "sse2": "-march=x86-64"}
 _ARM = {"arm-max": ("max", 1 << 10 | 1 << 20), "arm-a53": ("cortex-a53", 0)}
 ARM = tuple(_ARM)
 ALL = ("host", *_X86, *ARM)
+_DOTS = {"__AVX512VNNI__": "vpdpbusd", "__AVXVNNI__": "vpdpbusd", "__ARM_FEATURE_DOTPROD": "sdot"}
 
 _CROSS_COMPILER = "aarch64-linux-gnu-gcc"
 _SYSROOT = "/usr/aarch64-linux-gnu"
@@ -47,6 +48,18 @@ def backend(target, options=None):
     if platform.machine() != "x86_64" or "__AVX2__" not in host.macros:
         pytest.skip("needs an x86-64 host with AVX2")
     return CpuBackend(host_cpu(), options, toolchain=_toolchain(host.command, _X86[target]))
+
+
+def host_dot_instruction():
+    """What `dot4i` must use on this machine, or None where it must be skipped."""
+    offered = (name for macro, name in _DOTS.items() if macro in host_toolchain().macros)
+    return next(offered, None)
+
+
+def check_verified(results):
+    """Every result is verified, but for a `dot4i` that this machine must skip."""
+    others = [(each["name"], each["status"]) for each in results if not each.get("verified")]
+    assert others == ([] if host_dot_instruction() else [("dot4i", "skipped")])
 
 
 @cache
