@@ -49,6 +49,9 @@ def _apart_from_the_user(tmp_path_factory):
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         # Each would also start BLAS threads, which spin on the cores that other tests need.
         patch.setenv("OPENBLAS_NUM_THREADS", "1")
+        # No test uses TLS, and each HTTP client would load every certificate.
+        patch.delenv("SSL_CERT_FILE", raising=False)
+        patch.setenv("SSL_CERT_DIR", str(tmp_path_factory.mktemp("certificates")))
         patch.setenv("OPWATCH_AGENT_HOME", str(home / "agent"))
         patch.setenv("OPWATCH_HOST_LOCK", str(home / "host.lock"))
         patch.setenv("OPWATCH_DATABASE_URL", f"sqlite:///{home}/opwatch.db")

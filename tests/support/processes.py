@@ -72,8 +72,7 @@ class ServerProcess:
         wait_until(lambda: self._health().json()["analysis_backlog"] == 0, "analysis")
 
     def _health(self):
-        # There is no TLS here, and loading the certificates for each poll would take half a core.
-        return httpx.get(f"{self.url}/healthz", timeout=60, verify=False)
+        return httpx.get(f"{self.url}/healthz", timeout=60)
 
     def _is_up(self):
         assert self.process.poll() is None, self.log.read_text()
