@@ -17,6 +17,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from opwatch_agent.extras import EXTRAS
 from support import needs, processes
 from support.needs import ROOT
 from support.pages import read
@@ -34,6 +35,12 @@ def call(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def without_the_extra(backend):
+    """What the agent says of a backend whose libraries are not installed."""
+    arguments = ("run", "ops", "--backend", backend, "--quick")
+    return processes.run("opwatch-agent", *arguments, check=False).stderr
 
 
 def closure(requirements, extras=("",)):
@@ -106,6 +113,7 @@ def test_the_installed_server_takes_and_shows_what_its_agent_measures(
         for file in (ROOT / folder).rglob("[!.]*.*"):
             installed = site / place / file.relative_to(ROOT / folder)
             assert installed.exists() or file.suffix == ".pyc"
+    assert "pip install 'opwatch[opencl]'" in without_the_extra("opencl")
 
     server = processes.ServerProcess(f"sqlite:///{tmp_path}/opwatch.db", tmp_path / "log")
     try:
@@ -133,11 +141,14 @@ def test_the_agent_installs_and_measures_without_the_servers_libraries(source, i
     run = json.loads(processes.run("opwatch-agent", *MEASURE, "--output", "-").stdout)
     assert {each["status"] for each in run["results"]} - {"skipped"} == {"ok"}
     assert any(each.get("verified") for each in run["results"])
+    for extra in EXTRAS:
+        assert f"pip install 'opwatch-agent[{extra}]'" in without_the_extra(extra)
 
 
 def test_both_distributions_ask_the_same_for_the_agent():
     assert SERVER["dependencies"][: len(AGENT["dependencies"])] == AGENT["dependencies"]
     assert SERVER["optional-dependencies"].items() >= AGENT["optional-dependencies"].items()
+    assert set(AGENT["optional-dependencies"]) == set(EXTRAS)
     assert SERVER["requires-python"] == AGENT["requires-python"]
 
 

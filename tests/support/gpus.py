@@ -7,6 +7,7 @@ import pytest
 from opwatch_agent.backends.cuda import CudaBackend
 from opwatch_agent.backends.opencl import OpenclBackend
 from opwatch_agent.errors import AgentError
+from opwatch_agent.extras import install_command
 from opwatch_agent.suites import Options
 from support import needs
 
@@ -19,7 +20,7 @@ def opencl_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("POCL_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "pocl"))
         patch.setenv("PYOPENCL_NO_CACHE", "1")
-        needs.module("pyopencl", "pip install 'opwatch-agent[opencl]'")
+        needs.module("pyopencl", install_command("opencl"))
         yield
 
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from opwatch_agent.backends.cuda import CudaBackend, toolkit
 from opwatch_agent.errors import AgentError
+from opwatch_agent.extras import install_command
 from opwatch_agent.suites import Options
 from support import needs
 
@@ -70,7 +71,7 @@ def real_cupy():
     try:
         return toolkit.cupy_cuda()
     except AgentError:
-        return needs.missing("CuPy", toolkit.INSTALL)
+        return needs.missing("CuPy", install_command("cuda"))
 
 
 class Driver:

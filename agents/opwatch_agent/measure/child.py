@@ -14,8 +14,9 @@ import time
 import traceback
 from collections.abc import Callable
 
-from opwatch_agent.backends import OWN_BACKENDS, Backend, load_backend
+from opwatch_agent.backends import Backend, load_backend
 from opwatch_agent.errors import AgentError
+from opwatch_agent.extras import EXTRAS, install_command
 from opwatch_agent.home import explained
 from opwatch_agent.host.processor import Slot
 from opwatch_agent.measure import timing
@@ -104,8 +105,7 @@ def _fault(error: Exception, backend: str) -> Fault:
     if isinstance(error, AgentError):
         return Fault(message=error.message, hint=error.hint)
     if isinstance(error, ModuleNotFoundError):
-        extra = backend in (*OWN_BACKENDS, "torch")
-        hint = f"pip install 'opwatch-agent[{backend}]'" if extra else ""
+        hint = f"Install it: {install_command(backend)}" if backend in EXTRAS else ""
         return Fault(message=f"the Python package {error.name} is not installed", hint=hint)
     place = traceback.extract_tb(error.__traceback__)[-1]
     message = f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})"

@@ -14,6 +14,7 @@ from opwatch_agent.backends.cuda import toolkit
 from opwatch_agent.backends.gpu.backend import Buffer, GpuBackend, Launch, Run
 from opwatch_agent.backends.model import Slot, UnsupportedError
 from opwatch_agent.errors import AgentError
+from opwatch_agent.extras import install_command
 from opwatch_agent.suites import Facts, Options
 
 _DELAY = Path(__file__).with_name("delay.cu")
@@ -108,7 +109,9 @@ class CudaBackend(GpuBackend):
         try:
             from cuda import core
         except ImportError as error:
-            raise UnsupportedError(f"needs cuda.core ({error}): {toolkit.INSTALL}") from None
+            raise UnsupportedError(
+                f"needs cuda.core ({error}): {install_command('cuda')}"
+            ) from None
         core.Device(self.slot.index).set_current()
         stream = core.Stream.from_handle(self._stream.ptr)
         kernel = core.ObjectCode.from_cubin(launch.program.cubin).get_kernel(launch.name)

@@ -7,9 +7,8 @@ from typing import Any
 
 from opwatch_agent.backends.gpu.backend import CompileError
 from opwatch_agent.errors import AgentError
+from opwatch_agent.extras import install_command
 from opwatch_agent.home import agent_home
-
-INSTALL = "pip install 'opwatch-agent[cuda]'"
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,8 @@ def cupy_cuda() -> Any:
         import cupy
     except ImportError as error:
         reason = " ".join(str(error).split())[:300]
-        raise AgentError(f"CuPy cannot be imported: {reason}", f"Install it: {INSTALL}") from None
+        hint = f"Install it: {install_command('cuda')}"
+        raise AgentError(f"CuPy cannot be imported: {reason}", hint) from None
     return cupy.cuda
 
 
@@ -37,7 +37,8 @@ def nvrtc_version() -> str:
         return "{}.{}".format(*nvrtc.getVersion())
     except RuntimeError as error:
         reason = str(error).partition("\n")[0]
-        raise AgentError(f"NVRTC cannot be loaded: {reason}", f"Install it: {INSTALL}") from None
+        hint = f"Install it: {install_command('cuda')}"
+        raise AgentError(f"NVRTC cannot be loaded: {reason}", hint) from None
 
 
 def compile_for(arch: str, text: str) -> Compiled:

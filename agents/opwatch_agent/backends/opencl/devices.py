@@ -8,6 +8,7 @@ from typing import Any
 
 from opwatch_agent.backends.model import Slot
 from opwatch_agent.errors import AgentError
+from opwatch_agent.extras import install_command
 from opwatch_agent.host.processor import host_cpu
 
 _VENDORS = {0x1002: "amd", 0x10DE: "nvidia", 0x13B5: "arm", 0x5143: "qualcomm", 0x8086: "intel"}
@@ -21,7 +22,7 @@ def pyopencl() -> Any:
     except ImportError as error:
         raise AgentError(
             f"pyopencl cannot be imported: {error}",
-            "Install it: pip install 'opwatch-agent[opencl]'",
+            f"Install it: {install_command('opencl')}",
         ) from None
     return pyopencl
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from opwatch_agent.backends import threads
 from opwatch_agent.backends.model import Backend, Kernel, Slot, host_clock
 from opwatch_agent.errors import AgentError
+from opwatch_agent.extras import install_command
 from opwatch_agent.host.processor import host_cpu
 from opwatch_agent.suites import Options, Output, generator
 
@@ -133,7 +134,7 @@ def _imported(lib: Path | None) -> Any:
     try:
         torch = importlib.import_module("torch")
     except (ImportError, OSError) as error:
-        install = "Install it: pip install 'opwatch-agent[torch]'"
+        install = f"Install it: {install_command('torch')}"
         raise AgentError(f"PyTorch cannot be imported: {error}", hint if lib else install) from None
     if lib and not (lib / "torch/__init__.py").samefile(str(torch.__file__)):
         raise AgentError(f"this process already runs {torch.__file__}, not the PyTorch in {lib}")
