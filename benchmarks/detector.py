@@ -12,7 +12,7 @@ import sys
 import time
 from pathlib import Path
 
-from opwatch.analysis.steps import find_steps
+from opwatch.analysis.detector.steps import find_steps
 
 F1_TARGETS = {"synthetic": 0.87, "latency": 0.72}
 CLEAN_ALERTED_TARGET = 0.02

@@ -16,7 +16,9 @@ from benchmarks import workload
 from benchmarks.servers import Databases
 from benchmarks.workload import DEVICES, PERIOD, PROJECT
 from opwatch.cli.context import tune_interpreter
-from opwatch.services import commits, ingest, projects, uploads, worker
+from opwatch.services import worker
+from opwatch.services.access import projects
+from opwatch.services.ingest import graphs, storing, validation
 from opwatch.settings import Settings
 from opwatch.store import packing
 from opwatch.store.database import Db
@@ -46,11 +48,11 @@ def _build(url: str, length: int) -> None:
     with closing(open_database(url)) as database:
         with database.write() as db:
             for run in workload.runs(range(PERIOD)):
-                ingest.store(db, uploads.prepare(Run.model_validate_json(run), limits))
+                storing.store(db, validation.prepare(Run.model_validate_json(run), limits))
         for start in range(PERIOD, length, PERIOD):
             graph = {"commits": [workload.commit(start + each) for each in range(PERIOD)]}
             with database.write() as db:
-                commits.record_graph(db, PROJECT, CommitGraph.model_validate(graph), limits)
+                graphs.store(db, PROJECT, CommitGraph.model_validate(graph), limits)
                 _repeat_period(db, start)
         with database.write() as db:
             projects.reanalyse(db, PROJECT)

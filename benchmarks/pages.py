@@ -9,7 +9,8 @@ from fastapi.testclient import TestClient
 
 from opwatch.cli.context import tune_interpreter
 from opwatch.server import create_app
-from opwatch.services import ingest, uploads, worker
+from opwatch.services import worker
+from opwatch.services.ingest import storing, validation
 from opwatch.settings import Settings
 from opwatch.store.database import Database
 from opwatch.store.schema import open_database
@@ -38,7 +39,7 @@ def fill(database: Database, settings: Settings, project: str, cases: int, slowe
                 project=project, commit=commit, device=Device(name=f"gpu-{device}"), results=results
             )
             with database.write() as db:
-                ingest.store(db, uploads.prepare(run, settings))
+                storing.store(db, validation.prepare(run, settings))
 
 
 def main() -> None:

@@ -13,11 +13,11 @@ from statistics import median
 from plotly.subplots import make_subplots
 
 from opwatch import importers
-from opwatch.analysis.changes import find_changes
-from opwatch.analysis.grouping import Group, Span, cause_of, group
+from opwatch.analysis.changes.finding import find_changes
+from opwatch.analysis.changes.grouping import Group, Span, cause_of, group
+from opwatch.analysis.changes.outcomes import follow
 from opwatch.analysis.model import Change, Point, Rule
-from opwatch.analysis.outcomes import follow
-from opwatch.analysis.verdicts import judge
+from opwatch.analysis.verdicts.judging import judge
 
 LATER = 3
 SIDE = 10

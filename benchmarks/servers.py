@@ -20,7 +20,7 @@ import psutil
 import psycopg
 
 from benchmarks.workload import PROJECT
-from opwatch.services import tokens
+from opwatch.services.access import tokens
 from opwatch.store.schema import open_database
 
 KINDS = ("sqlite", "postgresql")

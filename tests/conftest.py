@@ -11,7 +11,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 from opwatch.server import create_app
-from opwatch.services import tokens, worker
+from opwatch.services import worker
+from opwatch.services.access import tokens
 from opwatch.settings import Settings
 from opwatch.store.schema import open_database
 from support.api import Api

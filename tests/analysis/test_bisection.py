@@ -6,8 +6,8 @@ from statistics import mean, stdev
 
 import pytest
 
-from opwatch.analysis.bisection import MOST_PASSED_OVER, Decision, decide
-from opwatch.analysis.trials import MOST_RUNS, ROUNDS, Symptom, Trial, repetition
+from opwatch.analysis.bisect.bisection import MOST_PASSED_OVER, Decision, decide
+from opwatch.analysis.bisect.trials import MOST_RUNS, ROUNDS, Symptom, Trial, repetition
 
 LAST = 64
 

@@ -3,10 +3,10 @@ from operator import attrgetter
 import numpy as np
 import pytest
 
-from opwatch.analysis.changes import find_changes
-from opwatch.analysis.epochs import ABSENCE
+from opwatch.analysis.changes.epochs import ABSENCE
+from opwatch.analysis.changes.finding import find_changes
 from opwatch.analysis.model import Rule
-from opwatch.analysis.verdicts import judge
+from opwatch.analysis.verdicts.judging import judge
 from support.series import LOWER, noisy, point, series
 
 FLAT = noisy((1, 30))

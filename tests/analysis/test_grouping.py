@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opwatch.analysis.grouping import Group, Span, cause_of, group, inherit
+from opwatch.analysis.changes.grouping import Group, Span, cause_of, group, inherit
 from opwatch.analysis.model import Change
 
 CHANGE = Change("regression", 5, 4, 5, "a", "a", confirmed=True)

@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opwatch.analysis.changes import MARGIN, find_changes, influence
+from opwatch.analysis.changes.finding import MARGIN, find_changes, influence
 from support.series import LOWER, noisy, point, series
 
 POSITION = attrgetter("position")

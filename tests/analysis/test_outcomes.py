@@ -3,9 +3,9 @@ from itertools import pairwise
 
 import pytest
 
-from opwatch.analysis.changes import find_changes
+from opwatch.analysis.changes.finding import find_changes
+from opwatch.analysis.changes.outcomes import FLIP_GAP, follow
 from opwatch.analysis.model import Change, Outcome
-from opwatch.analysis.outcomes import FLIP_GAP, follow
 from support.series import LOWER, noisy, series
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from opwatch.analysis import paired
 from opwatch.analysis.model import Rule
+from opwatch.analysis.verdicts import paired
 
 ROUNDS = 30
 # With no smallest change to hide behind, every interval that misses is a false verdict.

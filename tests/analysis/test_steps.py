@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opwatch.analysis.steps import REACH, Step, find_steps
+from opwatch.analysis.detector.steps import REACH, Step, find_steps
 from support import needs
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from opwatch.analysis.model import Rule
-from opwatch.analysis.verdicts import HISTORY, judge
+from opwatch.analysis.verdicts.judging import HISTORY, judge
 from support.series import LOWER, noisy, series
 
 FLAT = noisy((1, 30))

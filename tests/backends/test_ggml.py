@@ -10,7 +10,7 @@ import pytest
 
 from opwatch_agent.backends.ggml import library
 from opwatch_agent.errors import AgentError
-from opwatch_agent.measure.bench import measure
+from opwatch_agent.measure.measurement import measure
 from opwatch_agent.measure.targets import find_targets, offered
 from opwatch_agent.suites import Options
 from support import needs

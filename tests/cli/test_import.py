@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from opwatch.cli import app, import_
 from opwatch.cli.clone import Clone
 from opwatch.errors import Invalid
-from opwatch.services import projects
+from opwatch.services.access import projects
 from opwatch.store import backlog, runs
 from support import processes
 from support.api import PROJECT

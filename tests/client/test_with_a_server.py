@@ -13,7 +13,7 @@ from contextlib import closing
 
 import pytest
 
-from opwatch.services import tokens
+from opwatch.services.access import tokens
 from opwatch.store.schema import open_database
 from opwatch_agent import Client, git
 from opwatch_agent.client import RefusedError, api

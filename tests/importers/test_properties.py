@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from opwatch.errors import OpwatchError
 from opwatch.importers import Draft
-from opwatch.services.identity import Identity
-from opwatch.services.uploads import prepare
+from opwatch.services.ingest.identity import Identity
+from opwatch.services.ingest.validation import prepare
 from opwatch.settings import Settings
 from opwatch.store.projects import ProjectSettings
 from opwatch_agent.wire import Commit, Device

@@ -8,7 +8,7 @@ import pytest
 
 from opwatch.cli.demo import fill_with_lab
 from opwatch.demo import lab
-from opwatch.services import tokens
+from opwatch.services.access import tokens
 from opwatch.settings import Settings
 from opwatch.store.schema import open_database
 from support import needs

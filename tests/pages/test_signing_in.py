@@ -2,7 +2,7 @@
 
 import pytest
 
-from opwatch.services import tokens
+from opwatch.services.access import tokens
 from support.api import PROJECT, make_run
 from support.pages import HOME, addresses, read, sign_in, tell_story
 

@@ -6,7 +6,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from opwatch.pages import session
-from opwatch.services import tokens
+from opwatch.services.access import tokens
 from support.api import PROJECT, make_run
 
 ROLES = ("read", "write", "ci", "admin")

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 import sqlalchemy as sa
 
-from opwatch.services import tokens
+from opwatch.services.access import tokens
 from opwatch.store.schema import metadata
 from support.api import START, make_run, result, sha
 from support.histories import history, steps

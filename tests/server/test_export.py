@@ -6,7 +6,8 @@ import tracemalloc
 
 import pytest
 
-from opwatch.services import export, projects, worker
+from opwatch.services import export, worker
+from opwatch.services.access import projects
 from opwatch.services.export import restoring, writing
 from opwatch.settings import Settings
 from opwatch.store.schema import open_database

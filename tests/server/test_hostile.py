@@ -12,7 +12,7 @@ import hypothesis
 import pytest
 import schemathesis
 
-from opwatch.services.crowding import MOST_KEYS
+from opwatch.services.ingest.size_guard import MOST_KEYS
 from support.api import PROJECT, make_run, result
 from support.histories import history, steps
 from support.result_files import zipped

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from opwatch.services import imports
+from opwatch.services.ingest import imports
 from opwatch.store import runs
 from support.api import make_run, result, sha
 from support.result_files import FILES, NAMES, files_of, text, zipped

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from opwatch.analysis.changes import MARGIN
-from opwatch.services import ingest, projects, uploads
+from opwatch.analysis.changes.finding import MARGIN
+from opwatch.services.access import projects
+from opwatch.services.ingest import storing, validation
 from opwatch.settings import Settings
 from opwatch_agent.wire import Run
 from support.api import commit, make_run, result, sha
@@ -294,7 +295,7 @@ def test_the_oldest_id_survives_a_merge_with_both_histories(api):
 def store(api, runs):
     with api.http.app.state.database.write() as db:
         for run in runs:
-            ingest.store(db, uploads.prepare(Run.model_validate(run), Settings()))
+            storing.store(db, validation.prepare(Run.model_validate(run), Settings()))
 
 
 @settings(max_examples=6, suppress_health_check=list(HealthCheck))

@@ -10,7 +10,8 @@ from itertools import cycle
 import pytest
 import sqlalchemy as sa
 
-from opwatch.services import jobs, projects, tokens
+from opwatch.services import jobs
+from opwatch.services.access import projects, tokens
 from opwatch.services.admin import devices
 from opwatch.store.job_tables import agents as agent_rows
 from opwatch.store.job_tables import jobs as job_rows

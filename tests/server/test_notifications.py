@@ -15,7 +15,9 @@ import sqlalchemy as sa
 from typer.testing import CliRunner
 
 from opwatch.cli import app as cli
-from opwatch.services import ingest, projects, uploads, worker
+from opwatch.services import worker
+from opwatch.services.access import projects
+from opwatch.services.ingest import storing, validation
 from opwatch.services.notifications import outbox
 from opwatch.settings import Settings
 from opwatch.store.notification_tables import addresses, deliveries
@@ -133,7 +135,9 @@ def test_imported_history_is_never_told(api, database, hook, heard):
     listen(api, hook.url)
     with database.write() as db:
         for run in REGRESSION:
-            ingest.store(db, uploads.prepare(Run.model_validate(run), Settings()), imported=True)
+            storing.store(
+                db, validation.prepare(Run.model_validate(run), Settings()), imported=True
+            )
     assert [each["confirmed"] for each in api.incidents()] == [True]
     assert heard() == heard(*RECOVERY) == []
 

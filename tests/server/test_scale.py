@@ -7,7 +7,10 @@ import pytest
 import sqlalchemy as sa
 
 from opwatch.analysis import order
-from opwatch.services import findings, ingest, projects, uploads, worker
+from opwatch.services import worker
+from opwatch.services.access import projects
+from opwatch.services.ingest import storing, validation
+from opwatch.services.worker import series_analysis
 from opwatch.settings import Settings
 from opwatch.store import backlog
 from opwatch_agent.wire import Run
@@ -18,7 +21,7 @@ GROWING = "results|runs|run_bodies|commits|changes|excursions"
 
 def store(database, run):
     with database.write() as db:
-        ingest.store(db, uploads.prepare(Run.model_validate(run), Settings()))
+        storing.store(db, validation.prepare(Run.model_validate(run), Settings()))
 
 
 @contextmanager
@@ -77,9 +80,9 @@ def test_a_run_that_arrives_during_an_analysis_stays_in_the_backlog(database, mo
     def interrupted(*arguments):
         monkeypatch.undo()
         store(database, make_run(1, result("again")))
-        return findings.from_scratch(*arguments)
+        return series_analysis.from_scratch(*arguments)
 
-    monkeypatch.setattr(findings, "from_scratch", interrupted)
+    monkeypatch.setattr(series_analysis, "from_scratch", interrupted)
     worker.step(database)
     with database.read() as db:
         assert backlog.entries(db, projects.get(db, PROJECT).id) == {1: 2}

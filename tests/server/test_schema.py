@@ -8,7 +8,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
 from opwatch.errors import Conflict
-from opwatch.services.identity import Identity, epoch_of
+from opwatch.services.ingest.identity import Identity, epoch_of
 from opwatch.store import packing, schema
 from opwatch.store.projects import ProjectSettings
 from support.processes import BIN

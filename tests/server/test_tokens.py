@@ -2,7 +2,7 @@
 
 import pytest
 
-from opwatch.services import tokens
+from opwatch.services.access import tokens
 from support import processes
 from support.api import make_run
 

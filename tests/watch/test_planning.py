@@ -114,13 +114,13 @@ def clock(monkeypatch):
 
 def test_it_waits_for_a_hot_device_and_records_that(clock, monkeypatch):
     monkeypatch.setattr(surroundings.facts, "disturbances", lambda _: ["hot"] * (clock.now < 8))
-    waited = surroundings.Patience(30).wait_for(find_device())
+    waited = surroundings.QuietWait(30).wait_for(find_device())
     assert waited == {"waited_s": 8, "waited_for": "hot", "disturbed": False}
 
 
 def test_a_device_that_is_never_quiet_does_not_stall_the_watch(clock, monkeypatch):
     monkeypatch.setattr(surroundings.facts, "disturbances", lambda _: ["90% busy"])
-    patience, waits = surroundings.Patience(30), []
+    patience, waits = surroundings.QuietWait(30), []
     for work in (0, 8, 1000):
         clock.sleep(work)
         waits.append(patience.wait_for(find_device()))

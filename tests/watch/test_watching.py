@@ -7,7 +7,8 @@ from itertools import groupby
 
 import pytest
 
-from opwatch.services import jobs, tokens
+from opwatch.services import jobs
+from opwatch.services.access import tokens
 from opwatch.services.jobs import agents
 from support.api import PROJECT
 from support.lab import SCRIPTED, has_ended, words_in

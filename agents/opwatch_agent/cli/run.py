@@ -59,8 +59,8 @@ def run(
     Exits with 1 if a case was wrong or failed, and with 2 on an error or a refused upload.
     """
     from opwatch_agent.checkout import locate
-    from opwatch_agent.measure.bench import parse_options
-    from opwatch_agent.measure.command import RunCommand
+    from opwatch_agent.cli.measuring import RunCommand
+    from opwatch_agent.measure.measurement import parse_options
     from opwatch_agent.measure.supervisor import Supervision
     from opwatch_agent.measure.targets import find_targets
 

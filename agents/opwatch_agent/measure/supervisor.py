@@ -32,7 +32,7 @@ class Supervision:
     env: Mapping[str, str] = field(default_factory=dict)
 
 
-def converse(request: Request, supervision: Supervision) -> Generator[Message, None, None]:
+def run_child(request: Request, supervision: Supervision) -> Generator[Message, None, None]:
     """The child's messages. When they run out comes a Fault, so a caller that is content stops."""
     inherited = {name: value for name, value in os.environ.items() if name not in WITHHELD}
     # After a check, NumPy's BLAS threads would spin beside the next kernel. A library under test

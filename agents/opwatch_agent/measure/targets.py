@@ -12,7 +12,7 @@ from opwatch_agent.host.devices import HostDevice, known_devices, pick
 from opwatch_agent.host.names import name_slots
 from opwatch_agent.host.processor import Slot
 from opwatch_agent.measure.messages import Fault, Offer, Request
-from opwatch_agent.measure.supervisor import Supervision, converse
+from opwatch_agent.measure.supervisor import Supervision, run_child
 from opwatch_agent.terminal import warn
 
 
@@ -45,7 +45,7 @@ def offered(
             f"{lib} does not exist", "Name the folder that holds the build's libraries."
         )
     request = Request(backend=backend, lib=lib)
-    with contextlib.closing(converse(request, supervision or Supervision())) as messages:
+    with contextlib.closing(run_child(request, supervision or Supervision())) as messages:
         answer = next(messages)
     if isinstance(answer, Fault):
         raise AgentError(f"{backend}: {answer.message}", answer.hint)

@@ -13,14 +13,14 @@ from opwatch_agent.errors import AgentError
 from opwatch_agent.host import facts
 from opwatch_agent.host.devices import HostDevice, find_device
 from opwatch_agent.host.shell import run_shell, tail
-from opwatch_agent.measure.bench import control, measure_bench, parse_options
+from opwatch_agent.measure.measurement import control, measure_bench, parse_options
 from opwatch_agent.terminal import warn
 from opwatch_agent.watch import uploads
 from opwatch_agent.watch.builds import Built
 from opwatch_agent.watch.config import Bench
 from opwatch_agent.watch.ledger import Upload
 from opwatch_agent.watch.offers import library
-from opwatch_agent.watch.surroundings import Patience
+from opwatch_agent.watch.surroundings import QuietWait
 from opwatch_agent.wire import Build, Commit, Result, Run
 from opwatch_agent.wire.jobs import BENCH_SUITE, Offer
 from opwatch_agent.wire.run import BUILD_RESULT
@@ -41,7 +41,7 @@ class Occasion:
     job: int | None
 
 
-def measure(bench: Bench, occasion: Occasion, patience: Patience) -> list[Upload]:
+def measure(bench: Bench, occasion: Occasion, patience: QuietWait) -> list[Upload]:
     """The caller holds the host's lock."""
     device, built = find_device(occasion.offer.device), occasion.built
     if built.problem:

@@ -7,7 +7,7 @@ from pathlib import Path
 from opwatch_agent.backends import BACKENDS, OWN_BACKENDS
 from opwatch_agent.errors import AgentError
 from opwatch_agent.host.devices import find_device
-from opwatch_agent.measure.bench import parse_options
+from opwatch_agent.measure.measurement import parse_options
 from opwatch_agent.measure.supervisor import Supervision
 from opwatch_agent.measure.targets import Target, find_targets
 from opwatch_agent.suites import load_suite

@@ -21,10 +21,10 @@ from opwatch_agent.watch.branch import Branch
 from opwatch_agent.watch.builds import Builder, folder_name
 from opwatch_agent.watch.clone import Clone, branches_of
 from opwatch_agent.watch.config import WatchFile, read_watch_file
-from opwatch_agent.watch.contact import Contact
 from opwatch_agent.watch.ledger import Ledger
 from opwatch_agent.watch.offers import Offers
-from opwatch_agent.watch.surroundings import Epochs, Patience
+from opwatch_agent.watch.server_link import ServerLink
+from opwatch_agent.watch.surroundings import Epochs, QuietWait
 from opwatch_agent.watch.watcher import Watcher
 
 # A watch has other work while the server is away, so it does not insist for long.
@@ -56,9 +56,9 @@ def open_watch(path: Path) -> Iterator[Watcher]:
             builder=Builder(branch.clone, folder, watch.cache),
             offers=offers,
             epochs=Epochs(watch),
-            patience=Patience(watch.settle),
+            patience=QuietWait(watch.settle),
             ledger=ledger,
-            contact=Contact(client, _agent_id(ledger), watch, branch, ledger),
+            contact=ServerLink(client, _agent_id(ledger), watch, branch, ledger),
         )
 
 

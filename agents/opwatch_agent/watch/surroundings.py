@@ -9,7 +9,7 @@ from opwatch_agent.errors import AgentError
 from opwatch_agent.host import facts
 from opwatch_agent.host.devices import HostDevice, find_device
 from opwatch_agent.host.lock import host_lock
-from opwatch_agent.measure.bench import measure
+from opwatch_agent.measure.measurement import measure
 from opwatch_agent.measure.supervisor import Supervision
 from opwatch_agent.measure.targets import find_targets
 from opwatch_agent.suites import Facts, Options
@@ -63,7 +63,7 @@ class Epochs:
         return {}
 
 
-class Patience:
+class QuietWait:
     """Waits while a device is busy or hot, but cannot stall a host that is never quiet.
 
     A wait draws on a store of at most `limit` seconds, which the time between waits refills.

@@ -12,10 +12,10 @@ from opwatch_agent.watch import benches, schedule, serving
 from opwatch_agent.watch.branch import Branch
 from opwatch_agent.watch.builds import Builder, Built
 from opwatch_agent.watch.config import WatchFile
-from opwatch_agent.watch.contact import Contact
 from opwatch_agent.watch.ledger import Ledger
 from opwatch_agent.watch.offers import Offers
-from opwatch_agent.watch.surroundings import Epochs, Patience, toolchain
+from opwatch_agent.watch.server_link import ServerLink
+from opwatch_agent.watch.surroundings import Epochs, QuietWait, toolchain
 from opwatch_agent.wire.jobs import Job, JobKind, Offer
 
 _BEFORE_THE_HEAD: tuple[JobKind, ...] = ("request", "confirm")
@@ -39,9 +39,9 @@ class Watcher:
     builder: Builder
     offers: Offers
     epochs: Epochs
-    patience: Patience
+    patience: QuietWait
     ledger: Ledger
-    contact: Contact
+    contact: ServerLink
 
     def run(self, until_idle: bool) -> None:
         with self.contact.beating():

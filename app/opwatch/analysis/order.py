@@ -27,7 +27,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
-class Line:
+class BranchHistory:
     """Commit ids, oldest first. A commit's index is its position."""
 
     graph: Graph
@@ -57,7 +57,7 @@ class Line:
             ]
         return self._measured_by[device_id, epoch]
 
-    def extended(self, graph: Graph, added: list[int], same: int) -> "Line":
+    def extended(self, graph: Graph, added: list[int], same: int) -> "BranchHistory":
         """With more commits, in a graph where those before position `same` have not changed."""
         commits = self.commits + added
         tail = {at: graph[commits[at]].measured for at in range(same, len(commits))}
@@ -66,7 +66,7 @@ class Line:
             + [at for at, runs in tail.items() if _ran(runs, device, epoch)]
             for (device, epoch), its in self._measured_by.copy().items()
         }
-        line = Line(graph, commits, self.breaks, measured_by)
+        line = BranchHistory(graph, commits, self.breaks, measured_by)
         # This fills its cached properties, which would otherwise go over the whole line.
         vars(line).update(
             positions=self.positions | {commits[at]: at for at in tail},
@@ -98,7 +98,9 @@ def _ran(runs: frozenset[tuple[int, str]], device_id: int, epoch: str | None) ->
     return any(device == device_id and epoch in (None, its) for device, its in runs)
 
 
-def branch_line(graph: Graph, members: Collection[int], set_head: int | None, known: int) -> Line:
+def branch_line(
+    graph: Graph, members: Collection[int], set_head: int | None, known: int
+) -> BranchHistory:
     """A branch's history.
 
     `members` are the commits whose runs name the branch. `set_head` is the head that was last set,
@@ -108,7 +110,7 @@ def branch_line(graph: Graph, members: Collection[int], set_head: int | None, kn
     if set_head is not None:
         candidates.add(set_head)
     if not candidates:
-        return Line(graph, [], [])
+        return BranchHistory(graph, [], [])
     # Parents that form a cycle leave no tip.
     head = max(_tips(graph, candidates) or candidates, key=lambda commit: _age(graph[commit]))
     set_at = None if set_head is None else graph[set_head].committed_at
@@ -122,7 +124,9 @@ def branch_line(graph: Graph, members: Collection[int], set_head: int | None, kn
     return _line_from(graph, head, members)
 
 
-def continued(line: Line, graph: Graph, changed: Iterable[int], names: set[str]) -> Line | None:
+def continued(
+    line: BranchHistory, graph: Graph, changed: Iterable[int], names: set[str]
+) -> BranchHistory | None:
     """What `branch_line` gives once these commits have changed, without walking the graph.
 
     The branch's runs carry one of `names`, and its head must not have been set since. None unless
@@ -154,16 +158,16 @@ def continued(line: Line, graph: Graph, changed: Iterable[int], names: set[str])
     return None
 
 
-def line_through(trunk: Line, commit: int) -> Line:
+def line_through(trunk: BranchHistory, commit: int) -> BranchHistory:
     """The history of any commit: its first-parent line, which may run into the trunk."""
     own = _first_parents(trunk.graph, commit, stop=trunk.positions)[::-1]
     parents = trunk.graph[own[0]].parents if own else (commit,)
     joins = trunk.positions.get(parents[0], -1) if parents else -1
     breaks = trunk.breaks[: bisect_right(trunk.breaks, joins)]
-    return Line(trunk.graph, trunk.commits[: joins + 1] + own, breaks)
+    return BranchHistory(trunk.graph, trunk.commits[: joins + 1] + own, breaks)
 
 
-def merge_base(trunk: Line, commit: int) -> int | None:
+def merge_base(trunk: BranchHistory, commit: int) -> int | None:
     """The position of the newest commit of the trunk that comes before this one."""
     if commit in trunk.positions:
         position = trunk.positions[commit]
@@ -172,7 +176,7 @@ def merge_base(trunk: Line, commit: int) -> int | None:
     return max((trunk.positions[each] for each in reached if each in trunk.positions), default=None)
 
 
-def _line_from(graph: Graph, head: int, members: Iterable[int]) -> Line:
+def _line_from(graph: Graph, head: int, members: Iterable[int]) -> BranchHistory:
     pieces = [_first_parents(graph, head, stop=())]
     if graph[pieces[0][-1]].parents != ():
         pieces += _earlier_pieces(graph, members, placed=set(pieces[0]))
@@ -182,7 +186,7 @@ def _line_from(graph: Graph, head: int, members: Iterable[int]) -> Line:
         if commits:
             breaks.append(len(commits))
         commits += reversed(piece)
-    return Line(graph, commits, breaks)
+    return BranchHistory(graph, commits, breaks)
 
 
 def _earlier_pieces(graph: Graph, members: Iterable[int], placed: set[int]) -> list[list[int]]:

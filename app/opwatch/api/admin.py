@@ -12,9 +12,11 @@ from pydantic import Field
 from opwatch.api.bodies import Body, parse, takes
 from opwatch.api.dependencies import Admin, Config, Id, ProjectName, ServerAdmin, Store
 from opwatch.errors import Conflict
-from opwatch.services import export, projects, uploads
+from opwatch.services import export
+from opwatch.services.access import projects
 from opwatch.services.admin import backups, devices, removal, series
 from opwatch.services.admin.plan import Planner
+from opwatch.services.ingest import validation
 from opwatch.store.database import Database
 from opwatch.store.projects import ProjectSettings
 from opwatch_agent.wire.answers import Answer
@@ -63,7 +65,7 @@ def change_settings(
 ) -> ProjectSettings:
     """Change the settings that are given. A rule that would join stored series needs `confirm`."""
     edits = parse(ProjectSettings, body)
-    uploads.check_name(project, limits, "project")
+    validation.check_name(project, limits, "project")
     with database.write() as db:
         plan = series.configure(db, projects.revise_or_create(db, project), edits)
         if plan.effects and not confirm:
@@ -87,7 +89,7 @@ def edit_device(
 ) -> DeviceEdit:
     """Rename a device, retire it, or bring it back."""
     edit = parse(DeviceEdit, body)
-    uploads.check_name(edit.name or "", limits, "name")
+    validation.check_name(edit.name or "", limits, "name")
     with database.write() as db:
         revised = projects.revise(db, project)
         if edit.retired is not None:

@@ -17,7 +17,7 @@ from pydantic import BaseModel, ValidationError
 
 from opwatch.api.dependencies import Config
 from opwatch.errors import Invalid, TooLarge
-from opwatch.services import crowding
+from opwatch.services.ingest import size_guard
 from opwatch_agent.wire import CommitGraph, Run
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -51,7 +51,7 @@ File = Annotated[bytes, Depends(_file)]
 
 
 async def _json(body: File, settings: Config) -> bytes:
-    crowding.check_json(body, settings)
+    size_guard.check_json(body, settings)
     return body
 
 
@@ -60,9 +60,9 @@ Body = Annotated[bytes, Depends(_json)]
 
 def parse(model: type[Model], body: bytes) -> Model:
     if model in _BULKY:
-        crowding.check_keys(body)
+        size_guard.check_keys(body)
     else:
-        crowding.check_small(body)
+        size_guard.check_small(body)
     try:
         return model.model_validate_json(body.removeprefix(codecs.BOM_UTF8))
     except ValidationError as error:

@@ -8,8 +8,9 @@ from opwatch.api.bodies import Body, parse, takes
 from opwatch.api.dependencies import ProjectName, ReadableProject, Snapshot, Store, Writer
 from opwatch.api.paging import LARGEST_PAGE, Cursor, Limit, page_of
 from opwatch.api.spreadsheets import ALSO_CSV, Format, in_format
-from opwatch.services import comparisons, devices, gate
-from opwatch.services.gate import Acceptance
+from opwatch.services.compare import comparisons, gate
+from opwatch.services.compare.gate import Acceptance
+from opwatch.services.history import devices
 from opwatch_agent.wire.answers import DevicePair, Difference, Gate, Page
 
 router = APIRouter(prefix="/projects/{project}", tags=["comparisons"])

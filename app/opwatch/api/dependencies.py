@@ -10,7 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from opwatch.errors import Invalid, Unauthenticated, Unavailable
-from opwatch.services import projects, tokens
+from opwatch.services.access import projects, tokens
 from opwatch.settings import Settings
 from opwatch.store.database import Database, Db
 from opwatch.store.projects import Project

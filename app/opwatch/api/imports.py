@@ -13,7 +13,7 @@ from opwatch.api.dependencies import Config, ProjectName, Store, Writer
 from opwatch.api.runs import receipt
 from opwatch.errors import Invalid
 from opwatch.importers import FORMATS, Draft, Options
-from opwatch.services import crowding, imports
+from opwatch.services.ingest import imports, size_guard
 from opwatch_agent.wire import Better
 from opwatch_agent.wire.answers import ImportReceipt
 from opwatch_agent.wire.fields import Segment
@@ -109,7 +109,7 @@ def import_file(
     fills in what the file does not say.
     """
     for part in parts.values():
-        crowding.check_file(part, settings)
+        size_guard.check_file(part, settings)
     host = parse(Draft, parts["run"]) if "run" in parts else None
     if host and host.results:
         raise Invalid("must be left out: the results come from the file", "run.results")

@@ -7,8 +7,9 @@ from fastapi import APIRouter, Query
 from opwatch.api.bodies import Body, parse, takes
 from opwatch.api.dependencies import Id, ProjectName, ReadableProject, Snapshot, Store, Writer
 from opwatch.api.paging import Cursor, Limit
-from opwatch.services import incidents, projects, triage
-from opwatch.services.triage import Triage
+from opwatch.services.access import projects
+from opwatch.services.incidents import listing, triage
+from opwatch.services.incidents.triage import Triage
 from opwatch.store.incidents import IncidentFilter
 from opwatch_agent.wire.answers import Cause, Incident, IncidentKind, Page, State
 
@@ -26,13 +27,13 @@ def list_incidents(
     cursor: Cursor = None,
 ) -> Page[Incident]:
     """The most recently opened first. Each filter may repeat."""
-    return incidents.page(db, project, IncidentFilter(state, kind, cause), limit, cursor)
+    return listing.page(db, project, IncidentFilter(state, kind, cause), limit, cursor)
 
 
 @router.get("/{incident_id}")
 def read_incident(project: ReadableProject, incident_id: Id, db: Snapshot) -> Incident:
     """An incident, or the one that it was merged into."""
-    return incidents.describe(db, project, [triage.get(db, project, incident_id)])[0]
+    return listing.describe(db, project, [triage.get(db, project, incident_id)])[0]
 
 
 @router.patch("/{incident_id}", openapi_extra=takes(Triage))
@@ -43,4 +44,4 @@ def triage_incident(
     with database.write() as db:
         locked = projects.lock(db, project)
         incident = triage.apply(db, triage.get(db, locked, incident_id), said, token.name)
-        return incidents.describe(db, locked, [incident])[0]
+        return listing.describe(db, locked, [incident])[0]

@@ -16,7 +16,10 @@ from opwatch.api.dependencies import (
 )
 from opwatch.api.paging import Cursor, Limit, page_of
 from opwatch.errors import NotFound
-from opwatch.services import jobs, projects, triage, uploads
+from opwatch.services import jobs
+from opwatch.services.access import projects
+from opwatch.services.incidents import triage
+from opwatch.services.ingest import validation
 from opwatch_agent.wire.answers import Page
 from opwatch_agent.wire.jobs import (
     Agent,
@@ -45,7 +48,7 @@ def request_commit(
     Agents refuse a commit that is off their branch unless a `ci` token asked.
     """
     asked = parse(CommitRequest, body)
-    uploads.check_name(project, settings, "project")
+    validation.check_name(project, settings, "project")
     with database.write() as db:
         locked = projects.revise_or_create(db, project)
         return jobs.request(db, locked, asked, token.name, approved=token.role in ("ci", "admin"))

@@ -7,9 +7,10 @@ from fastapi import APIRouter
 from opwatch.api.bodies import Body, parse, takes
 from opwatch.api.dependencies import Admin, Config, Id, ProjectName, Snapshot, Store
 from opwatch.api.paging import Cursor, Limit, page_of
-from opwatch.services import projects, uploads
-from opwatch.services.notifications import addresses
-from opwatch.services.notifications.addresses import AddedAddress, Address, NewAddress
+from opwatch.services.access import projects
+from opwatch.services.ingest import validation
+from opwatch.services.notifications import destinations
+from opwatch.services.notifications.destinations import AddedAddress, Address, NewAddress
 from opwatch.store import notifications
 from opwatch_agent.wire.answers import Page
 
@@ -20,7 +21,7 @@ router = APIRouter(prefix="/projects/{project}/notifications", tags=["notificati
 def list_addresses(
     project: ProjectName, _: Admin, db: Snapshot, limit: Limit = 100, cursor: Cursor = None
 ) -> Page[Address]:
-    return page_of(addresses.of_project(db, projects.get(db, project)), limit, cursor)
+    return page_of(destinations.of_project(db, projects.get(db, project)), limit, cursor)
 
 
 @router.post("", status_code=201, openapi_extra=takes(NewAddress))
@@ -29,16 +30,16 @@ def add_address(
 ) -> AddedAddress:
     """It hears of what happens from now on."""
     new = parse(NewAddress, body)
-    uploads.check_name(project, settings, "project")
+    validation.check_name(project, settings, "project")
     with database.write() as db:
-        return addresses.add(db, projects.revise_or_create(db, project), new)
+        return destinations.add(db, projects.revise_or_create(db, project), new)
 
 
 @router.delete("/{address_id}", status_code=204)
 def remove_address(project: ProjectName, address_id: Id, _: Admin, database: Store) -> None:
     """What was waiting for it is dropped."""
     with database.write() as db:
-        address = addresses.get(db, projects.lock(db, project), address_id)
+        address = destinations.get(db, projects.lock(db, project), address_id)
         notifications.remove_address(db, address.id)
 
 
@@ -47,7 +48,7 @@ def queue_test(project: ProjectName, address_id: Id, _: Admin, database: Store) 
     """Queue a test message. The list of addresses shows how it fared."""
     with database.write() as db:
         locked = projects.lock(db, project)
-        address = addresses.get(db, locked, address_id)
-        message = addresses.test_message(locked).model_dump(mode="json")
+        address = destinations.get(db, locked, address_id)
+        message = destinations.test_message(locked).model_dump(mode="json")
         notifications.enqueue(db, address.id, message, datetime.now(UTC))
-        return addresses.describe(db, address)
+        return destinations.describe(db, address)

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from opwatch.api import problems
 from opwatch.api.dependencies import Reader, Store
 from opwatch.errors import Unavailable
-from opwatch.services import tokens
+from opwatch.services.access import tokens
 from opwatch.store import backlog, notifications
 from opwatch.store.database import Database
 

@@ -15,7 +15,9 @@ from opwatch.api.dependencies import (
     Writer,
 )
 from opwatch.api.paging import LARGEST_PAGE, Cursor, Limit, page_of
-from opwatch.services import commits, history, projects
+from opwatch.services import history
+from opwatch.services.access import projects
+from opwatch.services.ingest import graphs
 from opwatch.store import devices
 from opwatch.store.projects import ProjectSettings
 from opwatch_agent.wire import CommitGraph
@@ -67,7 +69,7 @@ def upload_commits(
     """Store commits, with or without results, and set branches' heads."""
     graph = parse(CommitGraph, body)
     with database.write() as db:
-        return commits.record_graph(db, project, graph, settings)
+        return graphs.store(db, project, graph, settings)
 
 
 @router.get("/{project}/devices")

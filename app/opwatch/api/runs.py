@@ -7,9 +7,11 @@ from fastapi import APIRouter, Request, Response
 from opwatch.api.bodies import Body, parse, takes
 from opwatch.api.dependencies import AnyWriter, Config, ReadableProject, Reader, Snapshot, Store
 from opwatch.api.paging import Cursor, Limit
-from opwatch.services import ingest, runs, tokens, uploads
-from opwatch.services.runs import RunSummary
-from opwatch.services.uploads import Upload
+from opwatch.services.access import tokens
+from opwatch.services.history import runs
+from opwatch.services.history.runs import RunSummary
+from opwatch.services.ingest import storing, validation
+from opwatch.services.ingest.validation import Upload
 from opwatch_agent.wire import Run
 from opwatch_agent.wire.answers import Page, Receipt
 
@@ -33,9 +35,9 @@ def upload_run(
     """Store a run, whole or not at all. The answer comes once it is on disk."""
     run = parse(Run, body)
     tokens.require(token, "write", run.project)
-    upload = uploads.prepare(run, settings)
+    upload = validation.prepare(run, settings)
     with database.write() as db:
-        is_new = ingest.store(db, upload)
+        is_new = storing.store(db, upload)
     response.status_code = 201 if is_new else 200
     return receipt(request, upload)
 

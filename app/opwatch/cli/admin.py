@@ -9,8 +9,11 @@ from opwatch.cli.arguments import Name, ProjectArgument, ProjectOption, as_name,
 from opwatch.cli.asking import Yes, carry_out
 from opwatch.cli.context import load_settings, open_database, print_table, say
 from opwatch.errors import Invalid
-from opwatch.services import history, projects, runs, uploads
+from opwatch.services import history
+from opwatch.services.access import projects
 from opwatch.services.admin import devices, removal, series
+from opwatch.services.history import runs
+from opwatch.services.ingest import validation
 from opwatch.store import devices as device_store
 from opwatch.store import series as series_store
 from opwatch.store.projects import ProjectSettings
@@ -57,7 +60,7 @@ def set_settings(
     """Change settings, such as smallest_change=0.02 or muted='["ops/concat"]'."""
     edits: ProjectSettings = valid(ProjectSettings, dict(map(_setting, settings)))
     if create:
-        uploads.check_name(project, load_settings(), "project")
+        validation.check_name(project, load_settings(), "project")
         with open_database() as database, database.write() as db:
             projects.revise_or_create(db, project)
     carry_out(project, lambda db, each: series.configure(db, each, edits), yes)
@@ -90,7 +93,7 @@ def list_devices(project: ProjectOption) -> None:
 @device_app.command()
 def rename(device: Name, new_name: Name, project: ProjectOption) -> None:
     """Rename a device. Runs that use the old name still reach it."""
-    uploads.check_name(new_name, load_settings(), "new_name")
+    validation.check_name(new_name, load_settings(), "new_name")
     with open_database() as database, database.write() as db:
         devices.rename(db, projects.revise(db, project), device, new_name)
     say(f"{device} is now {new_name}.")

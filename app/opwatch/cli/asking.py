@@ -8,7 +8,7 @@ import typer
 
 from opwatch.cli.context import open_database, say
 from opwatch.errors import Invalid
-from opwatch.services import projects
+from opwatch.services.access import projects
 from opwatch.services.admin.plan import Planner
 
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]

@@ -10,7 +10,7 @@ from opwatch.cli.arguments import as_project
 from opwatch.cli.asking import Yes, ask, carry_out
 from opwatch.cli.context import open_database, say
 from opwatch.errors import Invalid
-from opwatch.services import projects
+from opwatch.services.access import projects
 from opwatch.services.admin import backups, removal
 from opwatch.store import schema
 from opwatch_agent.wire.text import counted

@@ -14,8 +14,10 @@ import typer
 from opwatch.cli.context import open_database, say
 from opwatch.cli.serve import Port, address_of, listen, run_server
 from opwatch.demo import lab
-from opwatch.services import commits, ingest, projects, tokens, uploads, worker
+from opwatch.services import worker
+from opwatch.services.access import projects, tokens
 from opwatch.services.admin import series
+from opwatch.services.ingest import graphs, storing, validation
 from opwatch.settings import Settings
 from opwatch.store.database import Database
 from opwatch.store.projects import ProjectSettings
@@ -46,9 +48,9 @@ def fill_with_lab(database: Database, settings: Settings) -> None:
     with database.write() as db:
         project = projects.revise_or_create(db, lab.PROJECT)
         series.configure(db, project, ProjectSettings(simulated=True)).apply()
-        commits.record_graph(db, lab.PROJECT, lab.graph(now), settings)
+        graphs.store(db, lab.PROJECT, lab.graph(now), settings)
         for run in lab.runs(now):
-            ingest.store(db, uploads.prepare(run, settings), received_at=run.started_at)
+            storing.store(db, validation.prepare(run, settings), received_at=run.started_at)
     worker.drain(database)
 
 

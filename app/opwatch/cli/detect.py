@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
 
-from opwatch.analysis.steps import find_steps
+from opwatch.analysis.detector.steps import find_steps
 from opwatch.errors import Invalid
 
 EXAMPLE = '{"id": "gelu", "values": [0.41, 0.42, 0.41]}'

@@ -14,7 +14,8 @@ from opwatch import importers
 from opwatch.cli.arguments import ProjectOption
 from opwatch.cli.context import load_settings, open_database, say
 from opwatch.errors import Invalid
-from opwatch.services import export, projects
+from opwatch.services import export
+from opwatch.services.access import projects
 from opwatch_agent.wire.text import counted
 
 _GZIP_MAGIC = b"\x1f\x8b"

@@ -13,14 +13,14 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeRemainingColumn
 
 from opwatch import importers
-from opwatch.cli import export, past
+from opwatch.cli import export, import_summary
 from opwatch.cli.arguments import as_project
 from opwatch.cli.clone import Clone
 from opwatch.cli.context import load_settings, open_database, say, tune_interpreter
 from opwatch.errors import Invalid, OpwatchError
 from opwatch.importers import FORMATS, Options, Reading
-from opwatch.services import commits, imports
-from opwatch.services.uploads import Upload
+from opwatch.services.ingest import graphs, imports
+from opwatch.services.ingest.validation import Upload
 from opwatch.settings import Settings
 from opwatch.store.database import Database
 from opwatch_agent.wire import Better, CommitGraph, Run
@@ -200,20 +200,20 @@ def _store(inputs: list[_Input], clone: Clone | None, settings: Settings) -> Non
     by_project: defaultdict[str, list[Run]] = defaultdict(list)
     for upload in uploads:
         by_project[upload.run.project].append(upload.run)
-    graphs = {name: _graph(clone, runs) for name, runs in by_project.items() if clone}
+    graph_by_project = {name: _graph(clone, runs) for name, runs in by_project.items() if clone}
 
     with open_database(settings) as database:
         created = _store_runs(database, uploads)
         # After the runs, so that a commit that is on no branch of the clone cannot become a head.
-        for name, graph in graphs.items():
+        for name, graph in graph_by_project.items():
             with database.write() as db:
-                commits.record_graph(db, name, graph, settings)
+                graphs.store(db, name, graph, settings)
         known = f", and {len(uploads) - created:,} had been stored before" * (
             created < len(uploads)
         )
         say(f"Stored {counted(created, 'run')} in {printable(', '.join(by_project))}{known}.")
         for name in by_project:
-            past.tell(database, name, settings)
+            import_summary.tell(database, name, settings)
 
 
 def _graph(clone: Clone, runs: list[Run]) -> CommitGraph:

@@ -8,10 +8,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from opwatch.cli.context import load_settings, open_database, print_table, say
 from opwatch.errors import Invalid, Unavailable
-from opwatch.services import projects
-from opwatch.services.notifications import addresses, outbox
-from opwatch.services.notifications.addresses import NewAddress
+from opwatch.services.access import projects
+from opwatch.services.notifications import destinations, outbox
 from opwatch.services.notifications.calls import Undelivered
+from opwatch.services.notifications.destinations import NewAddress
 from opwatch.store import notifications
 from opwatch.store import projects as project_store
 from opwatch.store.notifications import Kind
@@ -37,7 +37,7 @@ def add(
     settings, new = load_settings(), _checked(kind, target, project, api)
     with open_database(settings) as database, database.write() as db:
         is_new = project_store.find(db, project) is None
-        added = addresses.add(db, projects.revise_or_create(db, project), new)
+        added = destinations.add(db, projects.revise_or_create(db, project), new)
     say(f"Added address {added.id} to {'the new project ' if is_new else ''}{project}.")
     if not settings.public_url:
         say("Messages have links only if the worker has OPWATCH_PUBLIC_URL set.")
@@ -55,7 +55,7 @@ def list_addresses(
         rows = [
             (it.id, each.name, it.kind, it.target, it.waiting, it.sent, it.failed, it.error or "")
             for each in chosen
-            for it in addresses.of_project(db, each)
+            for it in destinations.of_project(db, each)
         ]
     print_table(("id", "project", "kind", "target", "waiting", "sent", "failed", "error"), rows)
 
@@ -64,7 +64,7 @@ def list_addresses(
 def remove(address_id: AddressId, project: ProjectOption) -> None:
     """Remove an address, and drop what was waiting for it."""
     with open_database() as database, database.write() as db:
-        address = addresses.get(db, projects.lock(db, project), address_id)
+        address = destinations.get(db, projects.lock(db, project), address_id)
         notifications.remove_address(db, address.id)
     say(f"Removed address {address_id}.")
 
@@ -76,8 +76,8 @@ def test(address_id: AddressId, project: ProjectOption) -> None:
     with open_database(settings) as database:
         with database.read() as db:
             found = projects.get(db, project)
-            address = addresses.get(db, found, address_id)
-        message, delivery_id = dict(addresses.test_message(found)), notifications.new_public_id()
+            address = destinations.get(db, found, address_id)
+        message, delivery_id = dict(destinations.test_message(found)), notifications.new_public_id()
         try:
             outbox.send(database, address, delivery_id, message, settings.public_url)
         except Undelivered as error:

@@ -6,7 +6,8 @@ import typer
 
 from opwatch.cli.arguments import Name, as_name, as_project
 from opwatch.cli.context import load_settings, open_database, print_table, say
-from opwatch.services import tokens, uploads
+from opwatch.services.access import tokens
+from opwatch.services.ingest import validation
 from opwatch.store import tokens as token_store
 from opwatch.store.tokens import Role
 
@@ -25,7 +26,7 @@ def create(
     ] = None,
 ) -> None:
     """Print a new token. It is shown only this once."""
-    uploads.check_name(name, load_settings(), "name")
+    validation.check_name(name, load_settings(), "name")
     with open_database() as database, database.write() as db:
         secret = tokens.create(db, name, role, project)
     typer.echo(secret)

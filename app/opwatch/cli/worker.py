@@ -11,8 +11,8 @@ from typing import Annotated
 import typer
 
 from opwatch.cli.context import load_settings, open_database, start_logging, tune_interpreter
-from opwatch.services import projects
 from opwatch.services import worker as analysis
+from opwatch.services.access import projects
 from opwatch.store import backlog
 
 # A pass that is still running this long after the signal is cut short. The next worker resumes it.

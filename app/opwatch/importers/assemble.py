@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from opwatch.errors import Invalid
 from opwatch.importers import names, values
-from opwatch.importers.findings import Draft, Findings, Row, brief, explain
 from opwatch.importers.options import Options, refuse_to_merge
+from opwatch.importers.rows import Draft, Findings, Row, brief, explain
 from opwatch_agent.wire import Better, Device, Result, units
 
 _RESULT_GROUPS = ("name", "suite", "backend", "variant")

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from opwatch.errors import Invalid
-from opwatch.importers.findings import Findings
 from opwatch.importers.jsontext import Record
+from opwatch.importers.rows import Findings
 from opwatch.importers.source import Source
 
 _SEPARATORS = ",;\t"

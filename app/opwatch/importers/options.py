@@ -6,7 +6,7 @@ from typing import Any
 
 from opwatch.errors import Invalid
 from opwatch.importers import names, values
-from opwatch.importers.findings import Draft, Row, brief
+from opwatch.importers.rows import Draft, Row, brief
 from opwatch_agent.wire import Better, Commit, Device, Result
 
 # Facts about the one card that the host expected the file to be about.

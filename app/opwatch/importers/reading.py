@@ -9,9 +9,9 @@ from pathlib import PurePosixPath
 
 from opwatch.errors import Invalid
 from opwatch.importers import archives, assemble
-from opwatch.importers.findings import Draft, Findings
 from opwatch.importers.formats import FORMATS
 from opwatch.importers.options import Options
+from opwatch.importers.rows import Draft, Findings
 from opwatch.importers.source import Format, Source
 from opwatch_agent.wire import Run
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from opwatch.errors import Invalid
 from opwatch.importers import jsontext
-from opwatch.importers.findings import Findings
 from opwatch.importers.jsontext import Record
+from opwatch.importers.rows import Findings
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]")
 _LINE_END = re.compile(r"\r\r?\n|\r")

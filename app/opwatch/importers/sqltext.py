@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from opwatch.errors import Invalid
-from opwatch.importers.findings import Findings
 from opwatch.importers.jsontext import Record
+from opwatch.importers.rows import Findings
 from opwatch.importers.source import Source
 
 _INSERT = re.compile(r'INSERT INTO "?(\w++)"?\s*+', re.IGNORECASE)

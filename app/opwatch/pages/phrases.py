@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from opwatch.services import wording
-from opwatch.services.findings import size_of
+from opwatch.analysis.ratios import size_of
+from opwatch.services.incidents import wording
 from opwatch_agent.wire import report, units
 from opwatch_agent.wire.answers import Series
 from opwatch_agent.wire.run import Scalar

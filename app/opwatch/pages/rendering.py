@@ -6,9 +6,9 @@ import jinja2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from opwatch.pages import phrases, session, sketches
+from opwatch.pages import phrases, session, sparklines
 from opwatch.pages.links import Links
-from opwatch.services import wording
+from opwatch.services.incidents import wording
 from opwatch_agent.wire import report, text
 from opwatch_agent.wire.text import short
 
@@ -52,7 +52,7 @@ templates.filters |= {
     "short": short,
     "tone": phrases.tone,
 }
-templates.globals |= {"sparkline": sketches.sparkline, "strip": sketches.strip}
+templates.globals |= {"sparkline": sparklines.sparkline, "strip": sparklines.strip}
 
 
 def render(request: Request, template: str, status: int = 200, **context: Any) -> Response:

@@ -13,7 +13,7 @@ from fastapi import Depends, Request, Response
 from opwatch.api.dependencies import ProjectName, look_up
 from opwatch.errors import Forbidden, TooLarge, Unauthenticated
 from opwatch.pages.links import Links
-from opwatch.services import tokens
+from opwatch.services.access import tokens
 from opwatch.store.tokens import Token
 
 TOKEN_COOKIE = "opwatch_token"

@@ -9,10 +9,10 @@ from pydantic import BaseModel
 from opwatch.api.dependencies import ProjectName, Snapshot
 from opwatch.pages.data import Format, Table, as_data
 from opwatch.pages.links import Links
-from opwatch.pages.looks import Looks
 from opwatch.pages.rendering import render
+from opwatch.pages.series_styles import SeriesStyles
 from opwatch.pages.session import Reader
-from opwatch.services import projects, tokens
+from opwatch.services.access import projects, tokens
 from opwatch.store import devices
 from opwatch.store.projects import Project
 
@@ -24,7 +24,7 @@ class ProjectVisit:
     request: Request
     project: Project
     format: Format
-    looks: Looks
+    styles: SeriesStyles
 
     @property
     def links(self) -> Links:
@@ -40,7 +40,7 @@ class ProjectVisit:
 
     def answer(self, template: str, view: BaseModel, table: Table, **context: Any) -> Response:
         if self.is_page:
-            return render(self.request, template, view=view, looks=self.looks, **context)
+            return render(self.request, template, view=view, styles=self.styles, **context)
         return as_data(self.format, view, table, simulated=self.project.settings.simulated)
 
 
@@ -52,7 +52,7 @@ def _visit(
     # Kept on the request, so that an error's page is still one of this project's.
     found = request.state.project = projects.get(db, project)
     names = [device.name for device in devices.of_project(db, found.id).values()]
-    return ProjectVisit(request, found, format, Looks(names))
+    return ProjectVisit(request, found, format, SeriesStyles(names))
 
 
 Visit = Annotated[ProjectVisit, Depends(_visit)]

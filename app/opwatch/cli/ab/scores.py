@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
 
-from opwatch.analysis import paired
 from opwatch.analysis.model import Rule
+from opwatch.analysis.verdicts import paired
 from opwatch.importers import Draft
 from opwatch_agent.wire import Result, units
 from opwatch_agent.wire.answers import Series, Verdict

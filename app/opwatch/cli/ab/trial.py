@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from opwatch import importers
-from opwatch.analysis import paired
+from opwatch.analysis.verdicts import paired
 from opwatch.cli.ab import scores, trees
 from opwatch.errors import Invalid
 from opwatch_agent import git

@@ -11,8 +11,8 @@ from pydantic import BaseModel
 
 from opwatch.errors import Invalid
 from opwatch.importers import values
-from opwatch.importers.findings import Draft, Findings
 from opwatch.importers.jsontext import Record
+from opwatch.importers.rows import Draft, Findings
 from opwatch.importers.source import Format, Source, whole
 from opwatch_agent.wire import Scalar, units
 

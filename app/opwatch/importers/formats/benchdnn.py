@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from opwatch.importers import values
-from opwatch.importers.findings import Draft, Findings
+from opwatch.importers.rows import Draft, Findings
 from opwatch.importers.source import Format, Source
 from opwatch_agent.wire import Scalar
 

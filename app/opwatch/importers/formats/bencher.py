@@ -1,8 +1,8 @@
 """Bencher Metric Format: an object of benchmarks, each an object of measures."""
 
 from opwatch.importers import values
-from opwatch.importers.findings import Draft, Findings
 from opwatch.importers.jsontext import Record
+from opwatch.importers.rows import Draft, Findings
 from opwatch.importers.source import Format, Source
 
 # Bencher's built-in measures. The file gives no units.

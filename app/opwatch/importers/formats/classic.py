@@ -5,7 +5,7 @@ import re
 from pydantic import BaseModel
 
 from opwatch.importers import values
-from opwatch.importers.findings import Draft, Findings
+from opwatch.importers.rows import Draft, Findings
 from opwatch.importers.source import Format, Source, whole
 from opwatch_agent.wire import Scalar
 

@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from opwatch.importers import values
-from opwatch.importers.findings import Draft, Findings
 from opwatch.importers.formats.google_benchmark import is_aggregate
 from opwatch.importers.jsontext import Record
+from opwatch.importers.rows import Draft, Findings
 from opwatch.importers.source import Format, Source, whole
 from opwatch_agent.wire import Better, units
 

@@ -3,8 +3,8 @@
 from pydantic import BaseModel
 
 from opwatch.importers import values
-from opwatch.importers.findings import Draft, Findings
 from opwatch.importers.jsontext import Record
+from opwatch.importers.rows import Draft, Findings
 from opwatch.importers.source import Format, Source, whole
 
 

@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from opwatch.importers import csvtext, ggml, sqltext, values
-from opwatch.importers.findings import Draft, Findings
 from opwatch.importers.formats import llama_markdown
 from opwatch.importers.jsontext import Record
+from opwatch.importers.rows import Draft, Findings
 from opwatch.importers.source import Format, Source, whole
 from opwatch_agent.wire import Device, Scalar
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from opwatch.importers.findings import Findings
 from opwatch.importers.jsontext import Record
+from opwatch.importers.rows import Findings
 from opwatch.importers.source import Source
 
 _FIELDS = {

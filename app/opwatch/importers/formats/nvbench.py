@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import BaseModel, field_validator
 
 from opwatch.importers import values
-from opwatch.importers.findings import Draft, Findings
 from opwatch.importers.jsontext import Record
+from opwatch.importers.rows import Draft, Findings
 from opwatch.importers.source import Format, Source, whole
 from opwatch_agent.wire import Scalar
 

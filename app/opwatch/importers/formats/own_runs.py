@@ -3,8 +3,8 @@
 from typing import Any
 
 from opwatch.importers import values
-from opwatch.importers.findings import Draft, Findings
 from opwatch.importers.jsontext import Record
+from opwatch.importers.rows import Draft, Findings
 from opwatch.importers.source import Format, Source, whole
 
 # hyperfine's file has `results` too, but none of them has a name.

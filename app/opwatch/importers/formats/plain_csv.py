@@ -5,8 +5,8 @@ from typing import Any
 
 from opwatch.errors import Invalid
 from opwatch.importers import csvtext, values
-from opwatch.importers.findings import Draft, Findings
 from opwatch.importers.jsontext import Record
+from opwatch.importers.rows import Draft, Findings
 from opwatch.importers.source import Format, Source
 
 _REQUIRED = ("name", "value")

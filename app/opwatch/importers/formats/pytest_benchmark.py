@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from opwatch.importers import values
-from opwatch.importers.findings import Draft, Findings
+from opwatch.importers.rows import Draft, Findings
 from opwatch.importers.source import Format, Source, whole
 
 _NO_BRANCH = ("(detached head)", "(unknown)", "HEAD")

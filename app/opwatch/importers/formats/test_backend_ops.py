@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from opwatch.errors import Invalid
 from opwatch.importers import csvtext, ggml, sqltext, values
-from opwatch.importers.findings import Draft, Findings
+from opwatch.importers.rows import Draft, Findings
 from opwatch.importers.source import Format, Source
 from opwatch_agent.wire import Scalar
 

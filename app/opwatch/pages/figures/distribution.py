@@ -1,18 +1,18 @@
 """Samples before and after a change, as two boxes over their points."""
 
 from opwatch.pages.figures.parts import Part, value_axis
-from opwatch.pages.looks import Looks
-from opwatch.pages.sketches import quantiles
+from opwatch.pages.series_styles import SeriesStyles
+from opwatch.pages.sparklines import quantiles
 from opwatch.services.views.incident import Distribution
 
 _MOST_SAMPLES = 300
 
 
-def figure(distribution: Distribution, looks: Looks) -> Part:
+def figure(distribution: Distribution, styles: SeriesStyles) -> Part:
     series = distribution.series
     axis = value_axis([*distribution.before, *distribution.after], series.unit, log=False)
     sides = (
-        ("after", distribution.after, looks.colour(series.device)),
+        ("after", distribution.after, styles.colour(series.device)),
         ("before", distribution.before, "var(--faint)"),
     )
     data = [

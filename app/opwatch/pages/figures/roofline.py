@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from opwatch.pages.figures.parts import Part, lines, text, value_axis
-from opwatch.pages.looks import Looks
+from opwatch.pages.series_styles import SeriesStyles
 from opwatch.services.views.device_comparison import Kernel, Roofline
 from opwatch_agent.wire import report, units
 
@@ -12,7 +12,7 @@ from opwatch_agent.wire import report, units
 _MOST_NAMED = 12
 
 
-def figure(rooflines: Sequence[Roofline], looks: Looks) -> Part | None:
+def figure(rooflines: Sequence[Roofline], styles: SeriesStyles) -> Part | None:
     """None if no result gives its bytes and operations."""
     intensities = [kernel.intensity for each in rooflines for kernel in each.kernels]
     if not intensities:
@@ -21,10 +21,10 @@ def figure(rooflines: Sequence[Roofline], looks: Looks) -> Part | None:
         each.compute / each.bandwidth for each in rooflines if each.compute and each.bandwidth
     ]
     span = min(intensities) / 3, max(intensities) * 3
-    data = [part for each in rooflines for part in _roof(each, span, looks)]
+    data = [part for each in rooflines for part in _roof(each, span, styles)]
     # A case's marks stand one above the other, so its name goes under the slower device's alone.
     slower = min(rooflines, key=lambda each: sum(k.rate for k in each.kernels) or math.inf)
-    data += [_dots(each, looks, named=each is slower) for each in rooflines]
+    data += [_dots(each, styles, named=each is slower) for each in rooflines]
     rates = value_axis([rate for part in data for rate in part["y"]], "FLOP/s", log=True)
     for part in data:
         part["y"] = [rate / rates.divisor for rate in part["y"]]
@@ -41,7 +41,7 @@ def _ceiling(roofline: Roofline, intensity: float) -> float | None:
     return min(roofline.compute, roofline.bandwidth * intensity)
 
 
-def _roof(roofline: Roofline, span: tuple[float, float], looks: Looks) -> Iterator[Part]:
+def _roof(roofline: Roofline, span: tuple[float, float], styles: SeriesStyles) -> Iterator[Part]:
     if roofline.bandwidth and roofline.compute:
         corners = [span[0], roofline.compute / roofline.bandwidth, span[1]]
         yield {
@@ -50,11 +50,11 @@ def _roof(roofline: Roofline, span: tuple[float, float], looks: Looks) -> Iterat
             "hoverinfo": "skip",
             "x": corners,
             "y": [_ceiling(roofline, intensity) for intensity in corners],
-            "line": {"color": looks.colour(roofline.device), "width": 1.5},
+            "line": {"color": styles.colour(roofline.device), "width": 1.5},
         }
 
 
-def _dots(roofline: Roofline, looks: Looks, *, named: bool) -> Part:
+def _dots(roofline: Roofline, styles: SeriesStyles, *, named: bool) -> Part:
     def about(kernel: Kernel) -> str:
         ceiling = _ceiling(roofline, kernel.intensity)
         return lines(
@@ -74,5 +74,5 @@ def _dots(roofline: Roofline, looks: Looks, *, named: bool) -> Part:
         "textposition": "bottom right",
         "hovertext": list(map(about, kernels)),
         "hoverinfo": "text",
-        "marker": {"color": looks.colour(device), "symbol": looks.shape(device), "size": 9},
+        "marker": {"color": styles.colour(device), "symbol": styles.shape(device), "size": 9},
     }

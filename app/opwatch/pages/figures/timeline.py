@@ -9,7 +9,7 @@ from opwatch.pages import phrases
 from opwatch.pages.figures import timeline_marks
 from opwatch.pages.figures.parts import RATIO, Part, lines, text, value_axis
 from opwatch.pages.links import Links
-from opwatch.pages.looks import Looks
+from opwatch.pages.series_styles import SeriesStyles
 from opwatch.services.views.timeline_model import Dot, Timeline, Trace
 from opwatch_agent.wire import report
 from opwatch_agent.wire.text import short
@@ -41,7 +41,7 @@ def shows_ratios(timeline: Timeline, style: Style) -> bool:
     return style.relative or len({trace.series.unit for trace in timeline.traces}) > 1
 
 
-def figure(timeline: Timeline, style: Style, looks: Looks, links: Links) -> Part:
+def figure(timeline: Timeline, style: Style, styles: SeriesStyles, links: Links) -> Part:
     relative = shows_ratios(timeline, style)
     # A series that has no positive value has no ratios, but its faults still show.
     bases = [trace.reference if relative else 1.0 for trace in timeline.traces]
@@ -56,7 +56,7 @@ def figure(timeline: Timeline, style: Style, looks: Looks, links: Links) -> Part
     )
     axis = value_axis(values, RATIO if relative else timeline.series[0].unit, log=log)
     pens = [
-        _Pen(timeline, trace, base and base * axis.divisor, looks, style.small)
+        _Pen(timeline, trace, base and base * axis.divisor, styles, style.small)
         for trace, base in zip(timeline.traces, bases, strict=True)
     ]
     data = [part for pen in pens for part in (*pen.band(), *pen.levels())]
@@ -67,7 +67,7 @@ def figure(timeline: Timeline, style: Style, looks: Looks, links: Links) -> Part
         "yaxis": axis.layout | {"domain": [0.1 if faults else 0, 1], "visible": bool(values)},
         # Wrong and failed results have no value, so they get a strip of their own.
         "yaxis2": {"domain": [0, 0.08], "visible": False, "range": [-1, 1]},
-        **timeline_marks.marks(timeline, looks, links, small=style.small),
+        **timeline_marks.marks(timeline, styles, links, small=style.small),
     }
     layout["xaxis"]["anchor"] = "y2" if faults else "y"
     if style.small:
@@ -92,12 +92,12 @@ class _Pen:
     timeline: Timeline
     trace: Trace
     divisor: float | None
-    looks: Looks
+    styles: SeriesStyles
     small: bool
 
     @property
     def colour(self) -> str:
-        return self.looks.colour(self.trace.series.device)
+        return self.styles.colour(self.trace.series.device)
 
     def _y(self, value: float | None) -> float | None:
         return None if value is None or not self.divisor else float(f"{value / self.divisor:.7g}")
@@ -115,7 +115,7 @@ class _Pen:
         dots = [dot for epoch in self._epochs() for dot in (*epoch, None)]
         count = len(self.timeline.commits)
         size = 8 if on_branch or count <= 12 else 5.5 if count <= 130 else 3.5
-        dash = "dot" if on_branch else self.looks.dash(series, self.timeline.series)[0]
+        dash = "dot" if on_branch else self.styles.dash(series, self.timeline.series)[0]
         yield self._hoverable(dots) | {
             "name": text(report.place(series)),
             "mode": "lines+markers",
@@ -125,7 +125,7 @@ class _Pen:
                 "color": self.colour,
                 "size": size,
                 "maxdisplayed": 6 if self.small and count > 12 else 0,
-                "symbol": self.looks.shape(series.device) + ("-open" if on_branch else ""),
+                "symbol": self.styles.shape(series.device) + ("-open" if on_branch else ""),
             },
         }
 

@@ -3,7 +3,7 @@
 from opwatch.pages import phrases
 from opwatch.pages.figures.parts import Part, lines, text
 from opwatch.pages.links import Links
-from opwatch.pages.looks import Looks
+from opwatch.pages.series_styles import SeriesStyles
 from opwatch.services.views.timeline_model import Timeline
 from opwatch_agent.wire.text import short
 
@@ -40,7 +40,7 @@ def commit_axis(timeline: Timeline, *, small: bool) -> Part:
     }
 
 
-def marks(timeline: Timeline, looks: Looks, links: Links, *, small: bool) -> Part:
+def marks(timeline: Timeline, styles: SeriesStyles, links: Links, *, small: bool) -> Part:
     shapes, labels = [], []
     for incident in timeline.incidents:
         tone = "var(--better)" if incident.kind == "improvement" else "var(--worse)"
@@ -52,7 +52,7 @@ def marks(timeline: Timeline, looks: Looks, links: Links, *, small: bool) -> Par
         about = f"{phrases.label(incident.kind)}, {incident.state}"
         labels.append(_label(incident.x, link, about))
     for epoch in timeline.epochs[-_MOST_EPOCH_MARKS:]:
-        shapes.append(_rule(epoch.x, looks.colour(epoch.device), "dot"))
+        shapes.append(_rule(epoch.x, styles.colour(epoch.device), "dot"))
         about = lines(text(epoch.device), *map(text, epoch.difference))
         inside = {"yanchor": "top", "xanchor": "left"}
         labels.append(_label(epoch.x, "new epoch", about) | inside)

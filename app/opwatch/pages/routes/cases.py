@@ -12,7 +12,7 @@ from opwatch.pages.figures import timeline as figures
 from opwatch.pages.figures.timeline import Scale, Style
 from opwatch.pages.rendering import HEADERS
 from opwatch.pages.visits import PageNumber, Visit
-from opwatch.services import devices
+from opwatch.services.history import devices
 from opwatch.services.views import cases, timeline
 from opwatch.services.views.cases import Standing
 from opwatch.services.views.timeline_model import Dot, Focus
@@ -74,7 +74,7 @@ def show_timeline(
         "timeline.html",
         view,
         Table(_Row, rows),
-        figure=visit.is_page and figures.figure(view, style, visit.looks, visit.links),
+        figure=visit.is_page and figures.figure(view, style, visit.styles, visit.links),
         relative=figures.shows_ratios(view, style),
         focus=focus,
         scale=scale,
@@ -87,7 +87,7 @@ def small_figure(visit: Visit, db: Snapshot, case: Id, series: SeriesIds) -> Res
     focus = Focus(series, _COMMITS_IN_A_SMALL_CHART, with_conditions=False)
     view = timeline.of(db, visit.project, case, focus)
     style = Style(relative=len(view.commits) > 2 and figures.are_far_apart(view), small=True)
-    return JSONResponse(figures.figure(view, style, visit.looks, visit.links), headers=HEADERS)
+    return JSONResponse(figures.figure(view, style, visit.styles, visit.links), headers=HEADERS)
 
 
 @router.get("/trends")

@@ -38,8 +38,8 @@ def compare_commits(
 def compare_devices(
     visit: Visit, db: Snapshot, a: str = "", b: str = "", commit: str = "", page: PageNumber = 1
 ) -> Response:
-    a = a or next((name for name in visit.looks.names if name != b), "")
-    b = b or next((name for name in visit.looks.names if name != a), "")
+    a = a or next((name for name in visit.styles.names if name != b), "")
+    b = b or next((name for name in visit.styles.names if name != a), "")
     view = DeviceComparison()
     if a and b:
         view = device_comparison.of(db, visit.project, a, b, commit.strip() or None)
@@ -47,6 +47,6 @@ def compare_devices(
         "compare_devices.html",
         view,
         Table(DevicePair, view.pairs),
-        figure=roofline.figure(view.rooflines, visit.looks),
+        figure=roofline.figure(view.rooflines, visit.styles),
         paging=paging(page, _ROWS_ON_A_PAGE, len(view.pairs)),
     )

@@ -15,8 +15,11 @@ from opwatch.pages.links import Links
 from opwatch.pages.rendering import HEADERS, see_other
 from opwatch.pages.session import Form, Writer
 from opwatch.pages.visits import PageNumber, Visit
-from opwatch.services import devices, jobs, projects, triage
-from opwatch.services.triage import UNRESOLVED, Triage
+from opwatch.services import jobs
+from opwatch.services.access import projects
+from opwatch.services.history import devices
+from opwatch.services.incidents import triage
+from opwatch.services.incidents.triage import UNRESOLVED, Triage
 from opwatch.services.views import headlines, incident
 from opwatch.services.views.headlines import KINDS, Order
 from opwatch.store.incidents import IncidentFilter
@@ -76,9 +79,9 @@ def show_incident(visit: Visit, db: Snapshot, number: Id) -> Response:
         "incident.html",
         view,
         Table(Change, view.incident.changes),
-        figure=chart and timeline.figure(chart, style, visit.looks, visit.links),
+        figure=chart and timeline.figure(chart, style, visit.styles, visit.links),
         relative=style.relative,
-        distributions=[distribution.figure(each, visit.looks) for each in view.distributions],
+        distributions=[distribution.figure(each, visit.styles) for each in view.distributions],
         commands=bug_report.commands(view),
         report=bug_report.markdown(view, visit.links),
         **_CHOICES,

@@ -8,7 +8,8 @@ from opwatch.pages.links import Links
 from opwatch.pages.rendering import see_other
 from opwatch.pages.session import Form, Writer
 from opwatch.pages.visits import Visit
-from opwatch.services import jobs, projects
+from opwatch.services import jobs
+from opwatch.services.access import projects
 from opwatch.services.views import lab
 from opwatch_agent.wire.jobs import Job
 

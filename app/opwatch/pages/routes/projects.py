@@ -8,7 +8,7 @@ from opwatch.pages.data import Format, Table, as_data
 from opwatch.pages.rendering import HEADERS, render, templates
 from opwatch.pages.session import Reader
 from opwatch.pages.visits import PageNumber, Visit
-from opwatch.services.projects import visible_to
+from opwatch.services.access.projects import visible_to
 from opwatch.services.views import overview, projects
 from opwatch.services.views.cases import Standing
 from opwatch.services.views.headlines import KINDS

@@ -6,7 +6,7 @@ from opwatch.api.dependencies import Snapshot
 from opwatch.api.paging import Cursor
 from opwatch.pages.data import Table
 from opwatch.pages.visits import PageNumber, Visit
-from opwatch.services.runs import RunSummary
+from opwatch.services.history.runs import RunSummary
 from opwatch.services.views import commit, lab, run
 
 router = APIRouter(prefix="/p/{project}")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from opwatch.errors import Conflict, Invalid
 from opwatch.services.admin.plan import Plan
 from opwatch.services.admin.series import check_joinable, common_facts
-from opwatch.services.devices import get
+from opwatch.services.history.devices import get
 from opwatch.store import acceptances, backlog, devices, joining, projects, series
 from opwatch.store.database import Db, Row
 from opwatch.store.projects import Project

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from opwatch.errors import Invalid, NotFound
 from opwatch.services import history
 from opwatch.services.admin.plan import Plan
-from opwatch.services.wording import listing
+from opwatch.services.incidents.wording import listing
 from opwatch.store import backlog, commits, pruning, runs
 from opwatch.store.database import Db
 from opwatch.store.projects import Project

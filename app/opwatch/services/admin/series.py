@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from opwatch.errors import Conflict
-from opwatch.services import ingest
 from opwatch.services.admin.plan import Plan
-from opwatch.services.identity import Identity
-from opwatch.services.series import get
+from opwatch.services.history.series import get
+from opwatch.services.ingest import storing
+from opwatch.services.ingest.identity import Identity
 from opwatch.store import backlog, devices, joining, projects, series
 from opwatch.store.database import Db, Row
 from opwatch.store.joining import Holdings
@@ -147,7 +147,7 @@ def _fuse(db: Db, project: Project, device_id: int, fusions: Sequence[_Fusion]) 
     wanted = {it.key: it for fusion in fusions for it in (fusion.home, *sorted(fusion.aliases))}
     ids = joining.own_ids(db, device_id, wanted)
     if new := [identity for key, identity in wanted.items() if key not in ids]:
-        ingest.create_series(db, project, device_id, new)
+        storing.create_series(db, project, device_id, new)
         ids = joining.own_ids(db, device_id, wanted)
     targets = {
         member: ids[fusion.home.key]

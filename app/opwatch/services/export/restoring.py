@@ -5,14 +5,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from opwatch.errors import Invalid, OpwatchError
-from opwatch.services import commits, ingest, projects, uploads
+from opwatch.services.access import projects
 from opwatch.services.admin import removal
 from opwatch.services.admin import series as series_admin
-from opwatch.services.devices import get as get_device
 from opwatch.services.export import records
 from opwatch.services.export.reading import Line, parse
 from opwatch.services.export.records import Header, Record
-from opwatch.services.identity import Identity
+from opwatch.services.history import commits
+from opwatch.services.history.devices import get as get_device
+from opwatch.services.ingest import graphs, storing, validation
+from opwatch.services.ingest.identity import Identity
 from opwatch.settings import Settings
 from opwatch.store import acceptances, backlog, devices, incidents, pruning, runs
 from opwatch.store import commits as commit_store
@@ -52,7 +54,7 @@ def restore(
     restored = Restored(name or header.project, warnings=warnings)
     holder, project = secrets.token_hex(8), None
     try:
-        uploads.check_name(restored.project, limits, "project")
+        validation.check_name(restored.project, limits, "project")
         for batch in _batches(rest):
             with database.write() as db:
                 opened = project or _begin(db, header, restored, holder)
@@ -110,7 +112,7 @@ def _store(db: Db, header: Header, batch: list[Line], restored: Restored, limits
             elif isinstance(record, records.GraphRecord):
                 heads = record.branches if restored.is_new else {}
                 graph = CommitGraph(commits=record.commits, branches=heads)
-                commits.record_graph(db, project.name, graph, limits)
+                graphs.store(db, project.name, graph, limits)
             elif restored.is_new:
                 _apply(db, project, record)
         except OpwatchError as error:
@@ -122,7 +124,7 @@ def _store(db: Db, header: Header, batch: list[Line], restored: Restored, limits
 
 
 def _store_run(db: Db, project: Project, record: records.RunRecord, limits: Settings) -> bool:
-    upload = uploads.prepare(record.run.model_copy(update={"project": project.name}), limits)
+    upload = validation.prepare(record.run.model_copy(update={"project": project.name}), limits)
     # By its id alone, because its samples may have been pruned on one side.
     if earlier := runs.find(db, upload.public_id):
         if earlier.project_id != project.id:
@@ -133,7 +135,7 @@ def _store_run(db: Db, project: Project, record: records.RunRecord, limits: Sett
         return False
     if record.run.project == project.name:
         upload = replace(upload, digest=record.digest)
-    ingest.store(db, upload, imported=True, received_at=record.received_at)
+    storing.store(db, upload, imported=True, received_at=record.received_at)
     if record.hidden:
         removal.set_hidden(db, projects.revise(db, project.name), upload.public_id, True)
     return True

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from opwatch.services.export import records
-from opwatch.services.identity import Identity
+from opwatch.services.ingest.identity import Identity
 from opwatch.store import acceptances, commits, devices, incidents, joining, pruning, runs
 from opwatch.store.commits import Branch, StoredCommit
 from opwatch.store.database import Db, Row

@@ -7,7 +7,7 @@ several workers and replicas from opening or leasing one job twice.
 from datetime import UTC, datetime
 
 from opwatch.errors import Conflict
-from opwatch.services import triage
+from opwatch.services.incidents import triage
 from opwatch.services.jobs import agents, bisecting, confirming, follow_up, leases, requests, views
 from opwatch.store import jobs
 from opwatch.store.database import Db

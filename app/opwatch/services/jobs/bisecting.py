@@ -3,12 +3,14 @@
 from datetime import datetime
 from statistics import median
 
-from opwatch.analysis.bisection import Decision, Span, decide
-from opwatch.analysis.order import Line
-from opwatch.services import commits, history, triage
-from opwatch.services.findings import overlap, suspects
-from opwatch.services.jobs import inquiries
-from opwatch.services.jobs.inquiries import Inquiry, Subject
+from opwatch.analysis.bisect.bisection import Decision, Span, decide
+from opwatch.analysis.changes.ranges import overlap, suspects
+from opwatch.analysis.order import BranchHistory
+from opwatch.services import history
+from opwatch.services.history import commits
+from opwatch.services.incidents import triage
+from opwatch.services.jobs import investigations
+from opwatch.services.jobs.investigations import Investigation, Subject
 from opwatch.store import incidents, jobs
 from opwatch.store.database import Db
 from opwatch.store.incidents import StoredIncident
@@ -18,7 +20,7 @@ from opwatch_agent.wire.jobs import Bisection, Job, Probe, Suspects
 from opwatch_agent.wire.text import short
 
 
-def range_of(trunk: Line, incident: StoredIncident) -> list[str]:
+def range_of(trunk: BranchHistory, incident: StoredIncident) -> list[str]:
     """From the last good commit to the first bad one. Empty if those between are not known."""
     good = trunk.positions.get(incident.last_good_id or 0)
     bad = trunk.positions.get(incident.first_bad_id)
@@ -27,13 +29,13 @@ def range_of(trunk: Line, incident: StoredIncident) -> list[str]:
     return [trunk.sha(position) for position in range(good, bad + 1)]
 
 
-def next_step(inquiry: Inquiry) -> tuple[list[str], int]:
+def next_step(inquiry: Investigation) -> tuple[list[str], int]:
     """The commits to measure, and how many times."""
     decision = _decide(inquiry)
     return [inquiry.line[position] for position in decision.measure], decision.rounds
 
 
-def after_confirmation(confirmed: Inquiry, line: list[str]) -> Inquiry:
+def after_confirmation(confirmed: Investigation, line: list[str]) -> Investigation:
     """A bisection's inquiry, with the confirmation's trials if the ends are the same."""
     [subject] = confirmed.subjects
     trials = [
@@ -41,11 +43,11 @@ def after_confirmation(confirmed: Inquiry, line: list[str]) -> Inquiry:
         for each in subject.trials
         if confirmed.line == [line[0], line[-1]]
     ]
-    return Inquiry(line=line, subjects=[subject.model_copy(update={"trials": trials})])
+    return Investigation(line=line, subjects=[subject.model_copy(update={"trials": trials})])
 
 
 def judge(db: Db, project: Project, job: StoredJob, now: datetime) -> None:
-    inquiry = inquiries.with_latest_step(db, project, job)
+    inquiry = investigations.with_latest_step(db, project, job)
     decision = _decide(inquiry)
     if not decision.outcome:
         jobs.queue(db, job.id, *next_step(inquiry), now)
@@ -57,7 +59,7 @@ def judge(db: Db, project: Project, job: StoredJob, now: datetime) -> None:
 
 
 def progress(db: Db, job: StoredJob, item: Job) -> Bisection:
-    inquiry = Inquiry.of(db, job)
+    inquiry = Investigation.of(db, job)
     [subject], decision = inquiry.subjects, _decide(inquiry)
     left = sum(bad - good for good, bad in decision.spans)
     under_way = f"{left:,} of {inquiry.last:,} commits are still suspects."
@@ -82,7 +84,7 @@ def progress(db: Db, job: StoredJob, item: Job) -> Bisection:
     )
 
 
-def _decide(inquiry: Inquiry) -> Decision:
+def _decide(inquiry: Investigation) -> Decision:
     [subject] = inquiry.subjects
     return decide(subject.symptom, inquiry.last, subject.trials)
 
@@ -113,7 +115,7 @@ def _pin(db: Db, project: Project, incident: StoredIncident, found: list[tuple[s
         triage.pin(db, incident, trunk.commits[within[0][0]], trunk.commits[within[-1][1]])
 
 
-def _answer(inquiry: Inquiry, decision: Decision) -> str:
+def _answer(inquiry: Investigation, decision: Decision) -> str:
     names = [_name(inquiry.line, span) for span in decision.spans]
     if decision.outcome == "culprit":
         return f"The culprit is {names[0]}."

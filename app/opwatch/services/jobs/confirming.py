@@ -4,12 +4,12 @@ from collections.abc import Collection
 from datetime import datetime
 from statistics import median
 
-from opwatch.analysis.bisection import rounds_for
-from opwatch.analysis.trials import MOST_RUNS, ROUNDS, repetition
-from opwatch.services import triage
-from opwatch.services.jobs import inquiries
-from opwatch.services.jobs.inquiries import Inquiry, Subject
-from opwatch.services.triage import Triage
+from opwatch.analysis.bisect.bisection import rounds_for
+from opwatch.analysis.bisect.trials import MOST_RUNS, ROUNDS, repetition
+from opwatch.services.incidents import triage
+from opwatch.services.incidents.triage import Triage
+from opwatch.services.jobs import investigations
+from opwatch.services.jobs.investigations import Investigation, Subject
 from opwatch.store import incidents, jobs
 from opwatch.store.database import Db
 from opwatch.store.incidents import StoredIncident
@@ -27,7 +27,7 @@ _MESSAGES = {
 }
 
 
-def next_step(inquiry: Inquiry) -> tuple[list[str], int]:
+def next_step(inquiry: Investigation) -> tuple[list[str], int]:
     """The commits to measure, and how many times."""
     return inquiry.line, max(rounds_for(subject.symptom) for subject in inquiry.subjects)
 
@@ -35,7 +35,7 @@ def next_step(inquiry: Inquiry) -> tuple[list[str], int]:
 def judge(
     db: Db, project: Project, job: StoredJob, offers: Collection[Offer], now: datetime
 ) -> None:
-    inquiry = inquiries.with_latest_step(db, project, job)
+    inquiry = investigations.with_latest_step(db, project, job)
     verdicts = [repetition(each.symptom, 1, each.trials) for each in inquiry.subjects]
     if "repeated" in verdicts:
         # A bisection follows the series that is clearest among those that repeat.
@@ -73,5 +73,5 @@ def _is_refuted(
     return (
         incident.triaged_state in triage.UNRESOLVED
         and not any(job.outcome == "repeated" for job in own)
-        and inquiries.subjects_by_offer(db, project, incident, offers).keys() <= refuted
+        and investigations.subjects_by_offer(db, project, incident, offers).keys() <= refuted
     )

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from opwatch.errors import Conflict
-from opwatch.services import history, triage
-from opwatch.services.jobs import agents, bisecting, confirming, inquiries
-from opwatch.services.jobs.inquiries import Inquiry
-from opwatch.services.triage import Triage
+from opwatch.services import history
+from opwatch.services.incidents import triage
+from opwatch.services.incidents.triage import Triage
+from opwatch.services.jobs import agents, bisecting, confirming, investigations
+from opwatch.services.jobs.investigations import Investigation
 from opwatch.store import devices, incidents, jobs
 from opwatch.store.database import Db
 from opwatch.store.incidents import IncidentFilter, StoredIncident
@@ -64,14 +65,14 @@ def bisect_on_demand(
     if len(line) == 2:
         raise Conflict("its range is one commit already")
     offers = agents.offers_of(agents.remembered(db, project, now), past.default_branch)
-    by_offer = inquiries.subjects_by_offer(db, project, incident, offers)
+    by_offer = investigations.subjects_by_offer(db, project, incident, offers)
     if not (offer := next(filter(None, by_offer), None)):
         raise Conflict(
             "no agent has a bench for these results on an affected device"
             if by_offer
             else "none of its changes can be a commit's: they are controls, or of equal builds"
         )
-    inquiry = Inquiry(line=line, subjects=by_offer[offer][:1])
+    inquiry = Investigation(line=line, subjects=by_offer[offer][:1])
     _open(db, incident, "bisect", offer, inquiry, past.default_branch, now, actor)
 
 
@@ -102,14 +103,14 @@ def _open_next(
     offers = agents.offers_of(known, branch)
     if repeated := next((job for job in confirmations if job.outcome == "repeated"), None):
         if len(line) > 2 and incident.kind in _BISECTED and repeated.offer in offers:
-            inquiry = bisecting.after_confirmation(Inquiry.of(db, repeated), line)
+            inquiry = bisecting.after_confirmation(Investigation.of(db, repeated), line)
             _open(db, incident, "bisect", repeated.offer, inquiry, branch, now)
         return
-    by_offer = inquiries.subjects_by_offer(db, project, incident, offers) if line else {}
+    by_offer = investigations.subjects_by_offer(db, project, incident, offers) if line else {}
     tried = {job.offer for job in confirmations}
     offer = next((each for each in by_offer if each and each not in tried), None)
     if offer and not _is_displaced(db, project, incident, offer.device, line[-1]):
-        inquiry = Inquiry(line=[line[0], line[-1]], subjects=by_offer[offer])
+        inquiry = Investigation(line=[line[0], line[-1]], subjects=by_offer[offer])
         _open(db, incident, "confirm", offer, inquiry, branch, now)
 
 
@@ -118,7 +119,7 @@ def _open(
     incident: StoredIncident,
     kind: JobKind,
     offer: Offer,
-    inquiry: Inquiry,
+    inquiry: Investigation,
     watched: str,
     now: datetime,
     actor: str = triage.ANALYSIS,

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from opwatch.analysis.trials import ROUNDS
+from opwatch.analysis.bisect.trials import ROUNDS
 from opwatch.errors import Conflict, Invalid
-from opwatch.services import comparisons, history, projects
+from opwatch.services import history
+from opwatch.services.access import projects
+from opwatch.services.compare import comparisons
 from opwatch.services.jobs import agents
 from opwatch.store import devices, jobs, runs
 from opwatch.store.database import Db

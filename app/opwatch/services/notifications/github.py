@@ -8,7 +8,8 @@ from urllib.parse import quote, urlencode
 import httpx
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from opwatch.services import gate, history
+from opwatch.services import history
+from opwatch.services.compare import gate
 from opwatch.services.notifications.calls import Undelivered, call
 from opwatch.services.notifications.messages import Measured, project_link
 from opwatch.store import runs

@@ -4,9 +4,10 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from datetime import datetime
 
-from opwatch.services import history, runs
-from opwatch.services.findings import suspects
-from opwatch.services.runs import RunSummary
+from opwatch.analysis.changes.ranges import suspects
+from opwatch.services import history
+from opwatch.services.history import runs
+from opwatch.services.history.runs import RunSummary
 from opwatch.services.views import headlines
 from opwatch.services.views.headlines import Headline
 from opwatch.store import commits, incidents

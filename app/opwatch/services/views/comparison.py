@@ -2,7 +2,8 @@
 
 from pydantic import Field
 
-from opwatch.services import comparisons, history
+from opwatch.services import history
+from opwatch.services.compare import comparisons
 from opwatch.services.views import commit
 from opwatch.services.views.commit import Commit
 from opwatch.store.database import Db

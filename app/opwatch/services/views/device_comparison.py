@@ -5,7 +5,9 @@ from statistics import geometric_mean
 
 from pydantic import Field
 
-from opwatch.services import devices, history, points, wording
+from opwatch.services import history
+from opwatch.services.history import devices, points
+from opwatch.services.incidents import wording
 from opwatch.store import runs, series
 from opwatch.store.database import Db
 from opwatch.store.devices import StoredDevice

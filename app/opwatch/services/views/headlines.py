@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from opwatch.services import history, incidents, points
+from opwatch.services import history
+from opwatch.services.history import points
+from opwatch.services.incidents import listing
 from opwatch.services.views.paging import Paging, paging
 from opwatch.store import incidents as incident_store
 from opwatch.store import series
@@ -70,7 +72,7 @@ def describe(db: Db, project: Project, stored: Sequence[StoredIncident]) -> list
     if not stored:
         return []
     line = history.of(db, project).trunk
-    described = incidents.describe(db, project, stored)
+    described = listing.describe(db, project, stored)
     largest = {each.id: each.changes[0].series.id for each in described if each.changes}
     leading = {each.id: each for each in series.by_ids(db, largest.values())}
 

@@ -5,8 +5,9 @@ from typing import Any
 
 from pydantic import Field
 
-from opwatch.services import history, incidents, jobs, triage
-from opwatch.services.findings import suspects
+from opwatch.analysis.changes.ranges import suspects
+from opwatch.services import history, jobs
+from opwatch.services.incidents import listing, triage
 from opwatch.services.views import commit, timeline
 from opwatch.services.views.commit import Commit
 from opwatch.services.views.run import script
@@ -53,7 +54,7 @@ class IncidentView(Answer):
 
 def of(db: Db, project: Project, number: int) -> IncidentView:
     stored = triage.get(db, project, number)
-    incident = incidents.describe(db, project, [stored])[0]
+    incident = listing.describe(db, project, [stored])[0]
     view = IncidentView(
         incident=incident,
         suspects=_suspects(db, project, stored),

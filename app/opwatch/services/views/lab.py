@@ -2,10 +2,12 @@
 
 from datetime import UTC, datetime, timedelta
 
-from opwatch.services import history, jobs, runs, wording
-from opwatch.services.devices import get as get_device
-from opwatch.services.runs import RunSummary
-from opwatch.services.triage import UNRESOLVED
+from opwatch.services import history, jobs
+from opwatch.services.history import runs
+from opwatch.services.history.devices import get as get_device
+from opwatch.services.history.runs import RunSummary
+from opwatch.services.incidents import wording
+from opwatch.services.incidents.triage import UNRESOLVED
 from opwatch.services.views import headlines
 from opwatch.services.views.headlines import Headlines
 from opwatch.store import browsing, devices

@@ -1,8 +1,9 @@
 """Whether anything is wrong in a project."""
 
-from opwatch.services import history, runs
-from opwatch.services.runs import RunSummary
-from opwatch.services.triage import UNRESOLVED
+from opwatch.services import history
+from opwatch.services.history import runs
+from opwatch.services.history.runs import RunSummary
+from opwatch.services.incidents.triage import UNRESOLVED
 from opwatch.services.views import cases, headlines, lab
 from opwatch.services.views.cases import Cases
 from opwatch.services.views.headlines import Headlines

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from opwatch.services.triage import UNRESOLVED
+from opwatch.services.incidents.triage import UNRESOLVED
 from opwatch.store import browsing
 from opwatch.store.database import Db
 from opwatch.store.projects import Project

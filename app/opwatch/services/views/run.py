@@ -5,10 +5,11 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from opwatch.analysis import controls
+from opwatch.analysis.verdicts import controls
 from opwatch.errors import NotFound
-from opwatch.services import history, runs
-from opwatch.services.runs import RunSummary
+from opwatch.services import history
+from opwatch.services.history import runs
+from opwatch.services.history.runs import RunSummary
 from opwatch.services.views import commit
 from opwatch.services.views.commit import Commit
 from opwatch.services.views.paging import Paging, paging

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 from opwatch.analysis import order
 from opwatch.analysis.model import Point
-from opwatch.analysis.order import Line
+from opwatch.analysis.order import BranchHistory
 from opwatch.analysis.thinning import thin
 from opwatch.errors import Invalid, NotFound
-from opwatch.services import comparisons, history, points
-from opwatch.services.history import History
-from opwatch.services.points import Points
+from opwatch.services import history
+from opwatch.services.compare import comparisons
+from opwatch.services.history import History, points
+from opwatch.services.history.points import Points
 from opwatch.services.views import commit, timeline_marks
 from opwatch.services.views.timeline_model import Dot, Focus, Timeline, Trace
 from opwatch.store import browsing, changes, runs, series
@@ -34,7 +35,7 @@ _Holding = Mapping[tuple[int, int, str], list[StoredRun]]
 class _Layer:
     """Points along one line, whose positions become x by adding `shift`."""
 
-    line: Line
+    line: BranchHistory
     points: Points
     branch: str | None = None
     shift: int = 0
@@ -169,7 +170,7 @@ def _branch_layer(
     if not own:
         return None
     fork = order.merge_base(trunk, own[0])
-    line = Line(known.graph, own, [])
+    line = BranchHistory(known.graph, own, [])
     positions = {each.device_id: line.measured_by(each.device_id) for each in drawn}
     return _Layer(
         line,

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from opwatch.analysis.model import Point
-from opwatch.analysis.order import Line
-from opwatch.services import wording
-from opwatch.services.points import Points
+from opwatch.analysis.order import BranchHistory
+from opwatch.services.history.points import Points
+from opwatch.services.incidents import wording
 from opwatch.services.views.timeline_model import EpochMark, IncidentMark, Level
 from opwatch.store import devices, incidents
 from opwatch.store.changes import StoredChange
@@ -16,7 +16,9 @@ from opwatch.store.projects import Project
 from opwatch.store.series import StoredSeries
 
 
-def levels(line: Line, stored: Sequence[StoredChange], shown: Points) -> dict[int, list[Level]]:
+def levels(
+    line: BranchHistory, stored: Sequence[StoredChange], shown: Points
+) -> dict[int, list[Level]]:
     """By series id, the stretches between its changes, cut to the points that are shown."""
     steps: defaultdict[int, list[tuple[int, float, float]]] = defaultdict(list)
     for row in stored:
@@ -46,7 +48,7 @@ def _stretches(steps: Sequence[tuple[int, float, float]], xs: Sequence[int]) -> 
 
 
 def incidents_of(
-    db: Db, line: Line, stored: Sequence[StoredChange], shown: Points
+    db: Db, line: BranchHistory, stored: Sequence[StoredChange], shown: Points
 ) -> list[IncidentMark]:
     ends = [its[end].position for its in shown.values() if its for end in (0, -1)]
     span = range(min(ends, default=0), max(ends, default=-1) + 1)

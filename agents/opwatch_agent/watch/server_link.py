@@ -1,0 +1,160 @@
+"""A watch's dealings with a server that may be away at any moment."""
+
+import contextlib
+import socket
+import threading
+import time
+from collections.abc import Iterator, Sequence
+
+from opwatch_agent import git
+from opwatch_agent.client import Client, ServerError, UnavailableError
+from opwatch_agent.client.jobs import JobsClient
+from opwatch_agent.terminal import say, warn
+from opwatch_agent.watch import uploads
+from opwatch_agent.watch.branch import Branch
+from opwatch_agent.watch.config import WatchFile
+from opwatch_agent.watch.ledger import Ledger
+from opwatch_agent.wire.jobs import Announcement, Job, JobKind, Lease, Offer, StepOutcome
+
+_BEATS_PER_LEASE = 6
+# How long a server that did not answer is left alone, in seconds.
+_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0
+
+
+class ServerLink:
+    """Sends what is due, leases jobs, and says from a thread that the agent is alive."""
+
+    def __init__(
+        self, client: Client, agent: str, watch: WatchFile, branch: Branch, ledger: Ledger
+    ) -> None:
+        self.offers: list[Offer] = []
+        self.activity = ""
+        self._client = client
+        self._jobs = JobsClient(client, watch.project, agent)
+        self._watch = watch
+        self._branch = branch
+        self._ledger = ledger
+        self._sent_head = ""
+        self._announced: Announcement | None = None
+        self._has_answered = False
+        self._pause = 0.0
+        self._resume_at = 0.0
+        self._beat = 20.0
+        self._held: Job | None = None
+        self._lost: Job | None = None
+
+    def exchange(self, kinds: Sequence[JobKind]) -> Lease | None:
+        """Bring the server up to date and ask it for a job. None while it is away."""
+        uploads.spool_new(self._ledger)
+        if time.monotonic() >= self._resume_at:
+            with self._tolerating_absence():
+                self._update_server()
+                lease = self._jobs.lease(kinds)
+                self._beat = lease.seconds / _BEATS_PER_LEASE
+                self._held, self._lost = lease.job, None
+                return lease
+        return None
+
+    def holds(self, job: Job) -> bool:
+        """False once a heartbeat has learnt that the job was cancelled or given to another."""
+        return self._lost is not job
+
+    def report(
+        self, job: Job, outcome: StepOutcome, message: str = "", graph: Sequence[str] = ()
+    ) -> None:
+        """End a step, after sending its runs and the commits that these revisions reach.
+
+        If the server is away, the step is leased again later and found to be done.
+        """
+        with self._tolerating_absence():
+            if graph:
+                commits = git.graph(self._branch.clone.folder, *graph)
+                self._client.post_commits(self._watch.project, commits)
+            self._update_server()
+            with self._noticing_loss(job):
+                self._jobs.report(job, outcome, message)
+        self._held = None
+
+    @contextlib.contextmanager
+    def beating(self) -> Iterator[None]:
+        stopped = threading.Event()
+
+        def beat() -> None:
+            due = time.monotonic()
+            while not stopped.wait(min(self._beat, 1.0)):
+                if self._announced and time.monotonic() - due >= self._beat:
+                    due = time.monotonic()
+                    self._heartbeat()
+
+        thread = threading.Thread(target=beat, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stopped.set()
+            thread.join()
+
+    def _heartbeat(self) -> None:
+        # The main thread meets the same fault, and reports it.
+        with contextlib.suppress(ServerError):
+            self._announce()
+            if job := self._held:
+                with self._noticing_loss(job):
+                    self._jobs.heartbeat(job)
+
+    def _update_server(self) -> None:
+        project, branch, folder = self._watch.project, self._branch, self._branch.clone.folder
+        heads = {branch.name: branch.head}
+        moved = self._sent_head != branch.head
+        if moved:
+            known = [f"^{self._sent_head}"] if self._sent_head else []
+            self._client.post_commits(project, git.graph(folder, branch.head, *known), heads)
+        had_backlog = bool(self._ledger.outbox(spooled=True))
+        uploads.send(self._ledger, self._client)
+        if moved and had_backlog:
+            # A late run of a commit that a force-push dropped would otherwise become the head.
+            self._client.post_commits(project, [], heads)
+        self._sent_head = branch.head
+        if self._announcement() != self._announced:
+            self._announce()
+        if self._pause:
+            say("The server answers again.")
+        self._has_answered, self._pause = True, 0.0
+
+    def _announce(self) -> None:
+        announcement = self._announcement()
+        self._jobs.announce(announcement)
+        self._announced = announcement
+
+    def _announcement(self) -> Announcement:
+        return Announcement(
+            host=socket.gethostname(),
+            branch=self._branch.name,
+            offers=self.offers,
+            pull_requests=self._watch.pull_requests == "approved",
+            activity=self.activity[:1000],
+        )
+
+    @contextlib.contextmanager
+    def _tolerating_absence(self) -> Iterator[None]:
+        try:
+            yield
+        except ServerError as error:
+            # A wrong token or address is better told at once than found in a log days later.
+            if not self._has_answered and not isinstance(error, UnavailableError):
+                raise
+            if not self._pause:
+                warn(f"{error}\n  Measuring goes on, and the results wait in the spool.")
+            self._pause = min(max(2 * self._pause, _FIRST_PAUSE), _LONGEST_PAUSE)
+            self._resume_at = time.monotonic() + self._pause
+            # It may come back from a backup that has neither.
+            self._sent_head, self._announced = "", None
+
+    @contextlib.contextmanager
+    def _noticing_loss(self, job: Job) -> Iterator[None]:
+        try:
+            yield
+        except ServerError as error:
+            if error.status not in (404, 409):
+                raise
+            self._lost = job

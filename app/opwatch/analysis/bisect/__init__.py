@@ -1,0 +1,1 @@
+"""Narrowing a change to one commit by measuring again."""

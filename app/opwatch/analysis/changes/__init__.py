@@ -1,0 +1,1 @@
+"""A series' levels, epochs, faults and recoveries, and their grouping into incidents."""

@@ -1,0 +1,127 @@
+"""Finding every change in one series, and knowing how far a new point's effect can reach."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from operator import attrgetter
+
+from opwatch.analysis.changes.epochs import ABSENCE, environment_changes, split_stretches
+from opwatch.analysis.changes.faults import fault_changes
+from opwatch.analysis.changes.levels import BRIEF, SPAN, find_levels
+from opwatch.analysis.model import Change, Findings, Point, Rule
+from opwatch.analysis.verdicts.judging import has_value
+
+MARGIN = 2 * SPAN + 1
+"""How many points `influence` needs on each side of the new ones, in one unbroken epoch."""
+
+
+def find_changes(points: Sequence[Point], rule: Rule) -> Findings:
+    """The findings in a series' points of every epoch and status, in order of position."""
+    stretches = split_stretches(points)
+    steps: list[Change] = []
+    excursions: set[int] = set()
+    for stretch in stretches:
+        is_current = len(points) - stretch[-1] <= BRIEF
+        found = find_levels([points[index] for index in stretch], rule, is_current=is_current)
+        steps += found.changes
+        excursions.update(found.excursions)
+    changes = [
+        *environment_changes(points, stretches, steps, rule),
+        *(_merge_twins(steps) if len(stretches) > 1 else steps),
+        *fault_changes(points),
+    ]
+    return Findings(sorted(changes, key=_order), sorted(excursions))
+
+
+def _order(change: Change) -> tuple[int, bool]:
+    # A commit that is measured again in a new epoch made its own change first.
+    return change.position, change.last_good == change.first_bad
+
+
+def _merge_twins(steps: list[Change]) -> list[Change]:
+    """Make one change of the steps that several epochs take over the same commits."""
+    merged = []
+    for step in steps:
+        twins = [
+            other
+            for other in steps
+            if other.epoch != step.epoch and other.kind == step.kind and _overlap(step, other)
+        ]
+        if any((other.position, other.epoch) < (step.position, step.epoch) for other in twins):
+            continue
+        for other in sorted(twins, key=attrgetter("position", "epoch")):
+            if _overlap(step, other):
+                good = max(_last_good(step), _last_good(other))
+                bad = min(step.first_bad, other.first_bad)
+                likely = step.position if good < step.position <= bad else bad
+                step = replace(step, position=likely, last_good=good, first_bad=bad, confirmed=True)
+        merged.append(step)
+    return merged
+
+
+def _last_good(step: Change) -> int:
+    assert step.last_good is not None
+    return step.last_good
+
+
+def _overlap(one: Change, other: Change) -> bool:
+    return max(_last_good(one), _last_good(other)) < min(one.first_bad, other.first_bad)
+
+
+def influence(
+    points: Sequence[Point], low: int, high: int, *, cut_before: bool, cut_after: bool
+) -> tuple[int, int] | None:
+    """The positions whose findings can change when the points from `low` to `high` do.
+
+    `points` is a window of the series, which goes on beyond each end that is cut. Within the
+    inclusive range returned, the window's findings are the whole series'. None means that the
+    window is too short to promise that.
+    """
+    if not points:
+        return None if cut_before or cut_after else (low, high)
+    position = attrgetter("position")
+    # Comparing epochs, and merging their steps, builds on the findings within each.
+    rounds = 1 if len({point.epoch for point in points}) == 1 else 2
+    start = bisect_left(points, low, key=position)
+    stop = bisect_right(points, high, key=position) - 1
+
+    first, last = _reach(points, start, -1, rounds), _reach(points, stop, 1, rounds)
+    if cut_before and _reach(points, first, -1, rounds) < 0:
+        return None
+    if cut_after and _reach(points, last, 1, rounds) >= len(points):
+        return None
+    return (
+        min(low, points[max(first, 0)].position),
+        max(high, points[min(last, len(points) - 1)].position),
+    )
+
+
+def _reach(points: Sequence[Point], index: int, direction: int, rounds: int) -> int:
+    """The farthest index that a finding at `index` can depend on: outside, if the points end."""
+    for _ in range(rounds):
+        index = _pass_span(points, index, direction)
+    while 0 <= index + direction < len(points) and index in range(len(points)):
+        if points[index + direction].position != points[index].position:
+            break
+        index += direction
+    return index
+
+
+def _pass_span(points: Sequence[Point], origin: int, direction: int) -> int:
+    """Walk until SPAN points that were tried, and SPAN of each stretch at `origin`, are passed."""
+    counts: Counter[str] = Counter()
+    unfinished: dict[str, int] = {}
+    index, walked, tried = origin, 0, 0
+    while tried < SPAN or any(walked - seen <= ABSENCE for seen in unfinished.values()):
+        index, walked = index + direction, walked + 1
+        if not 0 <= index < len(points):
+            break
+        point = points[index]
+        tried += point.status != "skipped"
+        if has_value(point) and walked - unfinished.get(point.epoch, 0) <= ABSENCE:
+            counts[point.epoch] += 1
+            unfinished[point.epoch] = walked
+            if counts[point.epoch] >= SPAN:
+                del unfinished[point.epoch]
+    return index

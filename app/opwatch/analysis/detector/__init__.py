@@ -1,0 +1,1 @@
+"""Steps in a list of numbers."""

@@ -1,0 +1,1 @@
+"""One commit against its base, and paired rounds."""

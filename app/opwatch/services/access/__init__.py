@@ -1,0 +1,1 @@
+"""Who is acting, and which projects they may use."""

@@ -1,0 +1,1 @@
+"""Two commits compared, and the gate's verdict on them."""

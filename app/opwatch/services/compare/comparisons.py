@@ -1,0 +1,264 @@
+"""Judging every series at a head against its base, device by device."""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+from opwatch.analysis import order
+from opwatch.analysis.model import Point
+from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.ratios import size_of
+from opwatch.analysis.verdicts import controls
+from opwatch.analysis.verdicts.judging import HISTORY, judge
+from opwatch.services import history
+from opwatch.services.access import projects
+from opwatch.services.history import points
+from opwatch.services.history.points import Window
+from opwatch.services.history.stored_changes import rule_for
+from opwatch.store import acceptances, runs, series
+from opwatch.store.database import Db
+from opwatch.store.projects import Project
+from opwatch.store.runs import StoredRun
+from opwatch.store.series import StoredSeries
+from opwatch_agent.wire.answers import Baseline, Difference, Verdict
+
+# How many of a device's nearest commits are tried for one that built and ran.
+_BASE_CANDIDATES = 20
+_FAULTS: tuple[Verdict, ...] = ("wrong", "failed")
+_URGENCY: tuple[Verdict, ...] = (*_FAULTS, *get_args(Verdict))
+
+
+@dataclass(frozen=True)
+class Fork:
+    """Where the search for each device's base begins: a position on a line, or -1 for nowhere."""
+
+    line: BranchHistory
+    position: int
+
+
+@dataclass(frozen=True)
+class DeviceComparison:
+    has_head: bool
+    # The position of its nearest measured ancestor.
+    base: int | None
+    rows: list[Difference]
+    # The suites and variants that the base has and the head lacks.
+    awaited: list[str]
+
+
+def between(db: Db, project: Project, base: str | None, head: str) -> list[Difference]:
+    """Every series measured at either commit, most urgent first."""
+    head_id = history.get_commit(db, project, head, "head")
+    fork = fork_of(db, project, base, head_id)
+    at_base = fork.line.graph[fork.line.commits[fork.position]].measured if base else ()
+    compared = by_device(db, project, fork, head_id, also={device for device, _ in at_base})
+    return in_order(row for each in compared.values() for row in each.rows)
+
+
+def fork_of(db: Db, project: Project, base: str | None, head_id: int) -> Fork:
+    """The base that was named, or else the head's merge base with the default branch."""
+    known = history.of(db, project)
+    if base:
+        base_id = history.get_commit(db, project, base, "base")
+        line = known.line_holding(base_id)
+        return Fork(line, line.positions[base_id])
+    position = order.merge_base(known.trunk, head_id)
+    return Fork(known.trunk, -1 if position is None else position)
+
+
+def in_order(rows: Iterable[Difference]) -> list[Difference]:
+    return sorted(
+        rows,
+        key=lambda row: (
+            not row.fails_gate,
+            _URGENCY.index(row.verdict),
+            -size_of(row.ratio or 1),
+            row.series.id,
+        ),
+    )
+
+
+def by_device(
+    db: Db, project: Project, fork: Fork, head_id: int, also: Collection[int]
+) -> dict[int, DeviceComparison]:
+    """By id, each device that measured the head, and those of `also`."""
+    line = fork.line
+    head_runs = runs.at_commits(db, [head_id])
+    epochs: dict[int, set[str]] = {device: set() for device in also}
+    for run in head_runs:
+        epochs.setdefault(run.device_id, set()).add(run.epoch)
+    bases, base_runs = _bases(db, fork, epochs)
+    wanted = _series_of(db, project, [*head_runs, *base_runs])
+
+    at_head = points.of_runs(db, BranchHistory(line.graph, [head_id], []), wanted, head_runs)
+    judged = [each for each in wanted if at_head[each.id]]
+    past = _past(db, fork, judged, epochs)
+    # A failure may carry other environment facts than a success, so statuses cross epochs.
+    near = {d: {*_nearest(line.measured_by(d), fork, 1), bases.get(d, -1)} - {-1} for d in epochs}
+    at_base = points.at(db, line, wanted, near)
+
+    accepted = acceptances.patterns(db, head_id)
+    messages = _messages(db, judged, head_runs)
+    rows: defaultdict[int, list[Difference]] = defaultdict(list)
+    suites: defaultdict[int, dict[str, bool]] = defaultdict(dict)
+    for each in wanted:
+        heads = [point._replace(tested=len(judged)) for point in at_head[each.id]]
+        bare = [point for point in at_base[each.id] if point.position == bases.get(each.device_id)]
+        if heads and not (each.is_build and heads[-1].status == "ok"):
+            row = _judged(project, fork, each, heads, past[each.id], at_base[each.id])
+            if row.verdict in _FAULTS:
+                row = row.model_copy(update={"message": messages.get(each.id)})
+        elif bare and not each.is_build:
+            row = _missing(line, each, bare[-1])
+        else:
+            continue
+        rows[each.device_id].append(row)
+        name = " ".join(filter(None, [each.item.suite or "(no suite)", each.item.variant]))
+        suites[each.device_id][name] = suites[each.device_id].get(name, False) or bool(heads)
+    return {
+        device: DeviceComparison(
+            bool(its_epochs),
+            bases.get(device),
+            _weigh(project, rows[device], accepted),
+            sorted(name for name, reported in suites[device].items() if not reported),
+        )
+        for device, its_epochs in epochs.items()
+    }
+
+
+def _nearest(measured: list[int], fork: Fork, count: int) -> list[int]:
+    stop = bisect_right(measured, fork.position)
+    return measured[max(0, stop - count) : stop]
+
+
+def _bases(
+    db: Db, fork: Fork, epochs: Mapping[int, set[str]]
+) -> tuple[dict[int, int], list[StoredRun]]:
+    """Each device's base, in one of its head's epochs if it has a head, and the runs there."""
+    line = fork.line
+    commits = {
+        line.commits[position]
+        for device, its in epochs.items()
+        for epoch in its or (None,)
+        for position in _nearest(line.measured_by(device, epoch), fork, _BASE_CANDIDATES)
+    }
+    found = runs.at_commits(db, commits, epochs)
+    usable = [run for run in found if run.epoch in (epochs[run.device_id] or {run.epoch})]
+    usable.sort(key=lambda run: (run.ok_count > 0, line.positions[run.commit_id]))
+    bases = {run.device_id: line.positions[run.commit_id] for run in usable}
+    return bases, [
+        run for run in found if line.positions[run.commit_id] == bases.get(run.device_id)
+    ]
+
+
+def _series_of(db: Db, project: Project, found: Sequence[StoredRun]) -> list[StoredSeries]:
+    """The series that these runs' results count for."""
+    ids = {each for its in runs.series_ids(db, found).values() for each in its}
+    related = series.with_families(db, ids)
+    sizes = Counter((each.device_id, each.family) for each in related)
+    return [each for each in related if each.item.metric or sizes[each.device_id, each.family] == 1]
+
+
+def _messages(db: Db, wanted: Sequence[StoredSeries], found: Sequence[StoredRun]) -> dict[int, str]:
+    """By series id, what the last of its wrong or failed results in these runs said."""
+    faulty = [run for run in found if run.ok_count < run.result_count]
+    if not faulty:
+        return {}
+    said = {
+        series_id: result["message"]
+        for _, (document, ids) in sorted(runs.documents(db, faulty).items())
+        for series_id, result in zip(ids, document["results"], strict=True)
+        if result.get("status") in _FAULTS and result.get("message")
+    }
+    sources = points.sources_of(db, wanted)
+    return {key: said[source] for key, its in sources.items() for source in its if source in said}
+
+
+def _past(
+    db: Db, fork: Fork, wanted: Sequence[StoredSeries], epochs: Mapping[int, set[str]]
+) -> dict[int, list[Point]]:
+    def suffices(window: Window) -> bool:
+        counts = Counter(point.epoch for point in window.points)
+        return not window.cut_before or max(counts.values(), default=0) >= HISTORY
+
+    end = fork.position
+    windows = points.around(db, fork.line, wanted, (end, end), (HISTORY, 0), suffices, epochs)
+    return {key: [p for p in its.points if p.position <= end] for key, its in windows.items()}
+
+
+def _judged(
+    project: Project,
+    fork: Fork,
+    stored: StoredSeries,
+    heads: Sequence[Point],
+    past: Sequence[Point],
+    near: Sequence[Point],
+) -> Difference:
+    # A head that was measured in several epochs is judged in the newest one that has a past.
+    known = {point.epoch for point in past if point.values}
+    head = max(
+        heads, key=lambda p: (p.status == "wrong", bool(p.values), p.epoch in known, p.measured_at)
+    )
+    earlier = [point for point in past if point.epoch == head.epoch][-HISTORY:]
+    judgement = judge(
+        earlier, head._replace(position=fork.position + 1), rule_for(project, stored.item)
+    )
+    base = next((point for point in reversed(earlier) if point.values), None)
+    last = max([*earlier[-1:], *near], key=lambda p: (p.position, p.measured_at), default=None)
+    verdict, reason = judgement.verdict, judgement.reason
+    if verdict in ("regression", "improvement") and base and base.builds & head.builds:
+        verdict, reason = (
+            "inconclusive",
+            "the build is the same as the base's, so the machine moved",
+        )
+    level, sha = judgement.level, fork.line.sha
+    value = head.value if head.values else None
+    return Difference(
+        series=stored.item,
+        base=base.value if base else None,
+        head=value,
+        ratio=controls.ratio(base.value if base else None, value),
+        verdict=verdict,
+        reason=reason,
+        base_commit=sha(base.position) if base else None,
+        base_status=last.status if last else None,
+        baseline=None
+        if level is None
+        else Baseline(level=level, commits=list(map(sha, judgement.baseline))),
+        noise=judgement.noise,
+        basis=judgement.basis,
+    )
+
+
+def _missing(line: BranchHistory, stored: StoredSeries, base: Point) -> Difference:
+    return Difference(
+        series=stored.item,
+        base=base.value if base.values else None,
+        verdict="missing",
+        reason="not measured at the head",
+        base_commit=line.sha(base.position),
+        base_status=base.status,
+    )
+
+
+def _weigh(
+    project: Project, rows: Sequence[Difference], accepted: Sequence[str]
+) -> list[Difference]:
+    """Decide which of one device's rows fail the gate."""
+    slowed = [row.ratio for row in rows if row.series.control and row.verdict == "regression"]
+    weighed = []
+    for row in rows:
+        edits: dict[str, object] = {}
+        regressed = row.verdict == "regression" and not row.series.control
+        if regressed and any(controls.explains(control, row.ratio) for control in slowed):
+            regressed = False
+            edits |= {"verdict": "inconclusive", "reason": "the control slowed too: rerun it"}
+        broke = row.verdict == "wrong" or (row.verdict == "failed" and row.base_status != "failed")
+        muted = projects.matches(row.series, project.settings.muted)
+        let_through = regressed and projects.matches(row.series, accepted)
+        fails = not muted and (broke or (regressed and not let_through))
+        edits |= {"muted": muted, "accepted": let_through, "fails_gate": fails}
+        weighed.append(row.model_copy(update=edits))
+    return weighed

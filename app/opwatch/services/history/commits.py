@@ -1,0 +1,166 @@
+"""Recording commits, so that a short hash and the whole one name the same commit."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from opwatch.errors import Invalid
+from opwatch.store import backlog, commits
+from opwatch.store import projects as project_store
+from opwatch.store.commits import StoredCommit
+from opwatch.store.database import Db
+from opwatch.store.projects import Project
+from opwatch_agent.wire import Commit, CommitGraph
+
+_SHORTEST_HASH = 7
+_HASH = re.compile(rf"[0-9a-fA-F]{{{_SHORTEST_HASH},64}}")
+_WHOLE_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+
+
+def record_graph(db: Db, project: Project, graph: CommitGraph) -> None:
+    """Store commits and set heads. What a graph says of a commit replaces what was known."""
+    labels = [*_labels(graph.commits), *graph.branches.values()]
+    named = resolve(db, project, labels, "commits")
+    _describe(db, project, graph.commits, named, overrule=True)
+    commits.set_heads(db, project.id, {name: named[sha].id for name, sha in graph.branches.items()})
+
+
+def record_for_run(db: Db, project: Project, commit: Commit) -> int:
+    """Store a run's commit, adding to what is known of it. Returns its id."""
+    named = resolve(db, project, _labels([commit]), "commit.sha")
+    _describe(db, project, [commit], named, overrule=False)
+    commits.touch(db, project, [named[commit.sha].id])
+    return named[commit.sha].id
+
+
+def find(db: Db, project: Project, label: str, field: str) -> StoredCommit | None:
+    """The commit that a label names, if one is known."""
+    label = _spelling(label)
+    kin = commits.with_stems(db, project.id, [_stem(label)])
+    found = (
+        [commit for commit in kin if commit.sha == label]
+        or [commit for commit in kin if commit.sha.startswith(label)]
+        or [commit for commit in kin if _is_whole(label) and label.startswith(commit.sha)][:1]
+    )
+    return _only(found, label, field)
+
+
+def resolve(db: Db, project: Project, labels: Iterable[str], field: str) -> dict[str, StoredCommit]:
+    """The commit that each label names. Those that are new are added."""
+    spelled = {label: _spelling(label) for label in labels}
+    kin: defaultdict[str, list[StoredCommit]] = defaultdict(list)
+    for commit in commits.with_stems(db, project.id, set(map(_stem, spelled.values()))):
+        kin[commit.stem].append(commit)
+    names = list(dict.fromkeys(spelled.values()))
+    whole = list(filter(_is_whole, names))
+    _lengthen(db, project, whole, kin)
+    # Whole hashes go in first, so that the short ones beside them find them.
+    for group in (whole, [name for name in names if not _is_whole(name)]):
+        new = {name: _stem(name) for name in group if not _match(name, kin, field)}
+        for commit in commits.add(db, project, new):
+            kin[commit.stem].append(commit)
+    found = {label: _match(name, kin, field) for label, name in spelled.items()}
+    return {label: commit for label, commit in found.items() if commit}
+
+
+def _match(name: str, kin: dict[str, list[StoredCommit]], field: str) -> StoredCommit | None:
+    near = kin[_stem(name)]
+    found = [commit for commit in near if commit.sha == name] or [
+        commit for commit in near if _is_whole(commit.sha) and commit.sha.startswith(name)
+    ]
+    return _only(found, name, field)
+
+
+def _only(found: Sequence[StoredCommit], label: str, field: str) -> StoredCommit | None:
+    if len(found) > 1:
+        message = f"{label!r} is ambiguous: {found[0].sha} and {found[1].sha} both start with it"
+        raise Invalid(message, field)
+    return found[0] if found else None
+
+
+def _lengthen(
+    db: Db, project: Project, hashes: Iterable[str], kin: dict[str, list[StoredCommit]]
+) -> None:
+    """Give each whole hash to the commit that was known by its start. Two such become one."""
+    renamed = []
+    survivors: dict[int, int] = {}
+    for sha in hashes:
+        near = kin[_stem(sha)]
+        short = [each for each in near if not _is_whole(each.sha) and sha.startswith(each.sha)]
+        if not short:
+            continue
+        commit = replace(short[0], sha=sha)
+        for other in short[1:]:
+            commit = _fill(commit, other)
+            survivors[other.id] = commit.id
+        near[:] = [commit, *(each for each in near if each not in short)]
+        renamed.append(commit)
+    commits.save(db, project, renamed)
+    if survivors:
+        commits.merge(db, project.id, survivors)
+        project_store.void_cached_history(db, project.id)
+        backlog.enqueue(db, project, None)
+        for stem in kin:
+            kin[stem] = []
+        for commit in commits.with_stems(db, project.id, list(kin)):
+            kin[commit.stem].append(commit)
+
+
+def _describe(
+    db: Db,
+    project: Project,
+    described: Iterable[Commit],
+    named: dict[str, StoredCommit],
+    *,
+    overrule: bool,
+) -> None:
+    edited: dict[int, StoredCommit] = {}
+    for commit in described:
+        stored = named[commit.sha]
+        known = edited.get(stored.id, stored)
+        told = StoredCommit(
+            stored.id,
+            stored.sha,
+            stored.stem,
+            None if commit.parents is None else [named[sha].id for sha in commit.parents],
+            commit.committed_at,
+            commit.subject,
+            commit.author,
+        )
+        merged = _fill(told, known) if overrule else _fill(known, told)
+        if merged != known:
+            edited[stored.id] = merged
+    commits.save(db, project, list(edited.values()))
+
+
+def _fill(first: StoredCommit, second: StoredCommit) -> StoredCommit:
+    """The first, with its gaps filled from the second."""
+    # Parents outrank "no parents", which is what git itself says at a shallow clone's edge.
+    parents = (
+        first.parents or second.parents or ([] if [] in (first.parents, second.parents) else None)
+    )
+    return replace(
+        first,
+        parents=parents,
+        committed_at=first.committed_at or second.committed_at,
+        subject=first.subject or second.subject,
+        author=first.author or second.author,
+    )
+
+
+def _labels(described: Iterable[Commit]) -> list[str]:
+    return [label for commit in described for label in (*(commit.parents or ()), commit.sha)]
+
+
+def _spelling(label: str) -> str:
+    label = label.strip()
+    return label.lower() if _HASH.fullmatch(label) else label
+
+
+def _stem(name: str) -> str:
+    return name[:_SHORTEST_HASH] if _HASH.fullmatch(name) else name
+
+
+def _is_whole(name: str) -> bool:
+    return _WHOLE_HASH.fullmatch(name) is not None

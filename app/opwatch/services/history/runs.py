@@ -1,0 +1,95 @@
+"""Reading runs back."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from opwatch.errors import NotFound
+from opwatch.services.history import branches
+from opwatch.services.history.devices import get as get_device
+from opwatch.store import changes, commits, devices, runs
+from opwatch.store.database import Db
+from opwatch.store.projects import Project
+from opwatch.store.runs import StoredRun
+from opwatch_agent.wire import Run
+from opwatch_agent.wire.answers import Answer, Page
+
+# A run is unusual if at least this many of its series, and this share, jump and then return.
+UNUSUAL_SERIES = 3
+UNUSUAL_SHARE = 0.2
+
+
+class RunSummary(Answer):
+    id: str
+    commit: str
+    branch: str | None
+    device: str
+    epoch: str
+    bench: str | None
+    results: int
+    started_at: datetime
+    dirty: bool
+    hidden: bool
+    unusual: bool
+    """Many of its series jumped and then returned together."""
+
+
+def get(db: Db, public_id: str) -> StoredRun:
+    run = runs.find(db, public_id)
+    if run is None:
+        raise NotFound(f"there is no run {public_id!r}")
+    return run
+
+
+def document(db: Db, run: StoredRun) -> Run:
+    """The run as it was sent, in base units and with its defaults filled in."""
+    return Run.model_validate(runs.documents(db, [run])[run.id][0])
+
+
+def page(
+    db: Db, project: Project, commit: str | None, device: str | None, limit: int, before: int | None
+) -> Page[RunSummary]:
+    """The last to arrive first."""
+    device_id = get_device(db, project, device).id if device else None
+    if commit:
+        at = [branches.get_commit(db, project, commit, "commit")]
+        every = runs.at_commits(db, at, [device_id] if device_id else None, counted_only=False)
+        found = [run for run in reversed(every) if before is None or run.id < before]
+    else:
+        found = runs.newest(db, project.id, device_id=device_id, before=before, limit=limit + 1)
+    cursor = str(found[limit - 1].id) if len(found) > limit else None
+    return Page(items=summaries(db, project, found[:limit]), next=cursor)
+
+
+def summaries(db: Db, project: Project, found: Sequence[StoredRun]) -> list[RunSummary]:
+    shas = commits.by_ids(db, {run.commit_id for run in found})
+    names = devices.of_project(db, project.id)
+    odd = unusual(db, found)
+    return [
+        RunSummary(
+            id=run.public_id,
+            commit=shas[run.commit_id].sha,
+            branch=run.branch or None,
+            device=names[run.device_id].name,
+            epoch=run.epoch,
+            bench=run.bench,
+            results=run.result_count,
+            started_at=run.started_at,
+            dirty=run.dirty,
+            hidden=run.hidden,
+            unusual=run.id in odd,
+        )
+        for run in found
+    ]
+
+
+def unusual(db: Db, found: Sequence[StoredRun]) -> set[int]:
+    """The ids of those of these runs that are unusual."""
+    jumps = changes.excursions_at(db, {run.commit_id for run in found})
+    layouts = runs.series_ids(db, found)
+    return {
+        run.id
+        for run in found
+        if not (run.dirty or run.hidden)
+        and sum((each, run.commit_id) in jumps for each in layouts[run.layout_id])
+        >= max(UNUSUAL_SERIES, UNUSUAL_SHARE * run.result_count)
+    }

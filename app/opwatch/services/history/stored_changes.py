@@ -1,0 +1,31 @@
+"""What the analysis needs from stored rows: a change's positions, and a series' rule."""
+
+from opwatch.analysis.model import Change, Rule
+from opwatch.analysis.order import BranchHistory
+from opwatch.store.changes import StoredChange
+from opwatch.store.projects import Project
+from opwatch_agent.wire.answers import Series
+
+
+def rule_for(project: Project, series: Series) -> Rule:
+    return Rule(series.better or "lower", project.settings.smallest_change)
+
+
+def located(line: BranchHistory, stored: StoredChange) -> Change | None:
+    """A stored change in the line's positions, or None if it has left the line."""
+    at = line.positions
+    if not at.keys() >= {stored.commit_id, stored.first_bad_id, stored.last_good_id} - {None}:
+        return None
+    return Change(
+        stored.kind,
+        at[stored.commit_id],
+        None if stored.last_good_id is None else at[stored.last_good_id],
+        at[stored.first_bad_id],
+        stored.epoch,
+        stored.epoch_before,
+        stored.confirmed,
+        stored.before,
+        stored.after,
+        stored.noise,
+        stored.same_build,
+    )

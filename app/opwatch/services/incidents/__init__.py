@@ -1,0 +1,1 @@
+"""Incidents: their state, their triage and their wording."""

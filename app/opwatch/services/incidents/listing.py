@@ -1,0 +1,194 @@
+"""Incidents as people and programs read them, in a fixed number of queries however many."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.ratios import size_of
+from opwatch.analysis.verdicts import controls
+from opwatch.services import history
+from opwatch.services.incidents import unaffected, wording
+from opwatch.store import changes, commits, devices, incidents, series
+from opwatch.store.changes import StoredChange
+from opwatch.store.commits import StoredCommit
+from opwatch.store.database import Db
+from opwatch.store.incidents import IncidentFilter, StoredIncident
+from opwatch.store.projects import Project
+from opwatch.store.series import StoredSeries
+from opwatch_agent.wire.answers import Change, Event, Incident, Page
+
+
+@dataclass(frozen=True)
+class _Context:
+    """Everything that some incidents refer to."""
+
+    line: BranchHistory
+    commits: dict[int, StoredCommit]
+    devices: dict[int, str]
+    environments: dict[str, dict[str, str]]
+    series: dict[int, StoredSeries]
+
+    def sha(self, commit_id: int | None) -> str | None:
+        commit = self.commits.get(commit_id or 0)
+        return commit.sha if commit else None
+
+
+def page(
+    db: Db, project: Project, wanted: IncidentFilter, limit: int, before: int | None
+) -> Page[Incident]:
+    found = incidents.listed(db, project.id, wanted, before=before, limit=limit + 1)
+    items = describe(db, project, found[:limit])
+    return Page(items=items, next=str(items[-1].id) if len(found) > limit else None)
+
+
+def describe(db: Db, project: Project, stored: Sequence[StoredIncident]) -> list[Incident]:
+    ids = [incident.id for incident in stored]
+    rows = changes.of_incidents(db, ids)
+    context = _context(db, project, stored, rows)
+    members = defaultdict(list)
+    for row in rows:
+        if row.series_id in context.series and row.first_bad_id in context.commits:
+            members[row.incident_id].append(row)
+    events = incidents.events(db, ids)
+    pairs = [(each, members[each.id]) for each in stored]
+    spared = unaffected.devices(db, context.line, pairs, context.series, list(context.devices))
+    return [_incident(each, its, spared[each.id], events[each.id], context) for each, its in pairs]
+
+
+def _context(
+    db: Db, project: Project, stored: Sequence[StoredIncident], rows: Sequence[StoredChange]
+) -> _Context:
+    ranged: list[StoredIncident | StoredChange] = [*stored, *rows]
+    ends = {end for it in ranged for end in (it.last_good_id, it.first_bad_id, it.recovered_in_id)}
+    epochs = {epoch for row in rows for epoch in (row.epoch, row.epoch_before)}
+    return _Context(
+        history.of(db, project).trunk,
+        commits.by_ids(db, filter(None, ends)),
+        {key: device.name for key, device in devices.of_project(db, project.id).items()},
+        devices.epoch_environments(db, project.id, epochs),
+        {each.id: each for each in series.by_ids(db, {row.series_id for row in rows})},
+    )
+
+
+def _incident(
+    stored: StoredIncident,
+    rows: Sequence[StoredChange],
+    spared_ids: set[int],
+    events: list[Event],
+    context: _Context,
+) -> Incident:
+    found = sorted((_change(row, context) for row in rows), key=_largest_first)
+    affected = sorted(
+        {change.series.device for change in found}
+        or {context.devices[key] for key in stored.device_ids if key in context.devices}
+    )
+    spared = sorted({context.devices[key] for key in spared_ids} - set(affected))
+    good, bad = (
+        context.commits.get(end or 0) for end in (stored.last_good_id, stored.first_bad_id)
+    )
+    story = wording.Story(
+        stored.kind,
+        stored.cause,
+        found,
+        affected,
+        good.sha if good else None,
+        bad.sha if bad else "a deleted commit",
+        _suspect_count(stored, context.line),
+        _environment_differences(rows, context),
+    )
+    return Incident(
+        id=stored.number,
+        kind=stored.kind,
+        cause=stored.cause,
+        state=stored.state,
+        confirmed=stored.confirmed,
+        summary=wording.sentence(story),
+        last_good=story.last_good,
+        first_bad=story.first_bad,
+        last_good_at=context.line.time_of(stored.last_good_id),
+        first_bad_at=context.line.time_of(stored.first_bad_id),
+        commits=story.commits,
+        recovered_in=context.sha(stored.recovered_in_id),
+        severity=stored.severity,
+        devices=affected,
+        unaffected_devices=spared,
+        evidence=list(_evidence(stored, rows, story, spared)),
+        changes=found,
+        note=next((e.note for e in reversed(events) if e.note is not None), None) or None,
+        link=next((e.link for e in reversed(events) if e.link is not None), None) or None,
+        history=events,
+        opened_at=stored.opened_at,
+    )
+
+
+def _change(row: StoredChange, context: _Context) -> Change:
+    return Change(
+        series=context.series[row.series_id].item,
+        ratio=controls.ratio(row.before, row.after),
+        before=row.before,
+        after=row.after,
+        last_good=context.sha(row.last_good_id),
+        first_bad=context.commits[row.first_bad_id].sha,
+        confirmed=row.confirmed,
+        remaining=row.remaining,
+        recovered_in=context.sha(row.recovered_in_id),
+    )
+
+
+def _largest_first(change: Change) -> tuple[bool, float, str, str]:
+    item = change.series
+    return item.control, -size_of(change.ratio or 1), item.title, item.device
+
+
+def _suspect_count(stored: StoredIncident, line: BranchHistory) -> int | None:
+    if stored.last_good_id in (None, stored.first_bad_id):
+        return 1
+    good, bad = (line.positions.get(end or 0) for end in (stored.last_good_id, stored.first_bad_id))
+    return None if good is None or bad is None else line.distance(good, bad)
+
+
+def _environment_differences(rows: Sequence[StoredChange], context: _Context) -> list[str]:
+    facts = context.environments
+    found: set[str] = set()
+    for row in rows:
+        before, after = facts[row.epoch_before], facts[row.epoch]
+        # A run that failed may not have come far enough to learn every fact.
+        told = before | after if row.kind == "failure" else after
+        found.update(wording.environment_difference(before, told))
+    return sorted(found)
+
+
+def _evidence(
+    stored: StoredIncident,
+    rows: Sequence[StoredChange],
+    story: wording.Story,
+    spared: Sequence[str],
+) -> Iterator[str]:
+    if not rows:
+        return
+    if story.environment:
+        yield f"The environment changed: {', '.join(story.environment)}."
+    else:
+        yield "No change of driver, toolkit, card or power limit was reported."
+    if any(row.last_good_id == row.first_bad_id for row in rows):
+        yield "One commit was measured in both environments, so the code was the same."
+    builds, control = {row.same_build for row in rows}, {row.control_moved for row in rows}
+    if True in builds:
+        yield "The build's hash is the same on both sides."
+    elif False in builds:
+        yield "The build's hash changed."
+    if True in control:
+        yield "A control, which no commit can change, moved too."
+    elif False in control:
+        yield "The control was measured on both sides, and does not account for it."
+    if builds == control == {None} and not story.environment:
+        yield "The runs carry no build hash and no control to tell code from machine."
+    if spared:
+        yield f"Measured and unaffected: {wording.listing(spared, 'device', most=6)}."
+    if stored.confirmed:
+        yield "A rerun or later commits repeat it."
+    else:
+        yield "It rests on one measurement, and is not confirmed yet."
+    if stored.triaged_cause:
+        yield "The cause was set in triage."

@@ -1,0 +1,116 @@
+"""Incidents and changes in plain words. A commit is blamed only where there is evidence."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from opwatch.analysis.ratios import size_of
+from opwatch_agent.wire import units
+from opwatch_agent.wire.answers import Cause, Change, IncidentKind, Series
+from opwatch_agent.wire.run import BUILD_RESULT, EPOCH_KEYS
+from opwatch_agent.wire.text import short
+
+
+@dataclass(frozen=True)
+class Story:
+    """What a sentence about an incident draws on."""
+
+    kind: IncidentKind
+    cause: Cause
+    changes: Sequence[Change]
+    devices: Sequence[str]
+    last_good: str | None
+    first_bad: str
+    commits: int | None
+    # Such as "driver 580 → 590".
+    environment: Sequence[str]
+
+
+def listing(names: Iterable[str], noun: str, most: int = 3) -> str:
+    """Names as in "a and b", or "a, b and 5 other cases"."""
+    names = list(dict.fromkeys(names))
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1:,} other {noun}s"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def direction(series: Series, rose: bool) -> str:
+    """Slower or faster for times and rates, else worse or better."""
+    worse = rose == (series.better != "higher")
+    if units.parse(series.unit).metric in ("time", "rate", "bandwidth", "compute"):
+        return "slower" if worse else "faster"
+    return "worse" if worse else "better"
+
+
+def amount(ratio: float) -> str:
+    """How much slower or faster: "31%" or "2.1×", whether the series is a time or a rate."""
+    size = size_of(ratio)
+    if size >= 0.995:
+        return f"{size + 1:,.1f}×"
+    return f"{size:.0%}" if size >= 0.095 else f"{size:.1%}"
+
+
+def environment_difference(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
+    return [
+        f"{key} {before.get(key, 'not given')} → {after.get(key, 'not given')}"
+        for key in EPOCH_KEYS
+        if before.get(key) != after.get(key)
+    ]
+
+
+def sentence(story: Story) -> str:
+    on = f"on {listing(story.devices, 'device')}"
+    if not story.changes:
+        return f"A change {on} {_place(story)} no longer shows in the results."
+    names = [_name(change.series) for change in story.changes]
+    cases = listing(names, "case")
+    past, infinitive = _verbs(story)
+    if story.cause == "commit" and story.kind != "unstable":
+        return f"{_culprit(story)} made {cases} {infinitive} {on}."
+    fact = f"{cases} {past} {on} {_place(story)}"
+    if story.cause == "environment" and story.environment:
+        return f"{fact}, when the environment changed: {', '.join(story.environment)}."
+    if story.cause in ("environment", "machine"):
+        return f"{fact}, because of the {story.cause} and not the code."
+    return f"{fact}."
+
+
+def _name(series: Series) -> str:
+    if series.name == BUILD_RESULT and not series.metric:
+        return " ".join(filter(None, ["the", series.variant, "build"]))
+    return series.name
+
+
+def _verbs(story: Story) -> tuple[str, str]:
+    """What the cases did, and what a commit made them do."""
+    match story.kind:
+        case "wrong_result":
+            return "began to give wrong results", "give wrong results"
+        case "failure":
+            return "began to fail", "fail"
+        case "unstable":
+            return "began to flip between levels", "flip between levels"
+    largest = story.changes[0]
+    word = direction(largest.series, (largest.after or 0) > (largest.before or 0))
+    ratios = sorted((change.ratio for change in story.changes if change.ratio), key=size_of)
+    if ratios:
+        least, most = amount(ratios[0]), amount(ratios[-1])
+        is_wide = size_of(ratios[-1]) > 2 * size_of(ratios[0])
+        size = most if least == most else f"up to {most}" if is_wide else f"{least} to {most}"
+        word = f"{size} {word}"
+    return f"became {word}", word
+
+
+def _culprit(story: Story) -> str:
+    if story.last_good is None or story.commits == 1:
+        return short(story.first_bad)
+    return f"One of {_count(story)} in {short(story.last_good)}..{short(story.first_bad)}"
+
+
+def _place(story: Story) -> str:
+    if story.last_good is None or story.commits == 1:
+        return f"at {short(story.first_bad)}"
+    return f"between {short(story.last_good)} and {short(story.first_bad)} ({_count(story)})"
+
+
+def _count(story: Story) -> str:
+    return "an unknown number of commits" if story.commits is None else f"{story.commits:,} commits"

@@ -1,0 +1,1 @@
+"""A document or a file becomes stored runs."""

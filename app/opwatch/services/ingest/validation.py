@@ -1,0 +1,155 @@
+"""Checking a run against the limits and bringing it to base units, before any lock is taken."""
+
+import hashlib
+import math
+import statistics
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from opwatch.errors import Invalid
+from opwatch.services.ingest.identity import digest
+from opwatch.settings import Settings
+from opwatch_agent.wire import Commit, Run, Scalar, units
+from opwatch_agent.wire.fields import LARGEST_NUMBER
+
+_NAMES = ("suite", "name", "backend", "variant", "version", "metric", "unit")
+_ENOUGH_FOR_QUANTILES = 7
+
+
+@dataclass(frozen=True)
+class Upload:
+    run: Run
+    public_id: str
+    # The run as it is stored and served: in base units, with its id, values and directions.
+    document: dict[str, Any]
+    # Of `document`, so that a run that was read back and sent again is the same run.
+    digest: str
+    # Each result's standard deviation as a share of its value, and how many samples gave it.
+    spreads: list[float | None]
+    sample_counts: list[int]
+
+
+def prepare(run: Run, limits: Settings) -> Upload:
+    _check_limits(run, limits)
+    document = run.model_dump(mode="json", exclude_defaults=True)
+    public_id = document["id"] = run.id or str(uuid.UUID(_digest(document)))
+    for index, result in enumerate(document["results"]):
+        _normalise(result, f"results.{index}")
+    return Upload(
+        run,
+        public_id,
+        document,
+        _digest(document),
+        [_spread(result) for result in document["results"]],
+        [len(result.samples or ()) or result.repetitions or 1 for result in run.results],
+    )
+
+
+def check_commit(commit: Commit, limits: Settings, field: str) -> None:
+    check_name(commit.sha, limits, f"{field}.sha")
+    for parent in commit.parents or ():
+        check_name(parent, limits, f"{field}.parents")
+
+
+def check_name(name: str, limits: Settings, field: str) -> None:
+    _check(len(name), "characters", limits, "max_name_length", field)
+
+
+def _check(count: int, what: str, limits: Settings, setting: str, field: str) -> None:
+    if count > (limit := getattr(limits, setting)):
+        message = f"has {count:,} {what}, and the limit is {limit:,} (OPWATCH_{setting.upper()})"
+        raise Invalid(message, field)
+
+
+def _check_limits(run: Run, limits: Settings) -> None:
+    _check(len(run.results), "results", limits, "max_results", "results")
+    check_commit(run.commit, limits, "commit")
+    names = {"project": run.project, "branch": run.branch, "bench": run.bench}
+    for field, name in (names | {"device.name": run.device.name}).items():
+        check_name(name or "", limits, field)
+    # Column by column, which is several times quicker than result by result.
+    each = run.results
+    _check_most([len(one.samples or ()) for one in each], "samples", limits, "max_samples")
+    _check_most([len(one.params) for one in each], "params", limits, "max_params")
+    lengths = {field: [len(getattr(one, field) or "") for one in each] for field in _NAMES}
+    lengths["params"] = [_longest_name(one.params) for one in each]
+    for field, its in lengths.items():
+        _check_most(its, "characters", limits, "max_name_length", field)
+
+
+def _check_most(
+    counts: list[int], what: str, limits: Settings, setting: str, field: str | None = None
+) -> None:
+    most = max(counts)
+    _check(most, what, limits, setting, f"results.{counts.index(most)}.{field or what}")
+
+
+def _longest_name(params: Mapping[str, Scalar]) -> int:
+    return max(map(len, (*params, *map(str, params.values()))), default=0)
+
+
+def _digest(document: Mapping[str, Any]) -> str:
+    """Samples are hashed as bytes, because spelling them out takes longer than storing them."""
+    samples = [result.get("samples", ()) for result in document["results"]]
+    numbers = np.fromiter(chain.from_iterable(samples), "<f8")
+    counted = [
+        result | {"samples": len(its)}
+        for result, its in zip(document["results"], samples, strict=True)
+    ]
+    return digest([{**document, "results": counted}, hashlib.sha256(numbers.data).hexdigest()])
+
+
+def _normalise(result: dict[str, Any], field: str) -> None:
+    for name in ("samples", "metric", "unit"):
+        if not result.get(name):
+            result.pop(name, None)
+    if "unit" in result:
+        unit = units.parse(result["unit"])
+        result["unit"] = unit.base
+        result.setdefault("metric", unit.metric)
+        if unit.better:
+            result.setdefault("better", unit.better)
+        if unit.times != unit.over:
+            _convert(result, unit, field)
+    if "value" not in result and "samples" in result:
+        result["value"] = statistics.median(result["samples"])
+    # A ratio with anything smaller would overflow.
+    if 0 < abs(result.get("value", 0)) < 1 / LARGEST_NUMBER:
+        result["value"] = 0.0
+
+
+def _convert(result: dict[str, Any], unit: units.Unit, field: str) -> None:
+    numbers = []
+    for name in ("value", "deviation"):
+        if name in result:
+            result[name] = unit.to_base(result[name])
+            numbers.append(result[name])
+    if "samples" in result:
+        result["samples"] = list(map(unit.to_base, result["samples"]))
+        numbers += result["samples"]
+    if unit.times > 1 and max(map(abs, numbers), default=0) > LARGEST_NUMBER:
+        raise Invalid(f"holds a number beyond {LARGEST_NUMBER:g} {unit.base}", field)
+
+
+def _spread(result: Mapping[str, Any]) -> float | None:
+    samples = result.get("samples", ())
+    deviation = _deviation(samples) if len(samples) > 1 else result.get("deviation")
+    if deviation is None or not result.get("value"):
+        return None
+    return float(deviation / abs(result["value"]))
+
+
+def _deviation(samples: Sequence[float]) -> float:
+    """The standard deviation, which with enough samples one stalled sample does not inflate."""
+    if len(samples) >= _ENOUGH_FOR_QUANTILES:
+        # Two thirds of Gaussian samples lie within one deviation of their middle.
+        low, *_, high = statistics.quantiles(samples, n=6, method="inclusive")
+        return (high - low) / 2
+    # statistics.stdev works in exact fractions, which would take longer than the rest of ingest.
+    mean = sum(samples) / len(samples)
+    return math.dist(samples, [mean] * len(samples)) / math.sqrt(len(samples) - 1)

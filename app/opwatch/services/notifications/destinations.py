@@ -1,0 +1,130 @@
+"""Adding, listing and removing the addresses that a project's notifications go to."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Self
+
+import httpx
+from pydantic import AfterValidator, Field, model_validator
+
+from opwatch.errors import Conflict, NotFound
+from opwatch.services.notifications import events, webhooks
+from opwatch.services.notifications.messages import Message
+from opwatch.store import notifications
+from opwatch.store.database import Db
+from opwatch.store.notifications import Kind, StoredAddress
+from opwatch.store.projects import Project
+from opwatch_agent.wire.answers import Answer
+from opwatch_agent.wire.fields import Document, Text
+
+GITHUB_API = "https://api.github.com"
+MOST_ADDRESSES = 20
+_NAME = r"\.*[A-Za-z0-9_-][A-Za-z0-9_.-]*"
+
+
+def _web_address(text: str) -> str:
+    try:
+        url = httpx.URL(text.strip())
+        if url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 2**16:
+            return str(url)
+    except (httpx.InvalidURL, UnicodeError):
+        pass
+    raise ValueError("must be a web address that starts with https:// or http://")
+
+
+class NewAddress(Document):
+    kind: Kind
+    url: Annotated[Text, Field(max_length=2000), AfterValidator(_web_address)] | None = None
+    """The receiver. For `github`, the API's base if it is not github.com's."""
+    repository: Annotated[str, Field(max_length=200, pattern=f"^{_NAME}/{_NAME}$")] | None = None
+    """OWNER/NAME, for `github`."""
+    token: Annotated[str, Field(max_length=1000, pattern="^[!-~]+$")] | None = None
+    """For `github`: one that may write commit statuses and pull requests."""
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.kind == "github" and not (self.repository and self.token):
+            raise ValueError("a github address needs `repository` and `token`")
+        if self.kind != "github" and (not self.url or self.repository or self.token):
+            raise ValueError(f"a {self.kind} address takes `url` alone")
+        return self
+
+
+class Address(Answer):
+    id: int
+    kind: Kind
+    target: str
+    """The receiver's host, and GitHub's repository. The rest of the address stays secret."""
+    waiting: int
+    sent: int
+    failed: int
+    error: str | None
+    """Why the latest attempt failed, if it did."""
+    created_at: datetime
+
+
+class AddedAddress(Address):
+    secret: str | None
+    """A webhook's signing key. It is shown only this once."""
+
+
+def add(db: Db, project: Project, new: NewAddress) -> AddedAddress:
+    """The caller holds the project's lock."""
+    url = new.url or GITHUB_API
+    if new.kind == "github":
+        url = f"{url.rstrip('/')}/repos/{new.repository}"
+    present = notifications.addresses_of(db, project.id)
+    if same := next((each for each in present if each.url == url), None):
+        raise Conflict(f"{project.name} has this address already, as {same.id}: remove that first")
+    if len(present) >= MOST_ADDRESSES:
+        raise Conflict(f"a project has at most {MOST_ADDRESSES} addresses: remove one first")
+    # Whatever has happened so far is for those who were listening.
+    events.tell(db, project, present)
+    key = webhooks.new_key() if new.kind == "webhook" else None
+    stored = notifications.add_address(
+        db,
+        datetime.now(UTC),
+        project_id=project.id,
+        kind=new.kind,
+        url=url,
+        secret=key or new.token or "",
+        through_run_id=events.newest_run_id(db, project),
+    )
+    return AddedAddress(**dict(describe(db, stored)), secret=key)
+
+
+def get(db: Db, project: Project, address_id: int) -> StoredAddress:
+    for address in notifications.addresses_of(db, project.id):
+        if address.id == address_id:
+            return address
+    raise NotFound(f"{project.name} has no address {address_id}")
+
+
+def of_project(db: Db, project: Project) -> list[Address]:
+    return [describe(db, each) for each in notifications.addresses_of(db, project.id)]
+
+
+def describe(db: Db, address: StoredAddress) -> Address:
+    url = httpx.URL(address.url)
+    repository = f" {url.path.rpartition('/repos/')[2]}" if address.kind == "github" else ""
+    latest = notifications.last_attempted(db, address.id)
+    counts = notifications.count_by_state(db, address.id)
+    return Address(
+        id=address.id,
+        kind=address.kind,
+        target=url.netloc.decode() + repository,
+        waiting=counts["waiting"],
+        sent=counts["sent"],
+        failed=counts["failed"],
+        error=latest.error if latest else None,
+        created_at=address.created_at,
+    )
+
+
+def test_message(project: Project) -> Message:
+    return Message(
+        type="test",
+        timestamp=datetime.now(UTC),
+        project=project.name,
+        simulated=project.settings.simulated,
+        text="This is a test. Notifications of incidents will arrive here.",
+    )

@@ -1,0 +1,148 @@
+"""Deciding what is news, and putting it in the outbox exactly once.
+
+Whoever writes here holds the project's lock, so two workers cannot both find an event unnoticed.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import get_args
+
+from opwatch.services import jobs
+from opwatch.services.incidents import listing, triage
+from opwatch.services.notifications.messages import Measured, Message
+from opwatch.store import incidents as incident_store
+from opwatch.store import jobs as job_store
+from opwatch.store import notifications, projects, runs
+from opwatch.store.database import Database, Db
+from opwatch.store.incidents import StoredIncident
+from opwatch.store.notifications import Milestone, StoredAddress
+from opwatch.store.projects import Project
+from opwatch_agent.wire.answers import Incident
+from opwatch_agent.wire.jobs import Bisection
+from opwatch_agent.wire.text import short
+
+# A message has an incident's largest changes. The API has them all.
+MOST_CHANGES = 50
+_RECENT = timedelta(days=7)
+_MILESTONES: tuple[Milestone, ...] = get_args(Milestone)
+
+
+def announce(db: Db, project: Project) -> None:
+    """Queue what has happened since the last call, for the project's addresses."""
+    if addresses := notifications.addresses_of(db, project.id):
+        tell(db, project, addresses)
+
+
+def sweep(database: Database) -> None:
+    """Announce what no analysis follows: the end of a bisection or of a request."""
+    with database.read() as db:
+        now = datetime.now(UTC)
+        eventful = [
+            project_id
+            for project_id in notifications.projects_with_addresses(db)
+            if notifications.unnoticed_incidents(db, project_id, "bisected")
+            or notifications.unnoticed_requests(db, project_id, now - _RECENT)
+        ]
+    for project_id in eventful:
+        with database.write() as db:
+            project = projects.by_id(db, project_id, lock=True)
+            # Otherwise its incidents are about to change, and the analysis announces them.
+            if project and job_store.analysed_revision(db, project.id) >= project.revision:
+                announce(db, project)
+
+
+def tell(db: Db, project: Project, addresses: Sequence[StoredAddress]) -> None:
+    """Queue the news for these addresses, which may be none. After that it is news no longer."""
+    now = datetime.now(UTC)
+    reached = {
+        each: notifications.unnoticed_incidents(db, project.id, each) for each in _MILESTONES
+    }
+    ended = notifications.unnoticed_requests(db, project.id, now - _RECENT)
+    for milestone, ids in reached.items():
+        notifications.notice(db, project.id, milestone, ids)
+    notifications.notice(db, project.id, notifications.REQUEST_ENDED, ended)
+    accepted = notifications.unnoticed_acceptances(db, project.id, now - _RECENT)
+    notifications.notice(db, project.id, notifications.ACCEPTED, accepted)
+
+    listeners = [address for address in addresses if address.kind != "github"]
+    for message in _messages(db, project, reached, now) if listeners else ():
+        for address in listeners:
+            notifications.enqueue(db, address.id, message.model_dump(mode="json"), now)
+    for address in addresses:
+        if address.kind == "github":
+            _queue_verdicts(db, project, address, ended, accepted, now)
+
+
+def newest_run_id(db: Db, project: Project) -> int:
+    return max((run.id for run in runs.newest(db, project.id, limit=1)), default=0)
+
+
+def _messages(
+    db: Db, project: Project, reached: dict[Milestone, list[int]], now: datetime
+) -> Iterator[Message]:
+    for milestone, ids in reached.items():
+        found = incident_store.by_ids(db, ids) if ids else []
+        worthy = [each for each in found if _is_news(each, milestone, reached["confirmed"])]
+        if not worthy:
+            continue
+        worthy.sort(key=lambda each: each.number)
+        bisections = jobs.bisections(db, project, [each.id for each in worthy])
+        for stored, incident in zip(worthy, listing.describe(db, project, worthy), strict=True):
+            bisection = bisections.get(stored.id)
+            yield Message(
+                type=f"incident.{milestone}",
+                timestamp=now,
+                project=project.name,
+                simulated=project.settings.simulated,
+                text=_text(milestone, incident, bisection),
+                incident=incident.model_copy(update={"changes": incident.changes[:MOST_CHANGES]}),
+                bisection=bisection,
+            )
+
+
+def _is_news(incident: StoredIncident, milestone: Milestone, confirmed: Collection[int]) -> bool:
+    """`confirmed` are the incidents that were confirmed only now."""
+    if incident.imported:
+        return False
+    # Nobody has to act on an improvement, and it is bisected only if someone asks.
+    if incident.kind == "improvement":
+        return milestone == "bisected"
+    if milestone == "recovered":
+        return incident.state == "recovered" and incident.id not in confirmed
+    return incident.state in triage.UNRESOLVED
+
+
+def _text(milestone: Milestone, incident: Incident, bisection: Bisection | None) -> str:
+    name = f"{incident.kind.replace('_', ' ').capitalize()} {incident.id}"
+    if milestone == "recovered":
+        return (
+            f"{name} recovered in {short(incident.recovered_in or '')}. It was: {incident.summary}"
+        )
+    answer = f"{bisection.summary} " if bisection and milestone == "bisected" else ""
+    return f"{name} is {milestone}. {answer}{incident.summary}"
+
+
+def _queue_verdicts(
+    db: Db,
+    project: Project,
+    address: StoredAddress,
+    ended: Sequence[int],
+    accepted: Sequence[int],
+    now: datetime,
+) -> None:
+    uploaded = notifications.pull_request_commits(db, project.id, address.through_run_id)
+    notifications.set_through_run(db, address.id, newest_run_id(db, project))
+    changed = [*uploaded, *((sha, None) for sha in notifications.accepted_commits(db, accepted))]
+    # A verdict on a part of a request's runs would come and go.
+    awaited = tuple(request.sha for request in job_store.open_requests(db, project.id))
+    due = [Measured(commit=sha, branch=on) for sha, on in changed if not sha.startswith(awaited)]
+    for request in (jobs.get_request(db, project, each) for each in ended):
+        fault = request.message if request.state == "failed" else None
+        due.append(Measured(commit=request.commit, branch=request.branch, fault=fault))
+    if not due:
+        return
+    # The oldest delivery may be on its way already, with a verdict from before these runs.
+    queued = {Measured(**each.message) for each in notifications.waiting(db, address.id)[1:]}
+    for measured in dict.fromkeys(due):
+        if measured not in queued:
+            notifications.enqueue(db, address.id, measured.model_dump(mode="json"), now)

@@ -1,0 +1,183 @@
+"""One pass over a project's backlog: find changes, then group them into incidents.
+
+It reads and computes without a lock, and writes in short transactions of its own, so that uploads
+never wait for it. If it is cut short, the next pass does what is left.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from opwatch.analysis.changes.finding import MARGIN
+from opwatch.analysis.changes.ranges import Span
+from opwatch.analysis.order import BranchHistory
+from opwatch.services import history
+from opwatch.services.worker import series_analysis
+from opwatch.services.worker.regroup import regroup
+from opwatch.services.worker.series_analysis import Edits
+from opwatch.store import backlog, changes, projects, runs, series
+from opwatch.store.backlog import WHOLE
+from opwatch.store.database import Database, Db
+from opwatch.store.projects import Project
+from opwatch.store.series import StoredSeries
+
+# How many series are planned at once, and how many of their points are in memory at once.
+_SERIES_AT_ONCE = 1000
+_POINTS_AT_ONCE = 80_000
+
+# Opens a write transaction that holds the project's lock, or raises if the work is no longer ours.
+Writer = Callable[[Project], AbstractContextManager[Db]]
+
+
+@dataclass(frozen=True)
+class _Pass:
+    project: Project
+    line: BranchHistory
+    through_run_id: int
+    # By series id, the oldest run that analysis has yet to see.
+    entries: dict[int, int]
+    regroup_all: bool
+
+
+def catch_up(
+    database: Database, project_id: int, write: Writer, then: Callable[[Db, Project], None]
+) -> None:
+    """Analyse what the project holds now. `then` runs in the transaction that finishes it."""
+    work = _begin(database, project_id, write)
+    if work is None:
+        return
+    project, line = work.project, work.line
+    start = 0 if work.regroup_all else len(line.commits)
+    waiting = sorted(work.entries)
+    for first in range(0, len(waiting), _SERIES_AT_ONCE):
+        chosen = waiting[first : first + _SERIES_AT_ONCE]
+        for edits in _analyse(database, work, chosen):
+            with write(project) as db:
+                edits.write(db, project)
+            start = min([start, *edits.regroup_from])
+        with write(project) as db:
+            backlog.clear(db, project, chosen, work.through_run_id)
+    with write(project) as db:
+        regroup(db, project, line, start)
+        backlog.finish(db, project.id, project.revision)
+        then(db, project)
+
+
+def _begin(database: Database, project_id: int, write: Writer) -> _Pass | None:
+    with database.read() as db:
+        project = projects.by_id(db, project_id)
+        if project is None:
+            return None
+        line = history.of(db, project).trunk
+        measured = [line.commits[position] for position in line.measured]
+        before = backlog.progress(db, project.id)
+        through = max((run.id for run in runs.newest(db, project.id, limit=1)), default=0)
+        displaced, since = _displaced(db, before, measured)
+        entries = backlog.entries(db, project.id)
+    entries |= {key: min(since, entries.get(key, since)) for key in displaced}
+    with write(project) as db:
+        if displaced:
+            backlog.enqueue(db, project, displaced, since)
+        backlog.begin(db, project.id, through, measured)
+    regroup_all = before.ungrouped or WHOLE in entries.values()
+    with database.read() as db:
+        entries |= _builds(db, project, entries)
+    return _Pass(project, line, through, entries, regroup_all)
+
+
+def _displaced(db: Db, before: backlog.Progress, measured: list[int]) -> tuple[set[int], int]:
+    """The series that a change in the line's order touches, and from which run on."""
+    start = _common(before.line, measured)
+    end = _common(before.line[start:][::-1], measured[start:][::-1])
+    left, entered = (each[start : len(each) - end] for each in (before.line, measured))
+    found = runs.at_commits(db, {*left, *entered}, counted_only=False)
+    if not left:
+        # Commits were only added, and the runs that are new are in the backlog already.
+        found = [run for run in found if run.id <= before.through_run_id]
+    touched = {each for ids in runs.series_ids(db, found).values() for each in ids}
+    return touched, WHOLE if left or not found else found[0].id
+
+
+def _common(a: Sequence[int], b: Sequence[int]) -> int:
+    """How long two lists' common start is."""
+    size = min(len(a), len(b))
+    return size if a[:size] == b[:size] else next(i for i in range(size) if a[i] != b[i])
+
+
+def _builds(db: Db, project: Project, entries: dict[int, int]) -> dict[int, int]:
+    """Entries for the series of broken builds, to which any run of their device adds a point."""
+    builds = series.builds_of(db, project.id)
+    since: dict[int, int] = {}
+    for each in series.by_ids(db, entries) if builds else ():
+        since[each.device_id] = min(entries[each.id], since.get(each.device_id, entries[each.id]))
+    return {build.id: since[build.device_id] for build in builds if build.device_id in since}
+
+
+def _analyse(database: Database, work: _Pass, chosen: Sequence[int]) -> Iterator[Edits]:
+    project, line = work.project, work.line
+    with database.read() as db:
+        plan, superseded = _plan(db, work, chosen)
+        forgotten = series_analysis.forget(db, project, line, superseded) if superseded else Edits()
+    if forgotten != Edits():
+        yield forgotten
+    for (device_id, span), group in plan.items():
+        size = max(1, _POINTS_AT_ONCE // _points_needed(line.measured_by(device_id), span))
+        for first in range(0, len(group), size):
+            batch = group[first : first + size]
+            with database.read() as db:
+                if span is None:
+                    edits = series_analysis.from_scratch(db, project, line, batch)
+                else:
+                    edits = series_analysis.after_new_points(db, project, line, batch, span)
+            yield edits
+
+
+def _plan(
+    db: Db, work: _Pass, chosen: Sequence[int]
+) -> tuple[dict[tuple[int, Span | None], list[StoredSeries]], list[StoredSeries]]:
+    """The series to analyse, by device and span of new points (None for all of them).
+
+    Also the series without a metric that are superseded, because their statuses now count for
+    others of their family.
+    """
+    related = series.with_families(db, chosen)
+    sizes = Counter((each.device_id, each.family) for each in related)
+    superseded = {
+        (each.device_id, each.family): each
+        for each in related
+        if not each.item.metric and sizes[each.device_id, each.family] > 1
+    }
+    analysed = changes.trends_of(db, [each.id for each in related])
+    due = {series_id: work.entries[series_id] for series_id in chosen}
+    spans: dict[tuple[int, int], Span | None] = {}
+    plan: defaultdict[tuple[int, Span | None], list[StoredSeries]] = defaultdict(list)
+    for each in related:
+        holder = superseded.get((each.device_id, each.family), each)
+        reasons = [due[key] for key in (each.id, holder.id) if key in due]
+        if not reasons or (holder is each and (each.device_id, each.family) in superseded):
+            continue
+        key = (each.device_id, min(reasons))
+        if min(reasons) == WHOLE:
+            plan[each.device_id, None].append(each)
+            continue
+        if key not in spans:
+            spans[key] = _span(db, work.line, *key)
+        if spans[key]:
+            plan[each.device_id, spans[key] if each.id in analysed else None].append(each)
+    return plan, list(superseded.values())
+
+
+def _span(db: Db, line: BranchHistory, device_id: int, since_run_id: int) -> Span | None:
+    """The positions of a device's runs from this one on. None if they are all off the line."""
+    commits = runs.commits_since(db, device_id, since_run_id)
+    positions = [line.positions[commit] for commit in commits if commit in line.positions]
+    return (min(positions), max(positions)) if positions else None
+
+
+def _points_needed(measured: list[int], span: Span | None) -> int:
+    if span is None:
+        return len(measured) + 1
+    stop = min(len(measured), bisect_right(measured, span[1]) + MARGIN)
+    return stop - max(0, bisect_left(measured, span[0]) - MARGIN) + 1

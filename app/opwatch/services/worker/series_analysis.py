@@ -1,0 +1,234 @@
+"""Bringing what is stored about each series up to date with its points."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from opwatch.analysis.changes.finding import MARGIN, find_changes, influence
+from opwatch.analysis.changes.outcomes import follow
+from opwatch.analysis.changes.ranges import Span, overlap, suspects
+from opwatch.analysis.model import Change, Findings, Outcome, Point
+from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.ratios import FAULT_SEVERITY, size_of
+from opwatch.analysis.verdicts import controls
+from opwatch.services.history import points
+from opwatch.services.history.points import Window
+from opwatch.services.history.stored_changes import located, rule_for
+from opwatch.store import changes
+from opwatch.store.changes import StoredChange, Trend
+from opwatch.store.database import Db
+from opwatch.store.projects import Project
+from opwatch.store.series import StoredSeries
+
+# A trend is the net effect of the changes in this many of the newest points.
+RECENT_POINTS = 50
+
+
+@dataclass
+class Edits:
+    """What to write, worked out without holding a lock."""
+
+    saved: list[StoredChange] = field(default_factory=list)
+    deleted: list[StoredChange] = field(default_factory=list)
+    excursions_added: set[tuple[int, int]] = field(default_factory=set)
+    excursions_removed: set[tuple[int, int]] = field(default_factory=set)
+    trends: dict[int, Trend | None] = field(default_factory=dict)
+    # The positions from which incidents must be grouped again.
+    regroup_from: list[int] = field(default_factory=list)
+
+    def write(self, db: Db, project: Project) -> None:
+        changes.delete(db, [change.id for change in self.deleted])
+        changes.save(db, project.id, self.saved)
+        changes.edit_excursions(db, self.excursions_added, self.excursions_removed)
+        changes.save_trends(db, project.id, self.trends)
+
+
+def after_new_points(
+    db: Db, project: Project, line: BranchHistory, batch: Sequence[StoredSeries], span: Span
+) -> Edits:
+    """The edits that follow from new points at the positions of `span`."""
+
+    @cache
+    def zone(window: Window) -> Span | None:
+        cuts = {"cut_before": window.cut_before, "cut_after": window.cut_after}
+        return influence(window.points, *span, **cuts)
+
+    windows = points.around(db, line, batch, span, (MARGIN, MARGIN), lambda w: bool(zone(w)))
+    zones = {series_id: zone(window) or span for series_id, window in windows.items()}
+    low, high = min(low for low, _ in zones.values()), max(high for _, high in zones.values())
+    edits = _edits(db, project, line, batch, windows, zones, line.commits[low : high + 1])
+    # A control that arrives late alters the cause of changes that did not move themselves.
+    edits.regroup_from.append(span[0])
+    return edits
+
+
+def from_scratch(
+    db: Db, project: Project, line: BranchHistory, batch: Sequence[StoredSeries]
+) -> Edits:
+    windows = {key: Window(its) for key, its in points.whole(db, line, batch).items()}
+    edits = _edits(db, project, line, batch, windows, {}, None)
+    edits.regroup_from += [each.points[0].position for each in windows.values() if each.points]
+    return edits
+
+
+def forget(db: Db, project: Project, line: BranchHistory, batch: Sequence[StoredSeries]) -> Edits:
+    """The edits that remove every finding of these series."""
+    return _edits(db, project, line, batch, {each.id: Window([]) for each in batch}, {}, None)
+
+
+def _edits(
+    db: Db,
+    project: Project,
+    line: BranchHistory,
+    batch: Sequence[StoredSeries],
+    windows: dict[int, Window],
+    zones: dict[int, Span],
+    zone_commits: Iterable[int] | None,
+) -> Edits:
+    ids = [series.id for series in batch]
+    stored: defaultdict[int, list[StoredChange]] = defaultdict(list)
+    for change in changes.of_series(db, ids):
+        stored[change.series_id].append(change)
+    trends = changes.trends_of(db, ids)
+
+    edits = Edits()
+    renewed, excursions = {}, set()
+    for series in batch:
+        window = windows[series.id]
+        low, high = zones.get(series.id, (0, len(line.commits)))
+        zone = renewed[series.id] = range(low, high + 1)
+        rule = rule_for(project, series.item)
+        found = find_changes(window.points, rule) if window.points else Findings([], [])
+        excursions |= {(series.id, line.commits[at]) for at in found.excursions if at in zone}
+        new = [change for change in found.changes if change.position in zone]
+        every = _edit_changes(edits, line, series.id, stored[series.id], new, zone)
+        trend = _trend(line, series.id, window, every, trends.get(series.id))
+        if trend != trends.get(series.id):
+            edits.trends[series.id] = trend
+
+    known = changes.excursions_of(db, ids, zone_commits)
+    edits.excursions_added = excursions - known
+    edits.excursions_removed = {
+        (series_id, commit_id)
+        for series_id, commit_id in known - excursions
+        if line.positions.get(commit_id, renewed[series_id].start) in renewed[series_id]
+    }
+    return edits
+
+
+def _edit_changes(
+    edits: Edits,
+    line: BranchHistory,
+    series_id: int,
+    stored: Sequence[StoredChange],
+    new: Sequence[Change],
+    zone: range,
+) -> list[Change]:
+    """Replace a series' changes within a zone. Returns all that it then has."""
+    pairs: list[tuple[Change, StoredChange | None]] = []
+    stale: dict[StoredChange, Change] = {}
+    for row in stored:
+        change = located(line, row)
+        if change is None:
+            edits.deleted.append(row)
+            edits.regroup_from.append(0)
+        elif change.position in zone:
+            stale[row] = change
+        else:
+            pairs.append((change, row))
+    were = dict(stale)
+    for change in new:
+        # A change that only moved or grew keeps its row, and so its incident.
+        heir = next((row for row, old in stale.items() if _is_same(old, change)), None)
+        if heir:
+            del stale[heir]
+        pairs.append((change, heir))
+    pairs.sort(key=lambda pair: _place(pair[0]))
+
+    every = [change for change, _ in pairs]
+    moved = list(stale.values())
+    edits.deleted += stale
+    for (change, old), outcome in zip(pairs, follow(every), strict=True):
+        row = _as_stored(line, series_id, change, outcome, old)
+        if row != old:
+            edits.saved.append(row)
+            moved += [change, were[old]] if old and old in were else [change]
+    edits.regroup_from += [suspects(each.last_good, each.first_bad).start for each in moved]
+    return every
+
+
+def _place(change: Change) -> tuple[int, bool, str, str]:
+    # A commit that is measured again in a new epoch made its own change first.
+    return change.position, change.last_good == change.first_bad, change.kind, change.epoch
+
+
+def _is_same(old: Change, new: Change) -> bool:
+    return (
+        old.kind == new.kind
+        and (old.epoch == old.epoch_before) == (new.epoch == new.epoch_before)
+        and overlap(suspects(old.last_good, old.first_bad), suspects(new.last_good, new.first_bad))
+    )
+
+
+def _as_stored(
+    line: BranchHistory, series_id: int, change: Change, outcome: Outcome, old: StoredChange | None
+) -> StoredChange:
+    row = StoredChange(
+        series_id,
+        change.kind,
+        line.commits[change.position],
+        None if change.last_good is None else line.commits[change.last_good],
+        line.commits[change.first_bad],
+        change.epoch,
+        change.epoch_before,
+        bool(change.confirmed),
+        change.before,
+        change.after,
+        change.noise,
+        change.same_build,
+        outcome.kind,
+        outcome.remaining,
+        None if outcome.recovered_at is None else line.commits[outcome.recovered_at],
+    )
+    if old is None:
+        return row
+    return replace(row, id=old.id, incident_id=old.incident_id, control_moved=old.control_moved)
+
+
+def _trend(
+    line: BranchHistory,
+    series_id: int,
+    window: Window,
+    every: Sequence[Change],
+    known: Trend | None,
+) -> Trend | None:
+    if not window.points:
+        return known if window.cut_before or window.cut_after else None
+    first = line.commits[window.points[0].position]
+    if known and window.cut_before:
+        first = known.first_commit_id
+    newest = window.points[-1]
+    if known and line.positions.get(known.last_commit_id, 0) > newest.position and window.cut_after:
+        return replace(known, first_commit_id=first)
+    ratio = _recent_ratio(window.points, every)
+    faulty = newest.status in ("wrong", "failed")
+    return Trend(
+        series_id,
+        first,
+        line.commits[newest.position],
+        newest.status,
+        newest.value if newest.values else None,
+        ratio,
+        FAULT_SEVERITY if faulty else size_of(ratio or 1),
+    )
+
+
+def _recent_ratio(its: Sequence[Point], every: Sequence[Change]) -> float | None:
+    """None if a recent change has no ratio."""
+    since = its[-RECENT_POINTS:][0].position
+    net = 1.0
+    for change in every:
+        if change.position > since and change.kind in ("regression", "improvement"):
+            net *= controls.ratio(change.before, change.after) or 0
+    return controls.ratio(1, net)
