@@ -1,4 +1,4 @@
-# Two images: `server`, the default, and `agent`. See docs/deployment.md.
+# Two images: `server`, the default, and `agent`. See docs/guides/deployment.md.
 
 FROM python:3.11-slim AS base
 ENV PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore PYTHONUNBUFFERED=1

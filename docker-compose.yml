@@ -1,5 +1,5 @@
 # PostgreSQL, the server and a worker. The profiles `cpu` and `gpu` add an agent each.
-# docs/deployment.md says what to put in .env first.
+# docs/guides/deployment.md says what to put in .env first.
 
 name: opwatch
 

@@ -41,7 +41,7 @@ def test_the_examples_check_catches_a_wrong_kernel(installed, tmp_path):
 
 
 def test_the_manual_shows_the_example_as_it_is():
-    page = (needs.ROOT / "docs/plugins.md").read_text()
+    page = (needs.ROOT / "docs/guides/plugins.md").read_text()
     assert f"opwatch-agent {COMMAND}" in page
     for name in ("opwatch_rowsum.py", "pyproject.toml"):
         assert (EXAMPLE / name).read_text() in page

@@ -243,7 +243,7 @@ def test_the_client_reads_runs_devices_and_incidents(lab, client, project, repo,
 
 
 def test_the_example_in_the_docs_runs(client, capsys):
-    exec(re.search(r"```python\n(.*?)```", (DOCS / "client.md").read_text(), re.S)[1])
+    exec(re.search(r"```python\n(.*?)```", (DOCS / "reference/client.md").read_text(), re.S)[1])
     device, values = capsys.readouterr().out.split()
     assert (device, json.loads(values)) == ("lab3-b200-0", [pytest.approx(0.000411)])
 

@@ -17,7 +17,7 @@ from support import needs
 from support.processes import BIN
 
 PAGES = {
-    page: page.read_text() for page in (needs.ROOT / "README.md", *needs.ROOT.glob("docs/*.md"))
+    page: page.read_text() for page in (needs.ROOT / "README.md", *needs.ROOT.glob("docs/*/*.md"))
 }
 MANUAL = "\n".join(PAGES.values())
 PROGRAMS = {
@@ -57,7 +57,7 @@ def test_every_setting_and_field_is_documented():
     variables = {f"OPWATCH_{name.upper()}" for name in Settings.model_fields}
     for source in needs.ROOT.glob("agents/opwatch_agent/**/*.py"):
         variables.update(re.findall(r"\bOPWATCH_[A-Z_]+", source.read_text()))
-    settings = PAGES[needs.ROOT / "docs/settings.md"]
+    settings = PAGES[needs.ROOT / "docs/reference/settings.md"]
     assert [name for name in sorted(variables) if f"`{name}`" not in settings] == []
     models = (ProjectSettings, wire.Run, wire.Result, wire.Commit, wire.Device, wire.Build)
     assert [
@@ -95,7 +95,7 @@ def test_every_command_in_the_docs_exists_with_its_options():
 @pytest.mark.only_on("sqlite")
 def test_the_api_pages_example_runs(server):
     needs.program("curl", "apt install curl")
-    example = shell_blocks(PAGES[needs.ROOT / "docs/api.md"])[0]
+    example = shell_blocks(PAGES[needs.ROOT / "docs/reference/api.md"])[0]
     env = (
         os.environ | server.env | {"OPWATCH_URL": server.url, "PATH": f"{BIN}:{os.environ['PATH']}"}
     )
@@ -121,5 +121,7 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
                 assert anchor in slugs, f"{page.name}: {target}#{anchor}"
     readme = PAGES[needs.ROOT / "README.md"]
     assert [
-        page.name for page in needs.ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme
+        page.name
+        for page in needs.ROOT.glob("docs/*/*.md")
+        if str(page.relative_to(needs.ROOT)) not in readme
     ] == []

@@ -73,7 +73,7 @@ def test_a_file_is_recognised_and_read_without_a_warning(name):
 
 
 def test_every_format_has_a_file_here_and_a_row_in_the_manual():
-    manual = (FILES.parents[2] / "docs" / "importing.md").read_text(encoding="utf-8")
+    manual = (FILES.parents[2] / "docs/guides/importing.md").read_text(encoding="utf-8")
     assert {read(name).format for name in HOLDS} == {format.name for format in FORMATS}
     assert [format.name for format in FORMATS if f"| `{format.name}` |" not in manual] == []
 

@@ -1,4 +1,4 @@
-"""The recipe in docs/deployment.md for partitioning results."""
+"""The recipe in docs/guides/deployment.md for partitioning results."""
 
 import re
 
@@ -14,7 +14,9 @@ from support.needs import ROOT
 
 @pytest.mark.only_on("postgresql")
 def test_partitioned_results_are_read_written_joined_and_restored(api, database_url, tmp_path):
-    recipe = re.search(r"```sql\n(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.DOTALL)[1]
+    recipe = re.search(
+        r"```sql\n(.*?)```", (ROOT / "docs/guides/deployment.md").read_text(), re.DOTALL
+    )[1]
     api.upload(*history({"gelu": steps((1.0, 8))}))
     with psycopg.connect(database_url, autocommit=True) as connection:
         connection.execute(recipe)
