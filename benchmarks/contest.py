@@ -51,7 +51,7 @@ class Peak:
         best_sample(self._backend, suite_name, name, options)  # It stops at a wrong answer.
         own = self._rate(suite_name, name, options, _CALLS_A_TURN)
         turns = [(own(), self._copy()) for _ in range(_TURNS)]
-        rates = (show(statistics.median(each), "B/s") for each in zip(*turns, strict=True))
+        rates = (show(statistics.median(side), "B/s") for side in zip(*turns, strict=True))
         return statistics.median(rate / peak for rate, peak in turns), " of ".join(rates)
 
     def _rate(

@@ -33,11 +33,11 @@ def main() -> None:
     timed = []
     for name, target in F1_TARGETS.items():
         series = scoring["read_lines"](folder / f"{name}.jsonl")
-        found = [
+        detected = [
             {"id": row["id"], "changes": [step.index for step in find_steps(row["values"])]}
             for row in series
         ]
-        print_scores(name, scoring["score"](series, found), target)
+        print_scores(name, scoring["score"](series, detected), target)
         timed += [row["values"] for row in series[::TIMED_ONE_IN]]
     compare_speed(timed)
 

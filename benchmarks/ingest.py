@@ -44,7 +44,7 @@ def ingest(where: Databases, server: Server, bare: Server) -> None:
     rounds, sizes = [], []
     for start in range(0, ROUNDS * COMMITS_A_ROUND, COMMITS_A_ROUND):
         runs = workload.runs(range(start, start + COMMITS_A_ROUND))
-        rounds.append([len(runs) * RESULTS / each.upload(runs) for each in (bare, server)])
+        rounds.append([len(runs) * RESULTS / target.upload(runs) for target in (bare, server)])
         server.wait_for_analysis()
         sizes.append(where.size("lab"))
     ratio = statistics.median(ours / theirs for theirs, ours in rounds)
@@ -53,8 +53,8 @@ def ingest(where: Databases, server: Server, bare: Server) -> None:
     report("ingest over the bare route's rate", ratio, detail, least=0.5)
     # The first round also pays for the schema and the series, which no later result does.
     added = (ROUNDS - 1) * COMMITS_A_ROUND * DEVICES * RESULTS
-    each = (sizes[-1] - sizes[0]) / added
-    report(f"bytes a result of {SAMPLES} samples", each, f"growth over {added:,}", most=150)
+    per_result = (sizes[-1] - sizes[0]) / added
+    report(f"bytes a result of {SAMPLES} samples", per_result, f"growth over {added:,}", most=150)
 
 
 def reads_during_import(server: Server, commits: range) -> None:

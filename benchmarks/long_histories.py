@@ -50,7 +50,7 @@ def _build(url: str, length: int) -> None:
             for run in workload.runs(range(PERIOD)):
                 storing.store(db, validation.prepare(Run.model_validate_json(run), limits))
         for start in range(PERIOD, length, PERIOD):
-            graph = {"commits": [workload.commit(start + each) for each in range(PERIOD)]}
+            graph = {"commits": [workload.commit(start + offset) for offset in range(PERIOD)]}
             with database.write() as db:
                 graphs.store(db, PROJECT, CommitGraph.model_validate(graph), limits)
                 _repeat_period(db, start)
@@ -77,7 +77,7 @@ def _repeat_period(db: Db, start: int) -> None:
         bodies.append({"run_id": row.id + shift, "document": document, "samples": row.samples})
     db.execute(sa.insert(runs), headers)
     db.execute(sa.insert(run_bodies), bodies)
-    columns = {each.name: each for each in results.c} | {"run_id": results.c.run_id + shift}
+    columns = {column.name: column for column in results.c} | {"run_id": results.c.run_id + shift}
     first = sa.select(*columns.values()).where(results.c.run_id <= count)
     db.execute(sa.insert(results).from_select(list(columns), first))
 
@@ -87,7 +87,7 @@ def _copy(path: str, url: str) -> None:
     open_database(url).close()
     with closing(sqlite3.connect(path)) as source, psycopg.connect(url) as target:
         for table in metadata.sorted_tables:
-            names = ", ".join(f'"{each.name}"' for each in table.c)
+            names = ", ".join(f'"{column.name}"' for column in table.c)
             with target.cursor().copy(f"COPY {table.name} ({names}) FROM STDIN") as copy:
                 for row in source.execute(f"SELECT {names} FROM {table.name}"):
                     copy.write_row(row)

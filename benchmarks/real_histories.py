@@ -82,7 +82,7 @@ def incidents(history: History) -> list[Incident]:
                     Span(len(spans), outcome.kind, cause, change.last_good, change.first_bad)
                 )
                 members.append((series, change))
-    return [Incident(found, [members[i] for i in found.members]) for found in group(spans)]
+    return [Incident(grouped, [members[i] for i in grouped.members]) for grouped in group(spans)]
 
 
 def gate_fails(earlier: Sequence[Point], head: Point, rule: Rule) -> bool:
@@ -105,7 +105,7 @@ def replay(history: History, fails: Callable[[Sequence[Point], Point, Rule], boo
     median of the SIDE points before. It is lasting if each of SIDE points from the commit on is
     slower than each of the SIDE before, and the commit itself by 5%.
     """
-    found = Replay(set(), set(), set(), set())
+    replayed = Replay(set(), set(), set(), set())
     for series in history.series:
         points = series.points
         sign = 1 if series.rule.better == "lower" else -1
@@ -119,14 +119,14 @@ def replay(history: History, fails: Callable[[Sequence[Point], Point, Rule], boo
                 and after[0] - max(before) > 0.05 * abs(level)
             )
             if lasts:
-                found.lasting.add(head.position)
+                replayed.lasting.add(head.position)
             if fails(points[:index], head, series.rule):
-                found.failed.add(head.position)
+                replayed.failed.add(head.position)
                 if lasts:
-                    found.caught.add(head.position)
+                    replayed.caught.add(head.position)
                 if len(after) > LATER and after[LATER] < (level + after[0]) / 2:
-                    found.failed_in_vain.add(head.position)
-    return found
+                    replayed.failed_in_vain.add(head.position)
+    return replayed
 
 
 def chart(incident: Incident, path: Path) -> None:
@@ -146,10 +146,10 @@ def report(path: Path, charts: Path | None) -> None:
     history = load(path)
     total = len(history.commits)
     print(f"{path.name}: {total} commits, {len(history.series)} series")
-    found = incidents(history)
+    detected = incidents(history)
     for kind in ("improvement", "unstable", "regression"):
-        print(f"  {kind} incidents: {sum(i.group.kind == kind for i in found)}")
-    for incident in (i for i in found if i.group.kind == "regression"):
+        print(f"  {kind} incidents: {sum(i.group.kind == kind for i in detected)}")
+    for incident in (i for i in detected if i.group.kind == "regression"):
         sha = history.commits[incident.group.first_bad][:7]
         series, change = max(incident.changes, key=lambda pair: _factor(pair[1]))
         print(f"    {sha} {len(incident.changes):3} series, {series.name} ×{_factor(change):.2f}")

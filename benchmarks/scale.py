@@ -102,8 +102,8 @@ def growth(where: Databases) -> None:
         _slowdown(labs, f"a compare of {RESULTS} series", Lab.compare, 7)
         _slowdown(labs, "the gate", Lab.gate, 7)
         _slowdown(labs, "the overview", Lab.overview, 15)
-        each = statistics.median(labs[-1].keep_up() for _ in range(7))
-        report("runs that one worker analyses a minute", 60 / each, "one a device", least=50)
+        per_run = statistics.median(labs[-1].keep_up() for _ in range(7))
+        report("runs that one worker analyses a minute", 60 / per_run, "one a device", least=50)
         labs[-1].server.report_memory("at 10 million")
         stored = LENGTHS["ten_million"] * DEVICES * RESULTS
     report("bytes a result at 10 million", where.size("ten_million") / stored, most=150)

@@ -87,12 +87,12 @@ def databases(kind: str, folder: Path) -> Iterator[Databases]:
 
 def _postgres(cluster: Path, program: str, *arguments: str) -> None:
     debian = map(str, Path("/usr/lib/postgresql").glob("*/bin"))
-    found = shutil.which(program, path=os.pathsep.join([os.environ["PATH"], *debian]))
-    if found is None:
+    path = shutil.which(program, path=os.pathsep.join([os.environ["PATH"], *debian]))
+    if path is None:
         raise SystemExit("PostgreSQL is not installed: install it, or pass --only sqlite")
     # PostgreSQL refuses to run as root.
     user = "nobody" if os.geteuid() == 0 else None
-    command = [found, "-D", "data", *arguments]
+    command = [path, "-D", "data", *arguments]
     subprocess.run(command, check=True, user=user, cwd=cluster, stdout=subprocess.DEVNULL)
 
 

@@ -54,7 +54,7 @@ def torch_loop(inputs: gdn.Inputs) -> Kernel:
     """One token at a time and all heads at once, in place, with the suite's roundings."""
     import torch
 
-    q, k, v = (torch.from_numpy(each).float()[:, :, None, :] for each in inputs[:3])
+    q, k, v = (torch.from_numpy(array).float()[:, :, None, :] for array in inputs[:3])
     decay = torch.from_numpy(inputs.decay)[:, :, None, :]
     out = torch.empty_like(q)
     state = torch.empty(gdn.HEADS, gdn.HEAD_SIZE, gdn.HEAD_SIZE, dtype=torch.float16)

@@ -41,8 +41,12 @@ def commit(number: int) -> dict[str, Any]:
 
 def header(number: int, device: int) -> dict[str, Any]:
     """The fields that differ between a run and its repeat a period later."""
-    its = commit(number)
-    return {"id": f"{its['sha'][:32]}-{device}", "commit": its, "started_at": its["committed_at"]}
+    description = commit(number)
+    return {
+        "id": f"{description['sha'][:32]}-{device}",
+        "commit": description,
+        "started_at": description["committed_at"],
+    }
 
 
 def run(number: int, device: int) -> bytes:
@@ -64,10 +68,10 @@ def run(number: int, device: int) -> bytes:
                 "backend": "cuda",
                 "params": {"batch": 8 ** (index % 4)},
                 "unit": "ms",
-                "samples": its,
+                "samples": row,
                 "verified": True,
             }
-            for index, its in enumerate(samples.tolist())
+            for index, row in enumerate(samples.tolist())
         ],
     }
     return json.dumps(document).encode()

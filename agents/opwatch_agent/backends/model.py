@@ -106,8 +106,8 @@ class Backend:
         if cls.name in suite.kernels:
             return suite.kernels[cls.name]
         # A subclass of another backend keeps that one's kernels.
-        for each in cls.__mro__[: cls.__mro__.index(Backend)]:
-            package = getattr(sys.modules.get(each.__module__), "__package__", None)
+        for ancestor in cls.__mro__[: cls.__mro__.index(Backend)]:
+            package = getattr(sys.modules.get(ancestor.__module__), "__package__", None)
             if package and importlib.util.find_spec(module := f"{package}.{suite.name}"):
                 return module
         return None

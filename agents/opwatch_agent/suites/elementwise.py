@@ -127,13 +127,15 @@ def cases(options: Options) -> list[Case]:
             f"elementwise has no layout {options.layout!r}",
             f"Choose from {', '.join(layouts)}, or name only the suite that the layout is for.",
         )
-    found: list[Case] = []
+    planned: list[Case] = []
     for layout in [options.layout] if options.layout else layouts:
         if layout == "chain":
-            found += [make_case(layout, CHAIN, *layouts[layout], each) for each in (True, False)]
+            planned += [
+                make_case(layout, CHAIN, *layouts[layout], batched) for batched in (True, False)
+            ]
         else:
-            found += [make_case(layout, (op,), *layouts[layout]) for op in OPS]
-    return found
+            planned += [make_case(layout, (op,), *layouts[layout]) for op in OPS]
+    return planned
 
 
 def check(case: Case, output: Output, repetition: int) -> None:

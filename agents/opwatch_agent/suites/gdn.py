@@ -68,7 +68,7 @@ def reference(given: Inputs) -> NDArray[np.float64]:
     tokens, heads, size = given.q.shape
     out, state = np.empty(given.q.shape), np.zeros((heads, size, size))
     for token in range(tokens):
-        q, k, v, decay = (each[token, :, :, None].astype(np.float64) for each in given)
+        q, k, v, decay = (tensor[token, :, :, None].astype(np.float64) for tensor in given)
         state = _rounded(state * decay.mT)
         u = _rounded(0.5 * (v - state @ k))
         state = _rounded(state + u * k.mT)
@@ -103,7 +103,7 @@ def cases(options: Options) -> list[Case]:
 def check(case: Case, output: Output, repetition: int) -> None:
     tokens = case.count("tokens")
     heads = sample(HEADS, most=max(2, _CHECKED_STEPS // tokens))
-    expected = reference(Inputs(*(each[:, heads] for each in inputs(tokens))))
+    expected = reference(Inputs(*(tensor[:, heads] for tensor in inputs(tokens))))
     actual = output.read(0, output.size).reshape(output_shape(case))[:, heads]
     for position, head in enumerate(heads):
         expect_close(actual[:, position], expected[:, position], TOLERANCE, f"head {head}")

@@ -107,7 +107,7 @@ def check(case: Case, output: Output, repetition: int) -> None:
     widths = [shape[-1] for shape in input_shapes(case)]
     for row in sample(math.prod(outer)):
         actual, where = output.read(row * width, width), f"row {row}"
-        inputs = [generator.values(each, start=row * each) for each in widths]
+        inputs = [generator.values(size, start=row * size) for size in widths]
         match case.name:
             case "add_bias":
                 expect_equal(actual, inputs[0] + generator.values(width), where)

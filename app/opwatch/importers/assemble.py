@@ -10,15 +10,15 @@ from pydantic import ValidationError
 from opwatch.errors import Invalid
 from opwatch.importers import names, values
 from opwatch.importers.options import Options, refuse_to_merge
-from opwatch.importers.rows import Draft, Findings, Row, brief, explain
+from opwatch.importers.rows import Collector, Draft, Row, brief, explain
 from opwatch_agent.wire import Better, Device, Result, units
 
 _RESULT_GROUPS = ("name", "suite", "backend", "variant")
 
 
-def runs(found: Findings, options: Options) -> list[Draft]:
+def runs(collector: Collector, options: Options) -> list[Draft]:
     try:
-        rows = _split_names(found, options) if options.name_pattern else found.rows
+        rows = _split_names(collector, options) if options.name_pattern else collector.rows
         rows = _name_devices(rows)
         refuse_to_merge(rows, options)
         if stated := options.for_results():
@@ -26,7 +26,7 @@ def runs(found: Findings, options: Options) -> list[Draft]:
         one_device = len({_device_text(row.run) for row in rows} - {""}) <= 1
         return [
             options.apply(first, results, one_device=one_device)
-            for first, results in _group(_settle_series(rows, found))
+            for first, results in _group(_unify_series(rows, collector))
         ]
     except ValidationError as error:
         raise Invalid(brief(explain(error))) from None
@@ -36,8 +36,8 @@ def _edit(row: Row, **fields: object) -> Row:
     return replace(row, result=Result(**row.result.model_dump(exclude_unset=True) | fields))
 
 
-def _split_names(found: Findings, options: Options) -> list[Row]:
-    distinct = list(dict.fromkeys(row.result.name for row in found.rows))
+def _split_names(collector: Collector, options: Options) -> list[Row]:
+    distinct = list(dict.fromkeys(row.result.name for row in collector.rows))
     try:
         split = options.split_names(options.name_pattern or "", distinct)
     except ValueError as error:
@@ -47,8 +47,8 @@ def _split_names(found: Findings, options: Options) -> list[Row]:
         share = f"{len(unmatched):,} of {len(distinct):,} names, such as {unmatched[0]!r:.200}"
         if len(unmatched) == len(distinct):
             raise Invalid(f"the name pattern misses {share}", "name_pattern")
-        found.warn(f"the name pattern misses {share}. They stay as they are.")
-    return [_with_parts(row, dict(parts[row.result.name] or {})) for row in found.rows]
+        collector.warn(f"the name pattern misses {share}. They stay as they are.")
+    return [_with_parts(row, dict(parts[row.result.name] or {})) for row in collector.rows]
 
 
 def _with_parts(row: Row, parts: names.Parts) -> Row:
@@ -94,7 +94,7 @@ def _as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def _settle_series(rows: list[Row], found: Findings) -> list[Row]:
+def _unify_series(rows: list[Row], collector: Collector) -> list[Row]:
     """Hold each series to its first unit and direction, which a longer file cannot change."""
     bases: dict[Hashable, str] = {}
     directions: dict[Hashable, Better | None] = {}
@@ -104,14 +104,14 @@ def _settle_series(rows: list[Row], found: Findings) -> list[Row]:
             unit = units.parse(row.result.unit)
             if bases.setdefault(_series(row.result), unit.base) != unit.base:
                 row = _edit(row, metric=f"{row.result.metric or unit.metric} ({unit.base})")
-                found.warn(
+                collector.warn(
                     f"{row.result.name!r:.200} changes its unit to {unit.base!r}, which does not "
                     f"convert: those results are the metric {row.result.metric!r}",
                 )
             better = row.result.better or unit.better
             if (first := directions.setdefault(_series(row.result), better)) != better:
                 row = _edit(row, better=first)
-                found.warn(f"{row.result.name!r:.200} changes direction: {first} stays")
+                collector.warn(f"{row.result.name!r:.200} changes direction: {first} stays")
         settled.append(row)
     return settled
 

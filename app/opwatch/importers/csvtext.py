@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from opwatch.errors import Invalid
 from opwatch.importers.jsontext import Record
-from opwatch.importers.rows import Findings
+from opwatch.importers.rows import Collector
 from opwatch.importers.source import Source
 
 _SEPARATORS = ",;\t"
@@ -61,19 +61,19 @@ def _column(cell: str) -> str:
 
 
 def records(
-    source: Source, found: Findings, *required: str, numbers: Collection[str], least: int = 0
+    source: Source, collector: Collector, *required: str, numbers: Collection[str], least: int = 0
 ) -> Iterator[Record]:
     """The rows below each such header, as text. A row needs `least` cells, or else all.
 
     The columns in `numbers` show which decimal mark the file uses, which becomes a point.
     """
     rows = []
-    for each in _rows(source, found, required, least):
-        rows.append(each)
-        found.check_count(len(rows))
+    for record in _rows(source, collector, required, least):
+        rows.append(record)
+        collector.check_count(len(rows))
     commas = any(_proves_commas(row.get(key, ""), sep) for row, sep in rows for key in numbers)
     for row, _ in rows:
-        with found.at(row.line):
+        with collector.at(row.line):
             for key, cell in row.items():
                 if key in numbers or (commas and key != "name" and _DECIMAL_COMMA.fullmatch(cell)):
                     row[key] = _with_point(cell, commas)
@@ -81,7 +81,7 @@ def records(
 
 
 def _rows(
-    source: Source, found: Findings, required: Collection[str], least: int
+    source: Source, collector: Collector, required: Collection[str], least: int
 ) -> Iterator[tuple[Record, str]]:
     head = header(source, *required)
     if head is None:
@@ -96,13 +96,13 @@ def _rows(
         except csv.Error as error:
             span = f"lines {first + start} to {first + reader.line_num - 1} are"
             what = span if reader.line_num > start + 1 else "the row is"
-            found.leave_out(first + start, f"{what} cut off, or a quote is astray ({error})")
+            collector.leave_out(first + start, f"{what} cut off, or a quote is astray ({error})")
             continue
         if again := _as_header(first + start, lines[start], required):
             head = _without_repeats(again)
         elif any(cells):
             if fault := _misfit(cells, head.columns, least):
-                found.leave_out(first + start, fault)
+                collector.leave_out(first + start, fault)
             else:
                 pairs = zip(head.columns, cells, strict=False)
                 yield Record((pair for pair in pairs if pair[0]), first + start), head.separator

@@ -40,13 +40,13 @@ def parse(text: str) -> Documents:
     text = _C_NON_FINITE.sub('": NaN', text)
     documents = Documents()
     position, line = 0, 1
-    while found := _START.search(text, position):
-        line += text.count("\n", position, found.end())
+    while match := _START.search(text, position):
+        line += text.count("\n", position, match.end())
         try:
-            position = _read_document(text, found.end(), line, documents)
+            position = _read_document(text, match.end(), line, documents)
         except (RecursionError, ValueError):
             raise Invalid(f"line {line}: the JSON nests too deeply, or has a huge number") from None
-        line += text.count("\n", found.end(), position)
+        line += text.count("\n", match.end(), position)
     return documents
 
 
@@ -93,9 +93,9 @@ def _decode(
 
 
 def _brackets(text: str, start: int, end: int) -> Iterator[tuple[str, int]]:
-    while found := _NEXT_BRACKET.match(text, start, end):
-        start = found.end()
-        yield found[1], start
+    while match := _NEXT_BRACKET.match(text, start, end):
+        start = match.end()
+        yield match[1], start
 
 
 def _object_lines(text: str, start: int, end: int, line: int) -> Iterator[int]:

@@ -11,7 +11,7 @@ from opwatch.errors import Invalid
 from opwatch.importers import archives, assemble
 from opwatch.importers.formats import FORMATS
 from opwatch.importers.options import Options
-from opwatch.importers.rows import Draft, Findings
+from opwatch.importers.rows import Collector, Draft
 from opwatch.importers.source import Format, Source
 from opwatch_agent.wire import Run
 
@@ -58,7 +58,7 @@ def read(
 ) -> Reading:
     """Read a file, which may be gzip or a zip archive of a folder, of `limit` bytes unpacked."""
     reader = _Reader(
-        options or Options(), archives.Unpacker(limit), Findings(most_results=most_results)
+        options or Options(), archives.Unpacker(limit), Collector(most_results=most_results)
     )
     data = reader.gunzip(data)
     if archives.is_zip(data):
@@ -82,11 +82,11 @@ def read_folder(
 class _Reader:
     options: Options
     unpacker: archives.Unpacker
-    found: Findings = field(default_factory=Findings)
+    collector: Collector = field(default_factory=Collector)
     formats: dict[str, None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.found.better, self.found.backend = self.options.better, self.options.backend
+        self.collector.better, self.collector.backend = self.options.better, self.options.backend
         stated = (self.options.format or "").lower()
         self.candidates = [format for format in FORMATS if stated in ("", format.name)]
         if not self.candidates:
@@ -95,7 +95,7 @@ class _Reader:
     def gunzip(self, data: bytes) -> bytes:
         data, whole = self.unpacker.gunzip(data)
         if not whole:
-            self.found.warn("the gzip data is cut off: only its whole lines are read")
+            self.collector.warn("the gzip data is cut off: only its whole lines are read")
         return data
 
     def read_files(self, paths: Iterable[str], load: Callable[[str], bytes]) -> None:
@@ -108,14 +108,14 @@ class _Reader:
         for path, parsed in listed.items():
             if any(part.startswith((".", "__MACOSX")) for part in parsed.parts):
                 continue
-            self.found.path = path
+            self.collector.path = path
             try:
                 source = Source(self.gunzip(load(path)), path, neighbour)
                 if parsed.name not in _COMPANIONS or self._formats_of(source):
                     self.read_source(source)
             except Invalid as error:
-                self.found.leave_out(0, str(error))
-        self.found.path = ""
+                self.collector.leave_out(0, str(error))
+        self.collector.path = ""
 
     def read_source(self, source: Source) -> None:
         if is_export(source.text[:100].encode(errors="replace")):
@@ -128,14 +128,14 @@ class _Reader:
             raise Invalid(self._why_unknown(source))
         format, *others = formats
         for other in others:
-            self.found.leave_out(0, f"what looks like {other.name}. Use --format to read that.")
+            self.collector.leave_out(0, f"what looks like {other.name}. Use --format to read that.")
         self.formats[format.name] = None
-        self.found.scope = "results"
-        before = len(self.found.rows)
-        self.found.start_run()
-        format.read(source, self.found)
-        if source.path and len(self.found.rows) == before:
-            self.found.warn("the file holds no results")
+        self.collector.scope = "results"
+        before = len(self.collector.rows)
+        self.collector.start_run()
+        format.read(source, self.collector)
+        if source.path and len(self.collector.rows) == before:
+            self.collector.warn("the file holds no results")
 
     def _formats_of(self, source: Source) -> list[Format]:
         return [format for format in self.candidates if format.recognises(source)]
@@ -153,9 +153,9 @@ class _Reader:
 
     def finish(self) -> Reading:
         format = ", ".join(self.formats)
-        if not self.found.rows:
+        if not self.collector.rows:
             what = f"the {format} input" if format else "the folder"
-            raise Invalid("\n".join([f"{what} holds no results", *self.found.warnings[:10]]))
-        runs = assemble.runs(self.found, self.options)
-        is_history = all(row.scope == "history" for row in self.found.rows)
-        return Reading(format, runs, self.found.warnings, is_history)
+            raise Invalid("\n".join([f"{what} holds no results", *self.collector.warnings[:10]]))
+        runs = assemble.runs(self.collector, self.options)
+        is_history = all(row.scope == "history" for row in self.collector.rows)
+        return Reading(format, runs, self.collector.warnings, is_history)

@@ -44,7 +44,7 @@ class Row:
 
 
 @dataclass
-class Findings:
+class Collector:
     """Collects the rows of one file, or of all the files in one folder."""
 
     better: Better | None = None

@@ -10,7 +10,7 @@ from typing import Any
 from opwatch.errors import Invalid
 from opwatch.importers import jsontext
 from opwatch.importers.jsontext import Record
-from opwatch.importers.rows import Findings
+from opwatch.importers.rows import Collector
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]")
 _LINE_END = re.compile(r"\r\r?\n|\r")
@@ -66,23 +66,23 @@ class Source:
         """Whether a top-level JSON object has all these keys."""
         return any(record.keys() >= {*keys} for record in self.json.records)
 
-    def documents(self, found: Findings, *keys: str) -> Iterator[Record]:
+    def documents(self, collector: Collector, *keys: str) -> Iterator[Record]:
         """The top-level JSON objects that have all these keys. The rest is reported."""
         for line, fault in self.json.faults:
-            found.warn(fault, line)
+            collector.warn(fault, line)
         for record in self.json.records:
             if missing := [key for key in keys if key not in record]:
                 if record.whole:
-                    found.leave_out(record.line, f"an object without `{missing[0]}`")
+                    collector.leave_out(record.line, f"an object without `{missing[0]}`")
             else:
                 yield record
 
 
-def whole(items: Iterable[Any], found: Findings, line: int = 0) -> Iterator[Record]:
+def whole(items: Iterable[Any], collector: Collector, line: int = 0) -> Iterator[Record]:
     """The objects among the items, but for one that the file's end cuts short."""
     for item in items:
         if not isinstance(item, Record):
-            found.leave_out(line, "an item that is not an object")
+            collector.leave_out(line, "an item that is not an object")
         elif item.whole:
             yield item
 
@@ -91,6 +91,6 @@ def whole(items: Iterable[Any], found: Findings, line: int = 0) -> Iterator[Reco
 class Format:
     name: str
     recognises: Callable[[Source], bool]
-    read: Callable[[Source, Findings], None]
+    read: Callable[[Source, Collector], None]
     companions: tuple[str, ...] = ()
     """The names of files in a folder that only help to read the others."""

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 
 from opwatch.errors import Invalid
 from opwatch.importers.jsontext import Record
-from opwatch.importers.rows import Findings
+from opwatch.importers.rows import Collector
 from opwatch.importers.source import Source
 
 _INSERT = re.compile(r'INSERT INTO "?(\w++)"?\s*+', re.IGNORECASE)
@@ -30,7 +30,7 @@ def holds(source: Source, tables: tuple[str, ...], column: str) -> bool:
     return source.mentions(column) and bool(re.search(statement, source.text, re.IGNORECASE))
 
 
-def records(source: Source, found: Findings, tables: tuple[str, ...]) -> Iterator[Record]:
+def records(source: Source, collector: Collector, tables: tuple[str, ...]) -> Iterator[Record]:
     """Each row, as text. A database's rows are numbered as if they were lines."""
     if source.is_database:
         yield from _stored(source, tables)
@@ -40,20 +40,20 @@ def records(source: Source, found: Findings, tables: tuple[str, ...]) -> Iterato
         insert = _INSERT.search(line)
         if not insert:
             if line.upper().startswith("INSERT") or "VALUES ('" in line:
-                found.leave_out(number, _DAMAGED)
+                collector.leave_out(number, _DAMAGED)
             continue
         statement = _STATEMENT.fullmatch(line, insert.end())
         if insert[1].lower() not in tables:
-            found.leave_out(number, f"an insert into the table {insert[1]}")
+            collector.leave_out(number, f"an insert into the table {insert[1]}")
         elif not statement:
-            found.leave_out(number, _DAMAGED)
+            collector.leave_out(number, _DAMAGED)
         else:
             columns = [column.strip().lower() for column in statement[1].split(",")]
             cells = _BETWEEN_VALUES.split(statement[2])
             if len(cells) == len(columns):
                 yield Record(zip(columns, cells, strict=True), number)
             else:
-                found.leave_out(number, f"{len(cells)} values for {len(columns)} columns")
+                collector.leave_out(number, f"{len(cells)} values for {len(columns)} columns")
 
 
 @contextmanager

@@ -16,7 +16,7 @@ _OPS = ("add", "sub", "mul")
 
 def prepare(backend: CpuBackend, case: Case) -> Kernel:
     case = elementwise.described(case)
-    first, second = (filled(each.span, each.seed) for each in (case.first, case.second))
+    first, second = (filled(operand.span, operand.seed) for operand in (case.first, case.second))
     out = allocate(case.first.count)
     return with_faster_stores(
         lambda streaming: backend.kernel(steps(backend, case, first, second, out, streaming), out)

@@ -78,7 +78,9 @@ class _Body:
     def convolution(self, source: str, term: Term) -> str:
         self.declarations.append(f"const Window window = {_braced(term.window)};")
         image = self._operand(Descriptor(source, self.output))
-        weights, bias = (self._operand(Descriptor(each.dtype, CHANNELS)) for each in term.operands)
+        weights, bias = (
+            self._operand(Descriptor(operand.dtype, CHANNELS)) for operand in term.operands
+        )
         return f"convolve(table, window, {image}, {weights}, {bias}, cut)"
 
     def _fetched(self, descriptor: Descriptor) -> str:

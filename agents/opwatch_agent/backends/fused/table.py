@@ -61,7 +61,7 @@ def make_table(stage: Stage, modes: Modes, streaming: bool = False) -> Table:
     rows = output.count // row.size
     items_in_row = math.ceil(row.size / _ITEM_ELEMENTS[row.size >= _LONG_ROW])
     steps = [
-        (size, [weight * (axis == each) for each in FROM_INNERMOST])
+        (size, [weight * (axis == other) for other in FROM_INNERMOST])
         for axis, size, weight in levels
     ]
     fields: dict[str, Any] = {

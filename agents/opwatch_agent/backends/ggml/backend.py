@@ -26,7 +26,7 @@ class GgmlBackend(Backend):
         self.details = threads.confine(options)
         self._library = library.load(lib)
         self.c = self._library.c
-        offered = {each.name: device for each, device in _devices(self.c).items()}
+        offered = {offer.name: device for offer, device in _devices(self.c).items()}
         if slot.name not in offered:
             raise AgentError(
                 f"ggml was asked for {slot.name}, "
@@ -49,13 +49,13 @@ class GgmlBackend(Backend):
 
     @classmethod
     def slots(cls, lib: Path | None = None) -> list[Slot]:
-        found = list(_devices(library.load(lib).c))
-        if not found:
+        slots = list(_devices(library.load(lib).c))
+        if not slots:
             raise AgentError(
                 f"the ggml in {lib} offers no device",
                 "Its backends, such as libggml-cpu, belong in the same folder as libggml.",
             )
-        return found
+        return slots
 
     def reported_name(self) -> str:
         name = _text(self.c.ggml_backend_reg_name(self._registry)).lower()
@@ -74,7 +74,7 @@ class GgmlBackend(Backend):
 
 def _devices(c: ctypes.CDLL) -> dict[Slot, int]:
     """Each device's handle. Its index counts within its own backend, as in "Vulkan1"."""
-    found = {}
+    slots = {}
     for registry in map(c.ggml_backend_reg_get, range(c.ggml_backend_reg_count())):
         for index in range(c.ggml_backend_reg_dev_count(registry)):
             device = c.ggml_backend_reg_dev_get(registry, index)
@@ -82,8 +82,8 @@ def _devices(c: ctypes.CDLL) -> dict[Slot, int]:
             # BLAS and its like only multiply matrices for the processor, in its memory.
             has_memory = c.ggml_backend_dev_buffer_type(device) != c.ggml_backend_cpu_buffer_type()
             if slot.kind == "cpu" or has_memory:
-                found[slot] = device
-    return found
+                slots[slot] = device
+    return slots
 
 
 def _slot(props: api.DeviceProps, index: int) -> Slot:

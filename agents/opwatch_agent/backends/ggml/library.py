@@ -32,24 +32,24 @@ def load(lib: Path | None) -> Library:
         raise AgentError("the ggml backend measures a build of yours, and none was named", _HINT)
     top = lib.parent if lib.is_file() else lib
     for folder in _FOLDERS:
-        if found := _shared_objects(top / folder, "libggml"):
-            return _load((top / folder).resolve(), found[-1])
+        if paths := _shared_objects(top / folder, "libggml"):
+            return _load((top / folder).resolve(), paths[-1])
     raise AgentError(f"there is no shared libggml in {lib}", _HINT)
 
 
 def _shared_objects(folder: Path, pattern: str) -> list[Path]:
     """The files behind the names that match. Those of earlier versions may lie beside them."""
     for ending in (".so", ".dylib", ".so.*"):
-        if found := {path.resolve() for path in folder.glob(pattern + ending) if path.exists()}:
-            return sorted(found)
+        if paths := {path.resolve() for path in folder.glob(pattern + ending) if path.exists()}:
+            return sorted(paths)
     return []
 
 
 def _backends(folder: Path) -> tuple[Path, list[Path]]:
     """Where the backends are, and their files. -DGGML_BACKEND_DL=ON puts them with the programs."""
     for place in (folder, folder.parent / "bin") if folder.name in _FOLDERS else (folder,):
-        found = _shared_objects(place, "libggml-*") + _shared_objects(place, "ggml-*/libggml-*")
-        if backends := [path for path in found if not path.name.startswith("libggml-base")]:
+        paths = _shared_objects(place, "libggml-*") + _shared_objects(place, "ggml-*/libggml-*")
+        if backends := [path for path in paths if not path.name.startswith("libggml-base")]:
             return place, backends
     return folder, []
 

@@ -61,13 +61,13 @@ class Buffer:
 
     def holds(self, byte: int) -> bool:
         """Whether any element is made of this byte alone. Only the answer leaves the device."""
-        backend, found = self.backend, self.backend.upload(np.zeros(1, np.uint32))
+        backend, flag = self.backend, self.backend.upload(np.zeros(1, np.uint32))
         width = self.dtype.itemsize
         pattern = np.uint64(int.from_bytes(bytes([byte]) * width))
         items = math.ceil(self.size / _RUN)
-        arguments = (self, self.size, pattern, found)
+        arguments = (self, self.size, pattern, flag)
         backend.execute(backend.launch(backend.tools(), f"find_u{8 * width}", items, *arguments))
-        return bool(found.read(0, 1)[0])
+        return bool(flag.read(0, 1)[0])
 
 
 Argument = Buffer | np.generic | int | float
@@ -84,7 +84,10 @@ class Launch:
     @property
     def values(self) -> tuple[Any, ...]:
         """The arguments as the backend's library takes them."""
-        return tuple(each.memory if isinstance(each, Buffer) else each for each in self.arguments)
+        return tuple(
+            argument.memory if isinstance(argument, Buffer) else argument
+            for argument in self.arguments
+        )
 
 
 class GpuBackend(Backend, ABC):

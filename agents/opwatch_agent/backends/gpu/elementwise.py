@@ -8,7 +8,9 @@ from opwatch_agent.suites.elementwise import Dimensions, Operand, described
 
 def prepare(backend: GpuBackend, case: Case) -> Kernel:
     case = described(case)
-    first, second = (backend.filled(each.span, each.seed) for each in (case.first, case.second))
+    first, second = (
+        backend.filled(operand.span, operand.seed) for operand in (case.first, case.second)
+    )
     out = backend.allocate(case.first.count)
     launches, source, view = [], first, case.first
     for op in case.ops:

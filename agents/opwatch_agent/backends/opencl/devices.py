@@ -34,13 +34,13 @@ def devices() -> list[Any]:
     except cl.Error:
         # The loader reports an error, not an empty list, where no driver is installed.
         platforms = []
-    found = [device for platform in platforms for device in platform.get_devices()]
-    if not found:
+    offered = [device for platform in platforms for device in platform.get_devices()]
+    if not offered:
         raise AgentError(
             "no OpenCL driver offers a device",
             "Install the device's own, or for the CPU PoCL (apt install pocl-opencl-icd).",
         )
-    return found
+    return offered
 
 
 def describe(device: Any, index: int) -> Slot:

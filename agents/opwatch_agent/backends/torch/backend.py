@@ -49,7 +49,7 @@ class TorchBackend(Backend):
         super().__init__(slot, options, lib)
         self.details = threads.confine(options)
         self._torch = torch = _imported(lib)
-        offered = [each.name for each in self.slots(lib)]
+        offered = [offer.name for offer in self.slots(lib)]
         if slot.name not in offered:
             raise AgentError(
                 f"torch was asked for {slot.name}, "
@@ -70,10 +70,10 @@ class TorchBackend(Backend):
     def slots(cls, lib: Path | None = None) -> list[Slot]:
         torch = _imported(lib)
         cards = torch.cuda.device_count() if torch.cuda.is_available() else 0
-        found = [host_cpu(), *(_card(torch, index) for index in range(cards))]
+        slots = [host_cpu(), *(_card(torch, index) for index in range(cards))]
         if torch.backends.mps.is_available():
-            found.append(Slot(name=_MPS, kind="gpu", model=host_cpu().model, vendor="apple"))
-        return found
+            slots.append(Slot(name=_MPS, kind="gpu", model=host_cpu().model, vendor="apple"))
+        return slots
 
     def libraries(self) -> Sequence[Path]:
         folder = Path(self._torch.__file__).with_name("lib")

@@ -10,7 +10,9 @@ from opwatch_agent.suites.elementwise import Dimensions, Operand
 
 def prepare(backend: TorchBackend, case: Case) -> Kernel:
     case = elementwise.described(case)
-    first, second = (_view(backend, each, case.second.ne) for each in (case.first, case.second))
+    first, second = (
+        _view(backend, operand, case.second.ne) for operand in (case.first, case.second)
+    )
     out = backend.empty(first.shape)
     head, *rest = (getattr(torch, op) for op in case.ops)
 

@@ -38,14 +38,14 @@ def cases(options: Options) -> list[Case]:
         raise AgentError(f"postops: {cause}", hint) from None
     rank = len(layout.order)
     shape = (options.batch or (2 if options.quick else 32), _CHANNELS, *_IMAGES[rank])
-    found: list[Case] = []
+    planned: list[Case] = []
     for text, usual in (dict.fromkeys(options.chain, "f32") or default_chains(rank)).items():
         dtype = chosen or usual
         case = make_case(parse_chain(text, dtype, rank), shape, dtype, layout)
         timed = replace(case, compilations=1 if options.quick else 3)
-        found += [timed.run_as(fused=True, mode=mode) for mode in MODES]
-        found += [case.run_as(fused=False, mode=mode) for mode in MODES]
-    return found
+        planned += [timed.run_as(fused=True, mode=mode) for mode in MODES]
+        planned += [case.run_as(fused=False, mode=mode) for mode in MODES]
+    return planned
 
 
 SUITE = Suite(name="postops", cases=cases, check=check)

@@ -45,7 +45,7 @@ class Postops(Case):
     @property
     def previous(self) -> Tensor | None:
         """What the output must hold before each call, if the chain has a `sum`."""
-        return next((each for each in self.inputs if each.name == PREVIOUS), None)
+        return next((buffer for buffer in self.inputs if buffer.name == PREVIOUS), None)
 
     @property
     def inputs(self) -> list[Tensor]:
@@ -71,7 +71,8 @@ class Postops(Case):
             case.with_params(passes="fused" if fused else "separate", specialise=mode),
             bytes=sum(tensor.nbytes for tensors in touched for tensor in tensors),
             # An input is generated in f32 before it is converted.
-            memory=sum(each.nbytes for each in buffers) + 8 * max(each.count for each in buffers),
+            memory=sum(buffer.nbytes for buffer in buffers)
+            + 8 * max(buffer.count for buffer in buffers),
         )
 
 
@@ -93,7 +94,7 @@ def make_case(chain: Chain, shape: tuple[int, ...], dtype: str, layout: Layout) 
         source=source,
         links=links,
     )
-    if (largest := max(each.count for each in case.inputs)) > MOST_ELEMENTS:
+    if (largest := max(buffer.count for buffer in case.inputs)) > MOST_ELEMENTS:
         raise AgentError(
             f"postops takes tensors of up to {MOST_ELEMENTS:,} elements, not {largest:,}",
             "Choose a smaller --batch, or smaller blocks.",
@@ -102,5 +103,5 @@ def make_case(chain: Chain, shape: tuple[int, ...], dtype: str, layout: Layout) 
 
 
 def _operations(link: Link) -> int:
-    each = 2 * link.entry.window.kernel**2 if isinstance(link.entry, Depthwise) else 1
-    return each * math.prod(link.result.shape)
+    per_element = 2 * link.entry.window.kernel**2 if isinstance(link.entry, Depthwise) else 1
+    return per_element * math.prod(link.result.shape)

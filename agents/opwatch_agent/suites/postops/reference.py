@@ -72,7 +72,7 @@ def evaluate(source: Tensor, links: Sequence[Link], read: Read, at: Coordinates)
         if isinstance(last.entry, Depthwise):
             y, doubt = _convolved(source, last, last.entry.window, before, read, at)
         else:
-            y, doubt = _applied(last, before(at), [read(each, at) for each in last.operands])
+            y, doubt = _applied(last, before(at), [read(operand, at) for operand in last.operands])
         doubt = doubt + _loss(last) * np.abs(y) + _UNDERFLOW
         return Estimate(y, np.where(np.abs(y) + doubt < _LARGEST, doubt, np.nan))
 

@@ -43,7 +43,7 @@ def expected(case: Postops, offsets: Indices) -> Estimate:
     at = case.output.coordinates(offsets)
     inside = np.all([at[axis] < case.output.size(axis) for axis in AXES], axis=0)
     estimate = evaluate(case.source, case.links, read, {axis: at[axis] * inside for axis in AXES})
-    return Estimate(*(np.where(inside, each, 0) for each in estimate))
+    return Estimate(*(np.where(inside, part, 0) for part in estimate))
 
 
 def tolerance(estimate: Estimate, dtype: str) -> Values:

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from opwatch.errors import Invalid
 from opwatch.importers import values
 from opwatch.importers.jsontext import Record
-from opwatch.importers.rows import Draft, Findings
+from opwatch.importers.rows import Collector, Draft
 from opwatch.importers.source import Format, Source, whole
 from opwatch_agent.wire import Scalar, units
 
@@ -58,8 +58,8 @@ class _Measured(BaseModel):
     stats_repeat: list[int | None] | None = None
 
 
-def _read(source: Source, found: Findings) -> None:
-    found.scope = "history"
+def _read(source: Source, collector: Collector) -> None:
+    collector.scope = "history"
     folder = posixpath.dirname(posixpath.dirname(source.path))
     listing = source.neighbour(posixpath.join(folder, "benchmarks.json"))
     if not listing or not listing.json.records:
@@ -67,20 +67,22 @@ def _read(source: Source, found: Findings) -> None:
             "an asv result file has no units or param names. "
             "Import the folder that holds benchmarks.json and the machines' folders."
         )
-    for record in whole(source.documents(found, *_KEYS), found):
-        with found.at(record.line):
+    for record in whole(source.documents(collector, *_KEYS), collector):
+        with collector.at(record.line):
             file = _File.model_validate(record)
             # Files are named after their commit and their environment.
             variant = file.env_name or posixpath.basename(source.path).partition("-")[2]
-            _add_file(file, variant.removesuffix(".json"), listing.json.records[0], found)
+            _add_file(file, variant.removesuffix(".json"), listing.json.records[0], collector)
 
 
-def _add_file(file: _File, variant: str, listing: Record, found: Findings) -> None:
-    line, measured = found.line, {}
+def _add_file(file: _File, variant: str, listing: Record, collector: Collector) -> None:
+    line, measured = collector.line, {}
     for name, row in file.results.items():
-        with found.at(line, name):
+        with collector.at(line, name):
             measured[name] = _measured(file, name, row)
-    started = min((each.started_at for each in measured.values() if each.started_at), default=None)
+    started = min(
+        (result.started_at for result in measured.values() if result.started_at), default=None
+    )
     machine = file.params
     run = Draft(
         commit=values.commit(
@@ -90,21 +92,21 @@ def _add_file(file: _File, variant: str, listing: Record, found: Findings) -> No
         environment={"os": machine.os} if machine.os else {},
         started_at=values.from_milliseconds(started) if started else None,
     )
-    for name, each in measured.items():
-        with found.at(line, name):
+    for name, result in measured.items():
+        with collector.at(line, name):
             benchmark = _Benchmark.model_validate(listing.get(name, {}))
             unit = benchmark.unit or _unit_by_name(name)
-            for index, params in enumerate(_combinations(each, benchmark)):
-                found.add(
+            for index, params in enumerate(_combinations(result, benchmark)):
+                collector.add(
                     run,
                     suite="asv",
                     name=name,
                     variant=variant,
                     params=params,
-                    version=each.version,
+                    version=result.version,
                     unit=unit,
-                    better=units.parse(unit).better or found.better or "lower",
-                    **_outcome(each, index),
+                    better=units.parse(unit).better or collector.better or "lower",
+                    **_outcome(result, index),
                 )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from opwatch.importers import values
-from opwatch.importers.rows import Draft, Findings
+from opwatch.importers.rows import Collector, Draft
 from opwatch.importers.source import Format, Source
 from opwatch_agent.wire import Scalar
 
@@ -35,17 +35,17 @@ class _Log:
     verdict: re.Match[str] | None = None
 
 
-def _read(source: Source, found: Findings) -> None:
+def _read(source: Source, collector: Collector) -> None:
     log = _Log()
     for number, line in source.lines():
-        with found.at(number):
+        with collector.at(number):
             if line.startswith(_TEMPLATES):
                 log.columns = _columns(line.partition(":")[2].strip())
             elif line.startswith("perf,engine,"):
                 log.columns = _columns(line)
             elif line.startswith("perf,"):
                 verdict, log.verdict = log.verdict, None
-                _add(_fields(line, log.columns), log, verdict, found)
+                _add(_fields(line, log.columns), log, verdict, collector)
             elif verdict := _STATUS.match(line):
                 log.verdict = verdict
             elif "_verbose," in line:
@@ -102,12 +102,14 @@ def _unquoted(cell: str) -> str:
     return cell[1:-1].replace('""', '"') if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell
 
 
-def _add(fields: dict[str, str], log: _Log, verdict: re.Match[str] | None, found: Findings) -> None:
+def _add(
+    fields: dict[str, str], log: _Log, verdict: re.Match[str] | None, collector: Collector
+) -> None:
     engine = fields.get("engine", "")
     if engine and engine.partition(":")[0] not in _ENGINES:
         raise ValueError(f"{engine!r:.60} is not an engine")
     name, params = _case(fields)
-    found.add(
+    collector.add(
         Draft(commit=values.commit(log.commit), environment={"isa": log.isa} if log.isa else {}),
         engine,
         suite="benchdnn",

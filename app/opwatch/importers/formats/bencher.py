@@ -2,7 +2,7 @@
 
 from opwatch.importers import values
 from opwatch.importers.jsontext import Record
-from opwatch.importers.rows import Draft, Findings
+from opwatch.importers.rows import Collector, Draft
 from opwatch.importers.source import Format, Source
 
 # Bencher's built-in measures. The file gives no units.
@@ -21,24 +21,26 @@ def _recognises(source: Source) -> bool:
     )
 
 
-def _read(source: Source, found: Findings) -> None:
-    for document in source.documents(found):
-        found.start_run()
+def _read(source: Source, collector: Collector) -> None:
+    for document in source.documents(collector):
+        collector.start_run()
         for name, measures in document.items():
             if not isinstance(measures, Record):
-                found.leave_out(document.line, f"{name!r:.200} is not an object of measures")
+                collector.leave_out(document.line, f"{name!r:.200} is not an object of measures")
                 continue
             for measure, metric in measures.items():
                 if not _is_metric(metric):
-                    found.leave_out(measures.line, f"the measure {measure!r:.200} has no `value`")
+                    collector.leave_out(
+                        measures.line, f"the measure {measure!r:.200} has no `value`"
+                    )
                 elif metric.whole:
-                    with found.at(metric.line):
-                        _add(name, measure, metric, found)
+                    with collector.at(metric.line):
+                        _add(name, measure, metric, collector)
 
 
-def _add(name: str, measure: str, metric: Record, found: Findings) -> None:
+def _add(name: str, measure: str, metric: Record, collector: Collector) -> None:
     slug = "-".join(measure.lower().split())
-    found.add(
+    collector.add(
         Draft(),
         suite="bencher",
         name=name,

@@ -5,7 +5,7 @@ import re
 from pydantic import BaseModel
 
 from opwatch.importers import values
-from opwatch.importers.rows import Draft, Findings
+from opwatch.importers.rows import Collector, Draft
 from opwatch.importers.source import Format, Source, whole
 from opwatch_agent.wire import Scalar
 
@@ -60,34 +60,34 @@ def _recognises(source: Source) -> bool:
     )
 
 
-def _read(source: Source, found: Findings) -> None:
-    for record in whole(source.documents(found, *_OPS_KEYS), found):
-        with found.at(record.line):
-            _add_op(_Op.model_validate(record), found)
+def _read(source: Source, collector: Collector) -> None:
+    for record in whole(source.documents(collector, *_OPS_KEYS), collector):
+        with collector.at(record.line):
+            _add_op(_Op.model_validate(record), collector)
     # dot4 prints each kernel twice. Its table counts only where someone pasted that alone.
     has_lines = _DOT4 in source.text
     for number, line in source.lines():
-        with found.at(number):
+        with collector.at(number):
             if _DOT4 in line:
-                _add_dot4(_Dot4.model_validate(_pairs(line)), found)
+                _add_dot4(_Dot4.model_validate(_pairs(line)), collector)
             elif _is_gdn(line):
-                _add_gdn(_Gdn.model_validate(_pairs(line)), found)
+                _add_gdn(_Gdn.model_validate(_pairs(line)), collector)
             elif not has_lines and (row := _DOT4_ROW.match(line)):
                 cells = zip(
                     ("kernel", "lanes", "steps", "best_ms", "ok"), row.groups(), strict=True
                 )
-                _add_dot4(_Dot4.model_validate(dict(cells)), found)
+                _add_dot4(_Dot4.model_validate(dict(cells)), collector)
 
 
 def _pairs(line: str) -> dict[str, str]:
     return {key: quoted or bare for key, quoted, bare in _PAIR.findall(line)}
 
 
-def _add_op(line: _Op, found: Findings) -> None:
+def _add_op(line: _Op, collector: Collector) -> None:
     params: dict[str, Scalar] = {"batch": _OPS_BATCH}
     if line.op == "flash_attn":
-        params["precision"] = _attention_precision(found.backend)
-    found.add(
+        params["precision"] = _attention_precision(collector.backend)
+    collector.add(
         Draft(),
         suite="ops",
         name=line.op,
@@ -104,8 +104,8 @@ def _attention_precision(backend: str | None) -> str:
     return "f16" if ggml_on_gpu else "f32"
 
 
-def _add_dot4(line: _Dot4, found: Findings) -> None:
-    found.add(
+def _add_dot4(line: _Dot4, collector: Collector) -> None:
+    collector.add(
         Draft(device=values.device(line.device, vendor=line.vendor)),
         suite="dot4",
         name=line.kernel,
@@ -118,8 +118,8 @@ def _add_dot4(line: _Dot4, found: Findings) -> None:
     )
 
 
-def _add_gdn(line: _Gdn, found: Findings) -> None:
-    found.add(
+def _add_gdn(line: _Gdn, collector: Collector) -> None:
+    collector.add(
         Draft(),
         suite="gdn",
         name="gdn",

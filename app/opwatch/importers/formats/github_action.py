@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from opwatch.importers import values
 from opwatch.importers.formats.google_benchmark import is_aggregate
 from opwatch.importers.jsontext import Record
-from opwatch.importers.rows import Draft, Findings
+from opwatch.importers.rows import Collector, Draft
 from opwatch.importers.source import Format, Source, whole
 from opwatch_agent.wire import Better, units
 
@@ -52,21 +52,21 @@ def _recognises(source: Source) -> bool:
     return _is_history(source) or source.has_json("name", "value", "unit")
 
 
-def _read(source: Source, found: Findings) -> None:
+def _read(source: Source, collector: Collector) -> None:
     if not _is_history(source):
-        benches = source.documents(found, "name", "value", "unit")
-        _add_benches(list(whole(benches, found)), Draft(), "", "", found)
+        benches = source.documents(collector, "name", "value", "unit")
+        _add_benches(list(whole(benches, collector)), Draft(), "", "", collector)
         return
-    found.scope = "history"
-    for document in source.documents(found, "entries"):
+    collector.scope = "history"
+    for document in source.documents(collector, "entries"):
         suites = document["entries"]
         for suite, entries in suites.items() if isinstance(suites, Record) else [("", None)]:
-            for record in whole(entries if isinstance(entries, list) else [entries], found):
-                with found.at(record.line):
-                    _add_entry(record, suite, found)
+            for record in whole(entries if isinstance(entries, list) else [entries], collector):
+                with collector.at(record.line):
+                    _add_entry(record, suite, collector)
 
 
-def _add_entry(record: Record, suite: str, found: Findings) -> None:
+def _add_entry(record: Record, suite: str, collector: Collector) -> None:
     entry = _Entry.model_validate(record)
     # The commit's own time is left out: for a pull request it can be weeks off, and would
     # put the commit in the wrong place. The time of recording orders the history instead.
@@ -76,15 +76,19 @@ def _add_entry(record: Record, suite: str, found: Findings) -> None:
         author=entry.commit.author and values.without_address(entry.commit.author.name),
     )
     run = Draft(commit=commit, started_at=values.from_milliseconds(entry.date))
-    found.start_run()
-    _add_benches(list(whole(entry.benches, found, record.line)), run, suite, entry.tool, found)
+    collector.start_run()
+    _add_benches(
+        list(whole(entry.benches, collector, record.line)), run, suite, entry.tool, collector
+    )
 
 
-def _add_benches(records: list[Record], run: Draft, suite: str, tool: str, found: Findings) -> None:
+def _add_benches(
+    records: list[Record], run: Draft, suite: str, tool: str, collector: Collector
+) -> None:
     for record in _without_aggregates(records) if tool == "googlecpp" else records:
-        with found.at(record.line):
+        with collector.at(record.line):
             bench = _Bench.model_validate(record)
-            found.add(
+            collector.add(
                 run,
                 suite=suite or None,
                 name=bench.name.strip(),

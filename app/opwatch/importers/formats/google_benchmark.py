@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from opwatch.importers import csvtext, values
 from opwatch.importers.jsontext import Record
-from opwatch.importers.rows import Draft, Findings
+from opwatch.importers.rows import Collector, Draft
 from opwatch.importers.source import Format, Source, whole
 from opwatch_agent.wire import Scalar, units
 
@@ -68,18 +68,18 @@ def _recognises(source: Source) -> bool:
     return source.has_json("context", "benchmarks") or bool(csvtext.header(source, *_COLUMNS))
 
 
-def _read(source: Source, found: Findings) -> None:
+def _read(source: Source, collector: Collector) -> None:
     if not source.has_json("context", "benchmarks"):
-        rows = csvtext.records(source, found, *_COLUMNS, numbers=_NUMBERS, least=_FIXED_COLUMNS)
+        rows = csvtext.records(source, collector, *_COLUMNS, numbers=_NUMBERS, least=_FIXED_COLUMNS)
         filled = (Record(((k, v) for k, v in row.items() if v), row.line) for row in rows)
-        _add_cases(filled, Draft(), found)
+        _add_cases(filled, Draft(), collector)
         return
-    for document in source.documents(found, "context", "benchmarks"):
-        found.start_run()
-        with found.at(document.line):
+    for document in source.documents(collector, "context", "benchmarks"):
+        collector.start_run()
+        with collector.at(document.line):
             run = _run(_Context.model_validate(document["context"]))
             items = values.items(document["benchmarks"], "benchmarks")
-            _add_cases(whole(items, found, document.line), run, found)
+            _add_cases(whole(items, collector, document.line), run, collector)
 
 
 def _run(context: _Context) -> Draft:
@@ -95,30 +95,30 @@ def _run(context: _Context) -> Draft:
     )
 
 
-def _add_cases(records: Iterable[Record], run: Draft, found: Findings) -> None:
+def _add_cases(records: Iterable[Record], run: Draft, collector: Collector) -> None:
     rows = []
     for record in records:
-        with found.at(record.line):
+        with collector.at(record.line):
             rows.append((record.line, _Row.model_validate(record)))
     names = Counter(row.name for _, row in rows)
     cases: dict[str, _Case] = {}
     for line, row in rows:
         name, aggregate = _case_of(row, names)
         if aggregate in _FITS:
-            found.leave_out(line, f"{row.name!r:.200} is a complexity fit, not a measurement")
+            collector.leave_out(line, f"{row.name!r:.200} is a complexity fit, not a measurement")
             continue
         # Appended output has the case again after its aggregates.
         if (case := cases.get(name)) and (
             aggregate in case.aggregates if aggregate else case.aggregates
         ):
-            _add(name, cases.pop(name), run, found)
+            _add(name, cases.pop(name), run, collector)
         case = cases.setdefault(name, _Case(line))
         if aggregate:
             case.aggregates[aggregate] = row
         else:
             case.repetitions.append(row)
     for name, case in cases.items():
-        _add(name, case, run, found)
+        _add(name, case, run, collector)
 
 
 def _case_of(row: _Row, names: Counter[str]) -> tuple[str, str | None]:
@@ -141,9 +141,9 @@ def is_aggregate(name: str, names: Counter[str]) -> bool:
     return suffix in _STATISTICS and (follows_repetitions or has_siblings)
 
 
-def _add(name: str, case: _Case, run: Draft, found: Findings) -> None:
-    with found.at(case.line, name):
-        found.add(run, suite="google-benchmark", name=name, **_outcome(case))
+def _add(name: str, case: _Case, run: Draft, collector: Collector) -> None:
+    with collector.at(case.line, name):
+        collector.add(run, suite="google-benchmark", name=name, **_outcome(case))
 
 
 def _outcome(case: _Case) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 from opwatch.importers import values
 from opwatch.importers.jsontext import Record
-from opwatch.importers.rows import Draft, Findings
+from opwatch.importers.rows import Collector, Draft
 from opwatch.importers.source import Format, Source, whole
 
 
@@ -22,21 +22,26 @@ class _Command(BaseModel):
 def _recognises(source: Source) -> bool:
     return any(
         isinstance(results := record.get("results"), list)
-        and any(isinstance(each, Record) and each.keys() >= {"command", "mean"} for each in results)
+        and any(
+            isinstance(command, Record) and command.keys() >= {"command", "mean"}
+            for command in results
+        )
         for record in source.json.records
     )
 
 
-def _read(source: Source, found: Findings) -> None:
-    for document in source.documents(found, "results"):
-        found.start_run()
-        with found.at(document.line):
-            for record in whole(values.items(document["results"], "results"), found, document.line):
-                with found.at(record.line):
-                    _add(_Command.model_validate(record), found)
+def _read(source: Source, collector: Collector) -> None:
+    for document in source.documents(collector, "results"):
+        collector.start_run()
+        with collector.at(document.line):
+            for record in whole(
+                values.items(document["results"], "results"), collector, document.line
+            ):
+                with collector.at(record.line):
+                    _add(_Command.model_validate(record), collector)
 
 
-def _add(command: _Command, found: Findings) -> None:
+def _add(command: _Command, collector: Collector) -> None:
     params = command.parameters or ({"parameter": command.parameter} if command.parameter else {})
     case = {
         "suite": "hyperfine",
@@ -48,10 +53,12 @@ def _add(command: _Command, found: Findings) -> None:
     if failures := [code for code in command.exit_codes if code != 0]:
         how = "a signal" if failures[0] is None else f"exit code {failures[0]}"
         message = f"{len(failures)} of {len(command.exit_codes)} runs ended with {how}"
-        found.add(Draft(), **case, status="failed", message=message)
+        collector.add(Draft(), **case, status="failed", message=message)
         return
     value = command.mean if command.median is None and not command.times else command.median
-    found.add(Draft(), **case, value=value, **values.spread(command.times, command.stddev, None))
+    collector.add(
+        Draft(), **case, value=value, **values.spread(command.times, command.stddev, None)
+    )
 
 
 FORMAT = Format("hyperfine", _recognises, _read)

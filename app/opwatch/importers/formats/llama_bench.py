@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from opwatch.importers import csvtext, ggml, sqltext, values
 from opwatch.importers.formats import llama_markdown
 from opwatch.importers.jsontext import Record
-from opwatch.importers.rows import Draft, Findings
+from opwatch.importers.rows import Collector, Draft
 from opwatch.importers.source import Format, Source, whole
 from opwatch_agent.wire import Device, Scalar
 
@@ -73,30 +73,31 @@ def _recognises(source: Source) -> bool:
     )
 
 
-def _records(source: Source, found: Findings) -> Iterable[Record]:
+def _records(source: Source, collector: Collector) -> Iterable[Record]:
     """With `-oe` a log has each test twice, so only its most exact form is read."""
     forms = {
-        "JSON": source.has_json(*_MARKS) and whole(source.documents(found, *_MARKS), found),
-        "SQL": sqltext.holds(source, _TABLES, "avg_ts") and sqltext.records(source, found, _TABLES),
+        "JSON": source.has_json(*_MARKS) and whole(source.documents(collector, *_MARKS), collector),
+        "SQL": sqltext.holds(source, _TABLES, "avg_ts")
+        and sqltext.records(source, collector, _TABLES),
         "CSV": bool(csvtext.header(source, *_MARKS))
-        and csvtext.records(source, found, *_MARKS, numbers=_NUMBERS),
-        "Markdown": llama_markdown.has_table(source) and llama_markdown.records(source, found),
+        and csvtext.records(source, collector, *_MARKS, numbers=_NUMBERS),
+        "Markdown": llama_markdown.has_table(source) and llama_markdown.records(source, collector),
     }
     present: list[tuple[str, Iterator[Record]]] = [(k, rows) for k, rows in forms.items() if rows]
     (first, records), *others = present
     for form, _ in others:
-        found.warn(f"left out: the file's {form}, taken to repeat its {first}")
+        collector.warn(f"left out: the file's {form}, taken to repeat its {first}")
     return records
 
 
-def _read(source: Source, found: Findings) -> None:
-    for record in _records(source, found):
-        with found.at(record.line):
+def _read(source: Source, collector: Collector) -> None:
+    for record in _records(source, collector):
+        with collector.at(record.line):
             test = _Test.model_validate({key: cell for key, cell in record.items() if cell != ""})
-            _add(test, found)
+            _add(test, collector)
 
 
-def _add(test: _Test, found: Findings) -> None:
+def _add(test: _Test, collector: Collector) -> None:
     settings = {key: _setting(cell) for key, cell in (test.model_extra or {}).items()}
     flags = [flag for flag in _BACKEND_FLAGS if settings.get(flag) == "1"]
     backend = ggml.backend((test.backends or ",".join(flags) or "CPU").split(","))
@@ -105,7 +106,7 @@ def _add(test: _Test, found: Findings) -> None:
     for key, text in settings.items():
         if key not in _NOT_SETTINGS and text not in _DEFAULTS.get(key, ("0",)):
             params[key] = values.scalar(text)
-    found.add(
+    collector.add(
         Draft(
             commit=values.commit(test.build_commit),
             device=device,

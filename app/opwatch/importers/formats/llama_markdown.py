@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from opwatch.importers.jsontext import Record
-from opwatch.importers.rows import Findings
+from opwatch.importers.rows import Collector
 from opwatch.importers.source import Source
 
 _FIELDS = {
@@ -55,18 +55,18 @@ def has_table(source: Source) -> bool:
     return source.mentions("t/s") and any(_names_speeds(_cells(line)) for _, line in source.lines())
 
 
-def records(source: Source, found: Findings) -> Iterator[Record]:
-    for columns, rows, build in _tables(source, found):
-        found.start_run()
+def records(source: Source, collector: Collector) -> Iterator[Record]:
+    for columns, rows, build in _tables(source, collector):
+        collector.start_run()
         for number, line in rows:
-            with found.at(number):
+            with collector.at(number):
                 yield Record(_fields(columns, line) | build, number)
 
 
 _Table = tuple[list[str], list[tuple[int, str]], dict[str, str]]
 
 
-def _tables(source: Source, found: Findings) -> list[_Table]:
+def _tables(source: Source, collector: Collector) -> list[_Table]:
     """Each table's columns, its rows, and the build that a line after it names."""
     tables: list[_Table] = []
     headers, is_open = [], False
@@ -81,13 +81,13 @@ def _tables(source: Source, found: Findings) -> list[_Table]:
                 tables[-1][2].update(build_commit=build[1], build_number=build[2])
             is_open = False
         elif _names_speeds(cells):
-            found.leave_out(number, "a table that does not end in the columns `test` and `t/s`")
+            collector.leave_out(number, "a table that does not end in the columns `test` and `t/s`")
             is_open = False
         elif is_open and not _RULE.fullmatch(line) and _is_row(line, cells):
             tables[-1][1].append((number, line))
     for number, (_, rows, _) in zip(headers, tables, strict=True):
         if not rows:
-            found.warn("the table has no rows: that run of llama-bench failed", number)
+            collector.warn("the table has no rows: that run of llama-bench failed", number)
     return tables
 
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, field_validator
 
 from opwatch.importers import values
 from opwatch.importers.jsontext import Record
-from opwatch.importers.rows import Draft, Findings
+from opwatch.importers.rows import Collector, Draft
 from opwatch.importers.source import Format, Source, whole
 from opwatch_agent.wire import Scalar
 
@@ -87,15 +87,15 @@ def _listed(named: Any) -> Any:
     return [item | {"name": key} if isinstance(item, dict) else item for key, item in named.items()]
 
 
-def _read(source: Source, found: Findings) -> None:
-    for document in source.documents(found, "devices", "benchmarks"):
-        found.start_run()
-        with found.at(document.line):
+def _read(source: Source, collector: Collector) -> None:
+    for document in source.documents(collector, "devices", "benchmarks"):
+        collector.start_run()
+        with collector.at(document.line):
             file = _File.model_validate(document)
             runs = {device.id: _run(device) for device in file.devices}
-            for name, record in _states(file, found):
-                with found.at(record.line):
-                    _add(name, _State.model_validate(record), runs, found)
+            for name, record in _states(file, collector):
+                with collector.at(record.line):
+                    _add(name, _State.model_validate(record), runs, collector)
 
 
 def _run(device: _Device) -> Draft:
@@ -103,26 +103,26 @@ def _run(device: _Device) -> Draft:
     return Draft(device=values.device(device.name, kind="gpu", vendor="nvidia", arch=arch))
 
 
-def _states(file: _File, found: Findings) -> Iterator[tuple[Any, Record]]:
-    line = found.line
+def _states(file: _File, collector: Collector) -> Iterator[tuple[Any, Record]]:
+    line = collector.line
     for benchmark in file.benchmarks:
         states = benchmark.get("states") if isinstance(benchmark, Record) else None
         if not isinstance(states, list | Record):
-            found.leave_out(getattr(benchmark, "line", line), "a benchmark without `states`")
+            collector.leave_out(getattr(benchmark, "line", line), "a benchmark without `states`")
             continue
         listed = states.values() if isinstance(states, Record) else states
-        for state in whole(listed, found, benchmark.line):
+        for state in whole(listed, collector, benchmark.line):
             yield benchmark.get("name"), state
 
 
-def _add(name: Any, state: _State, runs: dict[int, Draft], found: Findings) -> None:
+def _add(name: Any, state: _State, runs: dict[int, Draft], collector: Collector) -> None:
     if state.device is not None and state.device not in runs:
         raise ValueError(f"the device {state.device} is not among `devices`")
     if state.is_skipped:
         outcome = {"status": "skipped", "message": state.skip_reason}
     else:
         outcome = _measurement(state.summaries or [])
-    found.add(
+    collector.add(
         Draft() if state.device is None else runs[state.device],
         "" if state.device is None else f"CUDA{state.device}",
         suite="nvbench",

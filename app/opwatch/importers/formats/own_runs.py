@@ -4,7 +4,7 @@ from typing import Any
 
 from opwatch.importers import values
 from opwatch.importers.jsontext import Record
-from opwatch.importers.rows import Draft, Findings
+from opwatch.importers.rows import Collector, Draft
 from opwatch.importers.source import Format, Source, whole
 
 # hyperfine's file has `results` too, but none of them has a name.
@@ -19,16 +19,16 @@ def _recognises(source: Source) -> bool:
     )
 
 
-def _read(source: Source, found: Findings) -> None:
-    found.scope = "runs"
-    for document in whole(source.documents(found, "results"), found):
-        with found.at(document.line):
+def _read(source: Source, collector: Collector) -> None:
+    collector.scope = "runs"
+    for document in whole(source.documents(collector, "results"), collector):
+        with collector.at(document.line):
             results = values.items(document.pop("results"), "results")
             run = _tidied(Draft.model_validate(document))
-            found.start_run()
-            for record in whole(results, found, document.line):
-                with found.at(record.line):
-                    found.add(run, **_checked(record))
+            collector.start_run()
+            for record in whole(results, collector, document.line):
+                with collector.at(record.line):
+                    collector.add(run, **_checked(record))
 
 
 def _tidied(run: Draft) -> Draft:

@@ -6,7 +6,7 @@ from typing import Any
 from opwatch.errors import Invalid
 from opwatch.importers import csvtext, values
 from opwatch.importers.jsontext import Record
-from opwatch.importers.rows import Draft, Findings
+from opwatch.importers.rows import Collector, Draft
 from opwatch.importers.source import Format, Source
 
 _REQUIRED = ("name", "value")
@@ -18,7 +18,7 @@ _NOTES = ("note", "notes", "comment", "comments", "remarks")
 _MANGLED_HASH = re.compile(r"\d(?:[.,]\d++)?E\+\d++")
 
 
-def _read(source: Source, found: Findings) -> None:
+def _read(source: Source, collector: Collector) -> None:
     header = csvtext.header(source, *_REQUIRED)
     unit = header and header.units.get("value")
     if header and not unit and "unit" not in header.columns:
@@ -26,10 +26,10 @@ def _read(source: Source, found: Findings) -> None:
             f"line {header.line}: the CSV has no units. "
             "Add a column `unit`, or head the values like `value (ms)`."
         )
-    for row in csvtext.records(source, found, *_REQUIRED, numbers=_NUMBERS):
-        with found.at(row.line):
+    for row in csvtext.records(source, collector, *_REQUIRED, numbers=_NUMBERS):
+        with collector.at(row.line):
             cells = Record((key, cell) for key, cell in row.items() if cell)
-            found.add(_take_run(cells), **{"unit": unit} | _take_result(cells))
+            collector.add(_take_run(cells), **{"unit": unit} | _take_result(cells))
 
 
 def _take_run(cells: Record) -> Draft:

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from opwatch.importers import values
-from opwatch.importers.rows import Draft, Findings
+from opwatch.importers.rows import Collector, Draft
 from opwatch.importers.source import Format, Source, whole
 
 _NO_BRANCH = ("(detached head)", "(unknown)", "HEAD")
@@ -48,17 +48,17 @@ class _Benchmark(BaseModel):
     stats: _Stats
 
 
-def _read(source: Source, found: Findings) -> None:
-    for document in source.documents(found, "machine_info", "benchmarks"):
-        with found.at(document.line):
+def _read(source: Source, collector: Collector) -> None:
+    for document in source.documents(collector, "machine_info", "benchmarks"):
+        with collector.at(document.line):
             file = _File.model_validate(document)
             run = _run(file)
-            found.start_run()
-            for record in whole(file.benchmarks, found, document.line):
-                with found.at(record.line):
+            collector.start_run()
+            for record in whole(file.benchmarks, collector, document.line):
+                with collector.at(record.line):
                     benchmark = _Benchmark.model_validate(record)
                     stats = benchmark.stats
-                    found.add(
+                    collector.add(
                         run,
                         suite="pytest-benchmark",
                         name=benchmark.fullname,

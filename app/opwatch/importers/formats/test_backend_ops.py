@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from opwatch.errors import Invalid
 from opwatch.importers import csvtext, ggml, sqltext, values
-from opwatch.importers.rows import Draft, Findings
+from opwatch.importers.rows import Collector, Draft
 from opwatch.importers.source import Format, Source
 from opwatch_agent.wire import Scalar
 
@@ -49,21 +49,21 @@ def _recognises(source: Source) -> bool:
     )
 
 
-def _read(source: Source, found: Findings) -> None:
+def _read(source: Source, collector: Collector) -> None:
     if sqltext.holds(source, _TABLES, "op_params"):
-        for record in sqltext.records(source, found, _TABLES):
-            with found.at(record.line):
-                _add_row(_Row.model_validate(record), found)
+        for record in sqltext.records(source, collector, _TABLES):
+            with collector.at(record.line):
+                _add_row(_Row.model_validate(record), collector)
     elif csvtext.header(source, *_CSV_COLUMNS):
         raise Invalid(
             "the CSV of test-backend-ops has no timings, even in perf mode. "
             "Run it again with --output sql, or import its console output."
         )
     else:
-        _read_console(source, found)
+        _read_console(source, collector)
 
 
-def _add_row(row: _Row, found: Findings) -> None:
+def _add_row(row: _Row, collector: Collector) -> None:
     if row.test_mode != "perf":
         raise ValueError(f"the mode {row.test_mode!r:.60} times nothing. Use the mode perf.")
     outcome: dict[str, Any]
@@ -80,19 +80,19 @@ def _add_row(row: _Row, found: Findings) -> None:
         device=values.device(row.device_description),
         started_at=values.moment(row.test_time),
     )
-    _add(run, row.backend_name, row.op_name, row.op_params, outcome, found)
+    _add(run, row.backend_name, row.op_name, row.op_params, outcome, collector)
 
 
-def _read_console(source: Source, found: Findings) -> None:
+def _read_console(source: Source, collector: Collector) -> None:
     run, slot = Draft(), ""
     # A backend's log can come between a case and its timing.
     waiting: tuple[int, re.Match[str]] | None = None
     for number, line in source.lines():
         backend, case = _BACKEND.match(line), _CASE.match(line)
         if waiting and (backend or case):
-            _leave_out_untimed(waiting[0], found)
+            _leave_out_untimed(waiting[0], collector)
             waiting = None
-        with found.at(number):
+        with collector.at(number):
             if backend:
                 run, slot = Draft(), backend[1]
             elif line.startswith(_DESCRIPTION):
@@ -101,19 +101,21 @@ def _read_console(source: Source, found: Findings) -> None:
                 waiting = number, case
             if waiting and (timing := _TIMING.search(line)):
                 case, waiting = waiting[1], None
-                _add(run, slot, case[1], case[2], _timed(timing), found)
+                _add(run, slot, case[1], case[2], _timed(timing), collector)
             elif waiting and "not supported" in line and (case or line.startswith("not")):
                 case, waiting = waiting[1], None
                 skipped = {"status": "skipped", "message": "not supported"}
-                _add(run, slot, case[1], case[2], skipped, found)
+                _add(run, slot, case[1], case[2], skipped, collector)
             elif "us/run" in line and not waiting:
                 raise ValueError("a timing that follows no case")
     if waiting:
-        _leave_out_untimed(waiting[0], found)
+        _leave_out_untimed(waiting[0], collector)
 
 
-def _leave_out_untimed(line: int, found: Findings) -> None:
-    found.leave_out(line, "the case has no timing: the run was cut off, or not in the mode perf")
+def _leave_out_untimed(line: int, collector: Collector) -> None:
+    collector.leave_out(
+        line, "the case has no timing: the run was cut off, or not in the mode perf"
+    )
 
 
 def _timed(timing: re.Match[str]) -> dict[str, Any]:
@@ -131,9 +133,9 @@ def _amount(number: float) -> int | None:
 
 
 def _add(
-    run: Draft, slot: str, op: str, params: str, outcome: dict[str, Any], found: Findings
+    run: Draft, slot: str, op: str, params: str, outcome: dict[str, Any], collector: Collector
 ) -> None:
-    found.add(
+    collector.add(
         run,
         slot,
         suite="test-backend-ops",
