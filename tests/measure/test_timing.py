@@ -148,7 +148,10 @@ def test_a_case_that_does_not_fit_is_skipped_with_its_size_or_made_smaller():
     assert (result.status, backend.calls) == ("skipped", [])
     assert result.message == "needs 2.00 GB of memory, and 1.00 GB is free"
     small = Case(name="small", memory=10**9)
-    assert timing.fitted(backend, Case(name="large", memory=2 * 10**9, smaller=small)) == small
+    assert (
+        timing.largest_that_fits(backend, Case(name="large", memory=2 * 10**9, smaller=small))
+        == small
+    )
 
 
 def test_what_a_device_cannot_do_is_skipped():

@@ -80,7 +80,7 @@ class RunCommand:
 
     def _measure(self, target: Target, suites: Sequence[str]) -> Measurement:
         columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}", markup=False)
-        # It is redrawn on news only: a thread of its own would take time from the kernels.
+        # It is redrawn only when a case reports: a thread would take time from the kernels.
         with Progress(
             *columns, console=err, transient=True, auto_refresh=False, disable=not err.is_terminal
         ) as bar:

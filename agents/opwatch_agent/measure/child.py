@@ -24,14 +24,14 @@ from opwatch_agent.measure.messages import Alive, Fault, Measured, Message, Offe
 from opwatch_agent.suites import SUITES, Case, Suite, load_suite
 
 # Each message wakes the agent, which then competes with the kernel for a core.
-_QUIET_SECONDS = 0.5
+_HEARTBEAT_SECONDS = 0.5
 
 Send = Callable[[Message], None]
 
 
 def main() -> None:
     request = Request.model_validate_json(sys.stdin.buffer.readline())
-    threading.Thread(target=_end_with_the_agent, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     # A crash would otherwise write gigabytes of tensors to a core file.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     descriptor = int(sys.argv[1])
@@ -50,7 +50,7 @@ def main() -> None:
             send(_fault(error, request.backend))
 
 
-def _end_with_the_agent() -> None:
+def _exit_with_parent() -> None:
     os.read(sys.stdin.fileno(), 1)
     os.killpg(0, signal.SIGKILL)
 
@@ -74,13 +74,13 @@ def _measure(request: Request, slot: Slot, send: Send) -> None:
     planned = _plan(backend, request)
     cases = [timing.identity(backend, suite, case) for suite, case in planned]
     send(Plan(cases=cases, environment=backend.environment()))
-    last_heard = time.monotonic()
+    last_sent = time.monotonic()
 
     def progress() -> None:
-        nonlocal last_heard
-        if time.monotonic() - last_heard > _QUIET_SECONDS:
+        nonlocal last_sent
+        if time.monotonic() - last_sent > _HEARTBEAT_SECONDS:
             send(Alive())
-            last_heard = time.monotonic()
+            last_sent = time.monotonic()
 
     for suite, case in planned[request.first :]:
         results = timing.measure_case(backend, suite, case, progress)
@@ -93,7 +93,7 @@ def _plan(backend: Backend, request: Request) -> list[tuple[Suite, Case]]:
     planned = {}
     for suite in map(load_suite, request.suites):
         for general in suite.cases(request.options):
-            for case in backend.cases(suite, timing.fitted(backend, general)):
+            for case in backend.cases(suite, timing.largest_that_fits(backend, general)):
                 # A run that held one series twice would be refused.
                 planned[suite.name, case.name, *sorted(case.params.items())] = suite, case
     return list(planned.values())

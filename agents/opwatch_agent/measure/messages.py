@@ -45,7 +45,7 @@ class Measured(BaseModel):
 
 
 class Fault(BaseModel):
-    """The child's last word. After a fault its device may be unusable, so it does not go on."""
+    """The child's last message. After a fault its device may be unusable, so it does not go on."""
 
     kind: Literal["fault"] = "fault"
     message: str

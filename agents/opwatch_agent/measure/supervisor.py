@@ -70,21 +70,23 @@ def run_child(request: Request, supervision: Supervision) -> Generator[Message, 
 
 
 def _lines(pipe: IO[bytes], supervision: Supervision) -> Iterator[bytes]:
-    patience, unfinished = max(supervision.timeout, _START_SECONDS), b""
+    silence_limit, unfinished = max(supervision.timeout, _START_SECONDS), b""
     with selectors.DefaultSelector() as selector:
         selector.register(pipe, selectors.EVENT_READ)
         while True:
-            left = supervision.deadline - time.monotonic()
-            if left <= 0 or not selector.select(min(patience, left, _LONGEST_WAIT)):
+            remaining = supervision.deadline - time.monotonic()
+            if remaining <= 0 or not selector.select(min(silence_limit, remaining, _LONGEST_WAIT)):
                 late = "was stopped at the bench's timeout"
                 raise TimeoutError(
-                    late if left < patience else f"hung: no progress for {patience:g} s"
+                    late
+                    if remaining < silence_limit
+                    else f"hung: no progress for {silence_limit:g} s"
                 )
             if not (chunk := pipe.read(1 << 16)):
                 return
             *lines, unfinished = (unfinished + chunk).split(b"\n")
             yield from lines
-            patience = supervision.timeout
+            silence_limit = supervision.timeout
 
 
 def _describe_exit(child: subprocess.Popen[bytes]) -> str:

@@ -69,29 +69,31 @@ def find_targets(
         raise AgentError(
             "a library's folder needs a backend to load it", "Pass --backend ggml or torch."
         )
-    found: list[Target] = []
+    targets: list[Target] = []
     problems: dict[str, AgentError] = {}
     for name in [backend] if backend else OWN_BACKENDS:
         try:
-            found += offered(name, lib, supervision)
+            targets += offered(name, lib, supervision)
         except AgentError as problem:
             problems[name] = problem
         # An index counts cards, so the processor alone cannot settle it.
-        if device and not device.isdigit() and (chosen := _chosen(device, found)):
+        if device and not device.isdigit() and (chosen := _chosen(device, targets)):
             return [chosen]
-    if not found:
+    if not targets:
         raise next(iter(problems.values()))
     if device is None:
         # Only a backend whose hardware is here is missed.
         for name, reason in problems.items():
             if name == "cpu" or (name == "cuda" and nvml.cards()):
                 warn(str(reason))
-        return _each_device_once(found)
+        return _each_device_once(targets)
     # Were a driver missing, device 0 would silently be the processor.
-    candidates = found if backend else [t for t in _each_device_once(found) if t.slot.kind != "cpu"]
+    candidates = (
+        targets if backend else [t for t in _each_device_once(targets) if t.slot.kind != "cpu"]
+    )
     if chosen := _chosen(device, candidates):
         return [chosen]
-    raise _not_offered(device, backend, found, list(problems.values()))
+    raise _not_offered(device, backend, targets, list(problems.values()))
 
 
 def _chosen(word: str, targets: Sequence[Target]) -> Target | None:
@@ -107,7 +109,7 @@ def _each_device_once(targets: Sequence[Target]) -> list[Target]:
 
 
 def _not_offered(
-    word: str, backend: str | None, found: Sequence[Target], problems: Sequence[AgentError]
+    word: str, backend: str | None, targets: Sequence[Target], problems: Sequence[AgentError]
 ) -> AgentError:
     known = known_devices().get(word)
     if known and known.name != known.cards[0].name:
@@ -115,8 +117,8 @@ def _not_offered(
             f"{word} is a set of cards, and a suite runs on one",
             f"Choose from: {', '.join(card.name for card in known.cards)}.",
         )
-    listed = ", ".join(f"{t.device.name} ({t.slot.name})" for t in _each_device_once(found))
-    lib = found[0].lib
+    listed = ", ".join(f"{t.device.name} ({t.slot.name})" for t in _each_device_once(targets))
+    lib = targets[0].lib
     source = f"the {backend} build in {lib}" if lib else backend or "this host"
     hints = [problem.message for problem in problems]
     hints.append(

@@ -34,7 +34,7 @@ class _Timings:
     details: Facts = field(default_factory=dict)
 
 
-def fitted(backend: Backend, case: Case) -> Case:
+def largest_that_fits(backend: Backend, case: Case) -> Case:
     """The case, or the largest of its smaller forms that fits in memory."""
     while case.smaller and case.memory > backend.free_memory():
         case = case.smaller

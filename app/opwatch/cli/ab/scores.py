@@ -53,15 +53,15 @@ class Scores:
     def fault(self, key: Key) -> Result | None:
         """A wrong or failed result without a metric holds for every metric of its case."""
         case, metric, _ = key
-        found = (self.faults.get(each) for each in (key, (case, metric, ""), (case, "", "")))
-        return next(filter(None, found), None)
+        keys = key, (case, metric, ""), (case, "", "")
+        return next(filter(None, map(self.faults.get, keys)), None)
 
 
 def line_up(base: Scores, head: Scores) -> dict[Key, Series]:
     """Every series of either side. A fault with no unit is its own only if it has no other."""
     series = base.series | head.series
     measured = {case for case, _, unit in series if unit}
-    return {key: each for key, each in series.items() if key[2] or key[0] not in measured}
+    return {key: series[key] for key in series if key[2] or key[0] not in measured}
 
 
 def judge(base: Scores, head: Scores, smallest: float, risk: float | None) -> list[Estimate]:
@@ -101,14 +101,14 @@ def _row(
         pairs = [(before[number], after[number]) for number in shared]
         ratios = [new / old for old, new in pairs if min(old, new) > 0]
         return row("inconclusive", "too few rounds", ratio=median(ratios) if ratios else None)
-    found = paired.judge(
+    judged = paired.judge(
         [before[number] for number in shared],
         [after[number] for number in shared],
         Rule(series.better or "lower", smallest),
         risk,
     )
-    fails = found.verdict == "regression" and not series.control
-    return row(found.verdict, ratio=found.ratio, interval=found.interval, fails_gate=fails)
+    fails = judged.verdict == "regression" and not series.control
+    return row(judged.verdict, ratio=judged.ratio, interval=judged.interval, fails_gate=fails)
 
 
 def _series(device: str, result: Result) -> Series:
