@@ -37,7 +37,7 @@ def looks(values, rule):
     """Every series' verdict at each look, for values indexed by series, side and round."""
     plan = paired.plan(len(values), ROUNDS)
     series = values.tolist()
-    for rounds in plan.looks:
+    for rounds in plan.checkpoints:
         yield [paired.judge(a[:rounds], b[:rounds], rule, plan.risk) for a, b in series]
 
 
@@ -89,6 +89,6 @@ def test_noise_that_could_hide_a_change_is_not_called_unchanged():
 
 
 def test_more_series_need_more_rounds():
-    assert paired.plan(1, 30).looks == (5, 8, 12, 18, 27, 30)
-    assert paired.plan(200, 30).looks == (9, 14, 21, 30)
-    assert paired.plan(200, 8).looks == ()
+    assert paired.plan(1, 30).checkpoints == (5, 8, 12, 18, 27, 30)
+    assert paired.plan(200, 30).checkpoints == (9, 14, 21, 30)
+    assert paired.plan(200, 8).checkpoints == ()

@@ -19,23 +19,23 @@ SHORTEST_MIDDLE = 5
 NEAR = 12
 FAR = 50
 # In standard deviations. Lower values examine more windows, and find next to nothing more.
-WORTH_A_LOOK = 3.0
-WORTH_A_LOOK_BRIEFLY = 3.3
-LANDMARK_SPACING = 10
+LONG_RANGE_THRESHOLD = 3.0
+SHORT_RANGE_THRESHOLD = 3.3
+CANDIDATE_SPACING = 10
 
 # A stretch that leaves the level and returns can hide from every single cut, so these are tried.
-DETOUR_LENGTHS = (5, 7, 10, 14, 20, 28)
+EXCURSION_LENGTHS = (5, 7, 10, 14, 20, 28)
 # Added to Schwarz's penalty. Both are generous, because every cut is tested afterwards.
 CUT_PENALTY = 2.0
-DETOUR_PENALTY = 5.0
+EXCURSION_PENALTY = 5.0
 # Other steps look like correlation too, so it raises the penalty by this share at most.
-MOST_CAUTION = 0.5
+MOST_EXTRA_PENALTY = 0.5
 
 
-def landmarks(values: Values) -> list[int]:
+def candidate_indices(values: Values) -> list[int]:
     """The indices around which to look for steps: both ends, and wherever the order is unusual.
 
-    Whether an index is one depends on `FAR + LANDMARK_SPACING + 2` points on either side. The
+    Whether an index is one depends on `FAR + CANDIDATE_SPACING + 2` points on either side. The
     sums are of integers, so that no rounding carries over from further away.
     """
     size = len(values)
@@ -46,17 +46,17 @@ def landmarks(values: Values) -> list[int]:
     far = signs.sum(axis=1, dtype=np.int8)
     sharp, faint, brief = _shift(near, NEAR), _shift(far, FAR), _extremity(far)
     # The sharper the sign of a step, the better it places it, so it outranks the others.
-    interest = np.where(faint > WORTH_A_LOOK, faint, 0)
-    interest = np.where(brief > WORTH_A_LOOK_BRIEFLY, brief + 100, interest)
-    interest = np.where(sharp > WORTH_A_LOOK_BRIEFLY, sharp + 200, interest)
-    interest[_cliffs(values)] = 300
-    padded = _padded(interest, LANDMARK_SPACING, 0)
-    highest = _running(np.maximum, padded, 2 * LANDMARK_SPACING + 1)
-    peaks = np.flatnonzero((interest == highest) & (np.diff(interest, prepend=0) > 0))
+    priority = np.where(faint > LONG_RANGE_THRESHOLD, faint, 0)
+    priority = np.where(brief > SHORT_RANGE_THRESHOLD, brief + 100, priority)
+    priority = np.where(sharp > SHORT_RANGE_THRESHOLD, sharp + 200, priority)
+    priority[_clear_gaps(values)] = 300
+    padded = _padded(priority, CANDIDATE_SPACING, 0)
+    highest = _running(np.maximum, padded, 2 * CANDIDATE_SPACING + 1)
+    peaks = np.flatnonzero((priority == highest) & (np.diff(priority, prepend=0) > 0))
     return sorted({0, *peaks.tolist(), size})
 
 
-def _cliffs(values: Values) -> NDArray[np.intp]:
+def _clear_gaps(values: Values) -> NDArray[np.intp]:
     """The indices with a clear gap between the few points before and the few from there on.
 
     Ranks cannot tell such a gap from a near miss, and so lose steps that crowd together.
@@ -102,7 +102,7 @@ def _extremity(balance: NDArray[np.int8]) -> Values:
 
 def propose_cuts(values: Values) -> list[int]:
     """Where to cut a window, erring towards too many cuts."""
-    return sorted({*_cuts_by_rank(values), *_cliffs(values).tolist()})
+    return sorted({*_cuts_by_rank(values), *_clear_gaps(values).tolist()})
 
 
 def _cuts_by_rank(values: Values) -> list[int]:
@@ -116,7 +116,7 @@ def _cuts_by_rank(values: Values) -> list[int]:
 
 
 def _best_cuts(values: Values) -> list[int]:
-    """The one cut, or the two ends of a detour, that explain enough of the ranks."""
+    """The one cut, or the two ends of an excursion, that explain enough of the ranks."""
     size = len(values)
     if size < 2 * SHORTEST_END:
         return []
@@ -128,11 +128,11 @@ def _best_cuts(values: Values) -> list[int]:
     explained = (totals[stops] - totals[starts]) ** 2 * weights
 
     def gain(choice: np.intp) -> float:
-        penalty = 2 * math.log(size) + (DETOUR_PENALTY if starts[choice] else CUT_PENALTY)
+        penalty = 2 * math.log(size) + (EXCURSION_PENALTY if starts[choice] else CUT_PENALTY)
         share = float(explained[choice])
         # Correlated noise would be cut to shreds, only for every cut to be tested and dropped.
-        caution = 1 + min(max((correlation - share) / (1 - share), 0), MOST_CAUTION)
-        return -size * math.log1p(-share) - penalty * caution
+        penalty_factor = 1 + min(max((correlation - share) / (1 - share), 0), MOST_EXTRA_PENALTY)
+        return -size * math.log1p(-share) - penalty * penalty_factor
 
     best_single = explained[: size - 2 * SHORTEST_END + 1].argmax()
     best = max(best_single, explained.argmax(), key=gain)
@@ -144,7 +144,7 @@ def _stretches(size: int) -> tuple[NDArray[np.intp], NDArray[np.intp], Values]:
     """The starts, stops and weights of the stretches to try, those that start at 0 first."""
     last = size - SHORTEST_END
     spans = [(0, stop) for stop in range(SHORTEST_END, last + 1)]
-    for length in DETOUR_LENGTHS:
+    for length in EXCURSION_LENGTHS:
         spans += [(start, start + length) for start in range(SHORTEST_END, last - length + 1)]
     starts, stops = np.array(spans).T.copy()
     lengths = stops - starts

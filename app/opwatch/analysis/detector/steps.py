@@ -15,11 +15,11 @@ from opwatch.analysis.detector.step_search import (
     SHORTEST_END,
     SHORTEST_MIDDLE,
     Values,
-    landmarks,
+    candidate_indices,
     propose_cuts,
 )
 
-# A window holds this many points on either side of its landmark, and speaks for the middle ones.
+# A window holds this many points on either side of its candidate, and speaks for the middle ones.
 HALF_WINDOW = 100
 HALF_MIDDLE = 20
 # A step at index i, and every field of it, depends only on values[i - REACH : i + REACH].
@@ -30,10 +30,10 @@ EVIDENCE_NEEDED = 20.0
 # Real machines wander by less than this share of the level, however quiet they are run to run.
 SMALLEST_STEP = 0.01
 # They wander further for a moment, so a level that is over sooner than this must differ by more.
-SETTLED = 20
+LASTING_POINTS = 20
 
 # What a stretch is to its neighbours.
-_Role = Literal["end", "stair", "detour"]
+_Role = Literal["end", "stair", "excursion"]
 
 
 @dataclass(frozen=True)
@@ -63,13 +63,13 @@ def find_steps(values: Sequence[float] | NDArray[np.float64]) -> list[Step]:
         return list(_window_steps(series[start:stop], start))
 
     # Each window is centred by the data near it, never by its place in the series, and each
-    # index is left to its nearest landmark. That is what keeps every decision within REACH.
-    marks = landmarks(series)
+    # index is left to its nearest candidate. That is what keeps every decision within REACH.
+    candidates = candidate_indices(series)
     steps = []
-    for previous, mark, following in _triples([-2 * REACH, *marks, len(series) + 2 * REACH]):
-        first = max(mark - HALF_MIDDLE, (previous + mark) // 2 + 1)
-        last = min(mark + HALF_MIDDLE, (mark + following) // 2)
-        window = steps_between(max(mark - HALF_WINDOW, 0), min(mark + HALF_WINDOW, len(series)))
+    for previous, centre, following in _triples([-2 * REACH, *candidates, len(series) + 2 * REACH]):
+        first = max(centre - HALF_MIDDLE, (previous + centre) // 2 + 1)
+        last = min(centre + HALF_MIDDLE, (centre + following) // 2)
+        window = steps_between(max(centre - HALF_WINDOW, 0), min(centre + HALF_WINDOW, len(series)))
         steps += [step for step in window if first <= step.index <= last]
     return steps
 
@@ -130,18 +130,18 @@ def _weakest(fits: list[Fit]) -> int | None:
 
 
 def _role(into: Fit, out_of: Fit) -> _Role:
-    """A stair lies between the levels beside it, so unlike a detour it is no run of outliers."""
-    return "stair" if (into.after > into.before) == (out_of.after > out_of.before) else "detour"
+    """A stair lies between the levels beside it, so it cannot be a run of outliers."""
+    return "stair" if (into.after > into.before) == (out_of.after > out_of.before) else "excursion"
 
 
 def _matters(fit: Fit, roles: list[_Role]) -> bool:
     """Whether both levels last long enough, and lie far enough apart, to be called levels."""
     smallest = SMALLEST_STEP
     for points, role in zip(fit.support, roles, strict=True):
-        if points < (SHORTEST_MIDDLE if role == "detour" else SHORTEST_END):
+        if points < (SHORTEST_MIDDLE if role == "excursion" else SHORTEST_END):
             return False
         if role != "end":
-            smallest = max(smallest, SMALLEST_STEP * math.sqrt(SETTLED / points))
+            smallest = max(smallest, SMALLEST_STEP * math.sqrt(LASTING_POINTS / points))
     return fit.size > smallest * fit.level
 
 

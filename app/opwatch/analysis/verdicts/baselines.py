@@ -157,9 +157,9 @@ def _measure(history: Sequence[Point], starts: list[int], head: Point, relative:
     if len(history) < DETERMINISTIC and not any(residuals):
         limit = max(limit, LARGEST_TICK * unit)
     if basis != "history" and (shown := _from_reruns(points, head, relative, unit, chance)):
-        its_noise, its_limit = shown
-        if its_limit < limit or its_noise > noise:
-            basis, noise, limit = "history", its_noise, its_limit
+        rerun_noise, rerun_limit = shown
+        if rerun_limit < limit or rerun_noise > noise:
+            basis, noise, limit = "history", rerun_noise, rerun_limit
     lone = [r for r, point in zip(residuals, history, strict=True) if len(point.values) < 2]
     strays = (_stray([-residual for residual in lone], noise, unit), _stray(lone, noise, unit))
     former = None

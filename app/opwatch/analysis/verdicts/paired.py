@@ -1,8 +1,8 @@
 """Judging two builds from rounds in which each was measured once, side by side.
 
-A round gives each series one difference, so whatever drifts slowly cancels. The verdict is looked
-at only after planned numbers of rounds, and the risk of a false one is split evenly over those
-looks and over the series. So all the intervals hold at once, whichever look is the last.
+A round gives each series one difference, so whatever drifts slowly cancels. A verdict is given
+only after planned numbers of rounds, and the risk of a false one is split evenly over those
+checkpoints and over the series. So all the intervals hold at once, wherever the rounds stop.
 """
 
 import math
@@ -16,7 +16,7 @@ from scipy.special import bdtr, stdtrit
 from opwatch.analysis.model import Rule
 from opwatch_agent.wire.answers import Verdict
 
-# The chance that any interval misses, in any series at any look.
+# The chance that any interval misses, in any series at any checkpoint.
 RISK = 0.01
 _GROWTH = 1.5
 
@@ -24,8 +24,8 @@ _GROWTH = 1.5
 @dataclass(frozen=True)
 class Plan:
     # The numbers of rounds after which to judge. Empty if too few rounds are allowed.
-    looks: tuple[int, ...]
-    # The share of `RISK` for one series at one look.
+    checkpoints: tuple[int, ...]
+    # The share of `RISK` for one series at one checkpoint.
     risk: float
 
 
@@ -47,13 +47,13 @@ def fewest_rounds(series: int) -> int:
 
 
 def plan(series: int, most_rounds: int) -> Plan:
-    looks, rounds = [], fewest_rounds(series)
+    checkpoints, rounds = [], fewest_rounds(series)
     while rounds < most_rounds:
-        looks.append(rounds)
+        checkpoints.append(rounds)
         rounds = math.ceil(rounds * _GROWTH)
     if most_rounds >= fewest_rounds(series):
-        looks.append(most_rounds)
-    return Plan(tuple(looks), RISK / max(series * len(looks), 1))
+        checkpoints.append(most_rounds)
+    return Plan(tuple(checkpoints), RISK / max(series * len(checkpoints), 1))
 
 
 def judge(base: Sequence[float], head: Sequence[float], rule: Rule, risk: float) -> Paired:

@@ -166,13 +166,13 @@ def _measure(side: _Side, inner: Path, settings: Settings, round_number: int) ->
 def _interleave(base: _Side, head: _Side, inner: Path, settings: Settings, sha: str) -> Outcome:
     count = len(scores.line_up(base.results, head.results))
     plan = paired.plan(count, settings.most_rounds)
-    risk = plan.risk if plan.looks else None
+    risk = plan.risk if plan.checkpoints else None
     for number in range(1, settings.most_rounds + 1):
         say(f"Round {number} of at most {settings.most_rounds}")
         # Each side goes first in turn, so that neither always meets the warmer device.
         for side in (base, head) if number % 2 else (head, base):
             _measure(side, inner, settings, number)
-        if number in plan.looks or number == settings.most_rounds:
+        if number in plan.checkpoints or number == settings.most_rounds:
             rows = scores.judge(base.results, head.results, settings.smallest, risk)
             if not any(row.verdict == "inconclusive" and not row.series.control for row in rows):
                 break
@@ -185,7 +185,7 @@ def _conclude(rows: list[Estimate], plan: paired.Plan, count: int) -> tuple[Gate
         return "fail", f"The working tree is worse in {failing:,} of {len(rows):,} series."
     if not any(row.base is not None and row.head is not None for row in rows):
         return "no_baseline", "The two sides have no series in common."
-    if not plan.looks:
+    if not plan.checkpoints:
         return "pending", f"A verdict needs at least {paired.fewest_rounds(count)} rounds."
     if unsure := sum(row.verdict == "inconclusive" for row in rows):
         return "pass", f"Nothing is shown to be worse. More --rounds may settle {unsure:,} series."

@@ -54,7 +54,7 @@ def between(db: Db, project: Project, base: str | None, head: str) -> list[Diffe
     fork = fork_of(db, project, base, head_id)
     at_base = fork.line.graph[fork.line.commits[fork.position]].measured if base else ()
     compared = by_device(db, project, fork, head_id, also={device for device, _ in at_base})
-    return in_order(row for each in compared.values() for row in each.rows)
+    return in_order(row for device in compared.values() for row in device.rows)
 
 
 def fork_of(db: Db, project: Project, base: str | None, head_id: int) -> Fork:
@@ -93,7 +93,7 @@ def by_device(
     wanted = _series_of(db, project, [*head_runs, *base_runs])
 
     at_head = points.of_runs(db, BranchHistory(line.graph, [head_id], []), wanted, head_runs)
-    judged = [each for each in wanted if at_head[each.id]]
+    judged = [stored for stored in wanted if at_head[stored.id]]
     past = _past(db, fork, judged, epochs)
     # A failure may carry other environment facts than a success, so statuses cross epochs.
     near = {d: {*_nearest(line.measured_by(d), fork, 1), bases.get(d, -1)} - {-1} for d in epochs}
@@ -103,28 +103,30 @@ def by_device(
     messages = _messages(db, judged, head_runs)
     rows: defaultdict[int, list[Difference]] = defaultdict(list)
     suites: defaultdict[int, dict[str, bool]] = defaultdict(dict)
-    for each in wanted:
-        heads = [point._replace(tested=len(judged)) for point in at_head[each.id]]
-        bare = [point for point in at_base[each.id] if point.position == bases.get(each.device_id)]
-        if heads and not (each.is_build and heads[-1].status == "ok"):
-            row = _judged(project, fork, each, heads, past[each.id], at_base[each.id])
+    for stored in wanted:
+        heads = [point._replace(tested=len(judged)) for point in at_head[stored.id]]
+        bare = [
+            point for point in at_base[stored.id] if point.position == bases.get(stored.device_id)
+        ]
+        if heads and not (stored.is_build and heads[-1].status == "ok"):
+            row = _judged(project, fork, stored, heads, past[stored.id], at_base[stored.id])
             if row.verdict in _FAULTS:
-                row = row.model_copy(update={"message": messages.get(each.id)})
-        elif bare and not each.is_build:
-            row = _missing(line, each, bare[-1])
+                row = row.model_copy(update={"message": messages.get(stored.id)})
+        elif bare and not stored.is_build:
+            row = _missing(line, stored, bare[-1])
         else:
             continue
-        rows[each.device_id].append(row)
-        name = " ".join(filter(None, [each.item.suite or "(no suite)", each.item.variant]))
-        suites[each.device_id][name] = suites[each.device_id].get(name, False) or bool(heads)
+        rows[stored.device_id].append(row)
+        name = " ".join(filter(None, [stored.item.suite or "(no suite)", stored.item.variant]))
+        suites[stored.device_id][name] = suites[stored.device_id].get(name, False) or bool(heads)
     return {
         device: DeviceComparison(
-            bool(its_epochs),
+            bool(head_epochs),
             bases.get(device),
             _weigh(project, rows[device], accepted),
             sorted(name for name, reported in suites[device].items() if not reported),
         )
-        for device, its_epochs in epochs.items()
+        for device, head_epochs in epochs.items()
     }
 
 
@@ -140,30 +142,40 @@ def _bases(
     line = fork.line
     commits = {
         line.commits[position]
-        for device, its in epochs.items()
-        for epoch in its or (None,)
+        for device, head_epochs in epochs.items()
+        for epoch in head_epochs or (None,)
         for position in _nearest(line.measured_by(device, epoch), fork, _BASE_CANDIDATES)
     }
-    found = runs.at_commits(db, commits, epochs)
-    usable = [run for run in found if run.epoch in (epochs[run.device_id] or {run.epoch})]
+    candidates = runs.at_commits(db, commits, epochs)
+    usable = [run for run in candidates if run.epoch in (epochs[run.device_id] or {run.epoch})]
     usable.sort(key=lambda run: (run.ok_count > 0, line.positions[run.commit_id]))
     bases = {run.device_id: line.positions[run.commit_id] for run in usable}
     return bases, [
-        run for run in found if line.positions[run.commit_id] == bases.get(run.device_id)
+        run for run in candidates if line.positions[run.commit_id] == bases.get(run.device_id)
     ]
 
 
-def _series_of(db: Db, project: Project, found: Sequence[StoredRun]) -> list[StoredSeries]:
+def _series_of(db: Db, project: Project, stored_runs: Sequence[StoredRun]) -> list[StoredSeries]:
     """The series that these runs' results count for."""
-    ids = {each for its in runs.series_ids(db, found).values() for each in its}
+    ids = {
+        series_id
+        for run_series in runs.series_ids(db, stored_runs).values()
+        for series_id in run_series
+    }
     related = series.with_families(db, ids)
-    sizes = Counter((each.device_id, each.family) for each in related)
-    return [each for each in related if each.item.metric or sizes[each.device_id, each.family] == 1]
+    sizes = Counter((stored.device_id, stored.family) for stored in related)
+    return [
+        stored
+        for stored in related
+        if stored.item.metric or sizes[stored.device_id, stored.family] == 1
+    ]
 
 
-def _messages(db: Db, wanted: Sequence[StoredSeries], found: Sequence[StoredRun]) -> dict[int, str]:
+def _messages(
+    db: Db, wanted: Sequence[StoredSeries], head_runs: Sequence[StoredRun]
+) -> dict[int, str]:
     """By series id, what the last of its wrong or failed results in these runs said."""
-    faulty = [run for run in found if run.ok_count < run.result_count]
+    faulty = [run for run in head_runs if run.ok_count < run.result_count]
     if not faulty:
         return {}
     said = {
@@ -173,7 +185,12 @@ def _messages(db: Db, wanted: Sequence[StoredSeries], found: Sequence[StoredRun]
         if result.get("status") in _FAULTS and result.get("message")
     }
     sources = points.sources_of(db, wanted)
-    return {key: said[source] for key, its in sources.items() for source in its if source in said}
+    return {
+        key: said[source]
+        for key, source_ids in sources.items()
+        for source in source_ids
+        if source in said
+    }
 
 
 def _past(
@@ -185,7 +202,7 @@ def _past(
 
     end = fork.position
     windows = points.around(db, fork.line, wanted, (end, end), (HISTORY, 0), suffices, epochs)
-    return {key: [p for p in its.points if p.position <= end] for key, its in windows.items()}
+    return {key: [p for p in window.points if p.position <= end] for key, window in windows.items()}
 
 
 def _judged(
