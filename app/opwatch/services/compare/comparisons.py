@@ -1,4 +1,4 @@
-"""Judging every series at a head against its base, device by device."""
+"""Assembling the rows that compare a head with its base, device by device."""
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
@@ -10,19 +10,16 @@ from opwatch.analysis import order
 from opwatch.analysis.model import Point
 from opwatch.analysis.order import BranchHistory
 from opwatch.analysis.ratios import size_of
-from opwatch.analysis.verdicts import controls
-from opwatch.analysis.verdicts.judging import HISTORY, judge
 from opwatch.services import history
 from opwatch.services.access import projects
+from opwatch.services.compare import judged_series
 from opwatch.services.history import points
-from opwatch.services.history.points import Window
-from opwatch.services.history.stored_changes import rule_for
 from opwatch.store import acceptances, runs, series
 from opwatch.store.database import Db
 from opwatch.store.projects import Project
 from opwatch.store.runs import StoredRun
 from opwatch.store.series import StoredSeries
-from opwatch_agent.wire.answers import Baseline, Difference, Verdict
+from opwatch_agent.wire.answers import Difference, Verdict
 
 # How many of a device's nearest commits are tried for one that built and ran.
 _BASE_CANDIDATES = 20
@@ -94,22 +91,25 @@ def by_device(
 
     at_head = points.of_runs(db, BranchHistory(line.graph, [head_id], []), wanted, head_runs)
     judged = [stored for stored in wanted if at_head[stored.id]]
-    past = _past(db, fork, judged, epochs)
     # A failure may carry other environment facts than a success, so statuses cross epochs.
     near = {d: {*_nearest(line.measured_by(d), fork, 1), bases.get(d, -1)} - {-1} for d in epochs}
     at_base = points.at(db, line, wanted, near)
+
+    judged_rows = judged_series.judge_all(
+        db, project, line, fork.position, head_id, judged, at_head, at_base
+    )
 
     accepted = acceptances.patterns(db, head_id)
     messages = _messages(db, judged, head_runs)
     rows: defaultdict[int, list[Difference]] = defaultdict(list)
     suites: defaultdict[int, dict[str, bool]] = defaultdict(dict)
     for stored in wanted:
-        heads = [point._replace(tested=len(judged)) for point in at_head[stored.id]]
+        heads = at_head[stored.id]
         bare = [
             point for point in at_base[stored.id] if point.position == bases.get(stored.device_id)
         ]
         if heads and not (stored.is_build and heads[-1].status == "ok"):
-            row = _judged(project, fork, stored, heads, past[stored.id], at_base[stored.id])
+            row = judged_rows[stored.id]
             if row.verdict in _FAULTS:
                 row = row.model_copy(update={"message": messages.get(stored.id)})
         elif bare and not stored.is_build:
@@ -193,62 +193,6 @@ def _messages(
     }
 
 
-def _past(
-    db: Db, fork: Fork, wanted: Sequence[StoredSeries], epochs: Mapping[int, set[str]]
-) -> dict[int, list[Point]]:
-    def suffices(window: Window) -> bool:
-        counts = Counter(point.epoch for point in window.points)
-        return not window.cut_before or max(counts.values(), default=0) >= HISTORY
-
-    end = fork.position
-    windows = points.around(db, fork.line, wanted, (end, end), (HISTORY, 0), suffices, epochs)
-    return {key: [p for p in window.points if p.position <= end] for key, window in windows.items()}
-
-
-def _judged(
-    project: Project,
-    fork: Fork,
-    stored: StoredSeries,
-    heads: Sequence[Point],
-    past: Sequence[Point],
-    near: Sequence[Point],
-) -> Difference:
-    # A head that was measured in several epochs is judged in the newest one that has a past.
-    known = {point.epoch for point in past if point.values}
-    head = max(
-        heads, key=lambda p: (p.status == "wrong", bool(p.values), p.epoch in known, p.measured_at)
-    )
-    earlier = [point for point in past if point.epoch == head.epoch][-HISTORY:]
-    judgement = judge(
-        earlier, head._replace(position=fork.position + 1), rule_for(project, stored.item)
-    )
-    base = next((point for point in reversed(earlier) if point.values), None)
-    last = max([*earlier[-1:], *near], key=lambda p: (p.position, p.measured_at), default=None)
-    verdict, reason = judgement.verdict, judgement.reason
-    if verdict in ("regression", "improvement") and base and base.builds & head.builds:
-        verdict, reason = (
-            "inconclusive",
-            "the build is the same as the base's, so the machine moved",
-        )
-    level, sha = judgement.level, fork.line.sha
-    value = head.value if head.values else None
-    return Difference(
-        series=stored.item,
-        base=base.value if base else None,
-        head=value,
-        ratio=controls.ratio(base.value if base else None, value),
-        verdict=verdict,
-        reason=reason,
-        base_commit=sha(base.position) if base else None,
-        base_status=last.status if last else None,
-        baseline=None
-        if level is None
-        else Baseline(level=level, commits=list(map(sha, judgement.baseline))),
-        noise=judgement.noise,
-        basis=judgement.basis,
-    )
-
-
 def _missing(line: BranchHistory, stored: StoredSeries, base: Point) -> Difference:
     return Difference(
         series=stored.item,
@@ -264,18 +208,13 @@ def _weigh(
     project: Project, rows: Sequence[Difference], accepted: Sequence[str]
 ) -> list[Difference]:
     """Decide which of one device's rows fail the gate."""
-    slowed = [row.ratio for row in rows if row.series.control and row.verdict == "regression"]
     weighed = []
     for row in rows:
-        edits: dict[str, object] = {}
         regressed = row.verdict == "regression" and not row.series.control
-        if regressed and any(controls.explains(control, row.ratio) for control in slowed):
-            regressed = False
-            edits |= {"verdict": "inconclusive", "reason": "the control slowed too: rerun it"}
         broke = row.verdict == "wrong" or (row.verdict == "failed" and row.base_status != "failed")
         muted = projects.matches(row.series, project.settings.muted)
         let_through = regressed and projects.matches(row.series, accepted)
         fails = not muted and (broke or (regressed and not let_through))
-        edits |= {"muted": muted, "accepted": let_through, "fails_gate": fails}
+        edits = {"muted": muted, "accepted": let_through, "fails_gate": fails}
         weighed.append(row.model_copy(update=edits))
     return weighed
