@@ -13,9 +13,9 @@ from statistics import median
 from plotly.subplots import make_subplots
 
 from opwatch import importers
-from opwatch.analysis.changes.finding import find_changes
+from opwatch.analysis.changes.detection import find_changes
 from opwatch.analysis.changes.grouping import Group, Span, cause_of, group
-from opwatch.analysis.changes.outcomes import follow
+from opwatch.analysis.changes.outcomes import match_recoveries
 from opwatch.analysis.model import Change, Point, Rule
 from opwatch.analysis.verdicts.judging import judge
 
@@ -75,7 +75,7 @@ def incidents(history: History) -> list[Incident]:
     spans, members = [], []
     for series in history.series:
         changes = find_changes(series.points, series.rule).changes
-        for change, outcome in zip(changes, follow(changes), strict=True):
+        for change, outcome in zip(changes, match_recoveries(changes), strict=True):
             if outcome.kind:
                 cause = cause_of(change, is_control=False, controlled=False, control_moved=False)
                 spans.append(

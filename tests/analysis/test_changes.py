@@ -3,8 +3,8 @@ from operator import attrgetter
 import numpy as np
 import pytest
 
+from opwatch.analysis.changes.detection import find_changes
 from opwatch.analysis.changes.epochs import ABSENCE
-from opwatch.analysis.changes.finding import find_changes
 from opwatch.analysis.model import Rule
 from opwatch.analysis.verdicts.judging import judge
 from support.series import LOWER, noisy, point, series

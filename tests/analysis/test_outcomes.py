@@ -3,8 +3,8 @@ from itertools import pairwise
 
 import pytest
 
-from opwatch.analysis.changes.finding import find_changes
-from opwatch.analysis.changes.outcomes import FLIP_GAP, follow
+from opwatch.analysis.changes.detection import find_changes
+from opwatch.analysis.changes.outcomes import FLIP_GAP, match_recoveries
 from opwatch.analysis.model import Change, Outcome
 from support.series import LOWER, noisy, series
 
@@ -18,40 +18,43 @@ def steps(*levels, every=10):
 
 
 def kinds(changes):
-    return [outcome.kind for outcome in follow(changes)]
+    return [outcome.kind for outcome in match_recoveries(changes)]
 
 
 @pytest.mark.parametrize("levels", [(1, 1.3, 1), (1, 1.3, 1.02), (1, 1.3, 0.98), (0, 5, 0)])
 def test_a_fix_recovers_a_regression_and_opens_no_improvement(levels):
-    assert follow(steps(*levels)) == [Outcome("regression", 0, 20), Outcome(None)]
+    assert match_recoveries(steps(*levels)) == [Outcome("regression", 0, 20), Outcome(None)]
 
 
 def test_recovery_may_be_partial_and_be_finished_later():
-    half = follow(steps(1, 1.44, 1.2))
+    half = match_recoveries(steps(1, 1.44, 1.2))
     assert half == [Outcome("regression", pytest.approx(0.5), None), Outcome(None)]
-    assert follow(steps(1, 1.44, 1.2, 1))[0] == Outcome("regression", 0, 30)
+    assert match_recoveries(steps(1, 1.44, 1.2, 1))[0] == Outcome("regression", 0, 30)
 
 
 def test_a_fix_that_goes_well_past_the_old_level_is_also_an_improvement():
-    assert follow(steps(1, 1.3, 0.5)) == [Outcome("regression", 0, 20), Outcome("improvement")]
+    assert match_recoveries(steps(1, 1.3, 0.5)) == [
+        Outcome("regression", 0, 20),
+        Outcome("improvement"),
+    ]
 
 
 def test_a_fix_recovers_the_regression_of_its_own_size():
-    outcomes = follow(steps(1, 1.1, 1.65, 1.5))
+    outcomes = match_recoveries(steps(1, 1.1, 1.65, 1.5))
     assert [(o.remaining, o.recovered_at) for o in outcomes[:2]] == [(0, 30), (1, None)]
 
 
 def test_one_fix_can_recover_several_regressions():
-    assert [o.recovered_at for o in follow(steps(1, 1.2, 1.5, 1))] == [30, 30, None]
+    assert [o.recovered_at for o in match_recoveries(steps(1, 1.2, 1.5, 1))] == [30, 30, None]
 
 
 def test_undoing_an_improvement_is_a_regression():
-    assert follow(steps(1, 0.7, 1)) == [Outcome("improvement", 0), Outcome("regression")]
+    assert match_recoveries(steps(1, 0.7, 1)) == [Outcome("improvement", 0), Outcome("regression")]
 
 
 def test_a_faster_driver_does_not_mend_a_slow_commit():
     slow, faster = steps(1, 1.5, 1.3)
-    assert follow([slow, replace(faster, epoch="b")]) == [
+    assert match_recoveries([slow, replace(faster, epoch="b")]) == [
         Outcome("regression"),
         Outcome("improvement"),
     ]
@@ -85,7 +88,7 @@ def test_regressions_far_apart_are_not_flips():
 
 def test_a_repair_recovers_every_fault_before_it():
     changes = find_changes(series([1.0, "wrong", "failed", 1.0, "failed"]), LOWER).changes
-    assert follow(changes) == [
+    assert match_recoveries(changes) == [
         Outcome("wrong_result", 0, 3),
         Outcome("failure", 0, 3),
         Outcome(None),

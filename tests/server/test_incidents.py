@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from opwatch.analysis.changes.finding import MARGIN
+from opwatch.analysis.changes.detection import MARGIN
 from opwatch.services.access import projects
 from opwatch.services.ingest import storing, validation
 from opwatch.settings import Settings

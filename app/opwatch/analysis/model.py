@@ -90,7 +90,9 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Findings:
+class Detected:
+    """What was detected in one series."""
+
     changes: list[Change]
     # The positions at which the series jumped and then returned.
     excursions: list[int]

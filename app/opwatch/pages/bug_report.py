@@ -52,8 +52,8 @@ def _blocks(view: IncidentView, links: Links) -> Iterator[str]:
     yield "\n".join(f"- {prose(line)}" for line in evidence if line)
     yield "**Commits in the range**" + ("" if incident.commits else ", which may hold others")
     commits = [
-        f"- {_commit(each.sha, links)} {prose(each.subject or '')}".rstrip()
-        for each in view.suspects
+        f"- {_commit(commit.sha, links)} {prose(commit.subject or '')}".rstrip()
+        for commit in view.suspects
     ]
     yield _bounded(commits, incident.commits or len(commits))
     if script := commands(view):

@@ -19,7 +19,7 @@ LEAST_SHARE = 0.02
 EVIDENCE = 16
 """Two modes give n holds of at least m points with a chance of at most 1 in 2 ** (n * (m - 1))."""
 WINDOW = 100
-"""The most points that the holds behind one finding cover."""
+"""The most points that the holds behind one change cover."""
 
 
 class _Hold(NamedTuple):
@@ -34,12 +34,12 @@ def held_flips(values: Sequence[float], noise: Sequence[float]) -> dict[int, Ste
     if len(cuts) < FLIPS + 2:
         return {}
     holds = [_Hold(start, stop, median(values[start:stop])) for start, stop in pairwise(cuts)]
-    found = {}
+    flips = {}
     for first in range(len(holds) - FLIPS):
         for old, new in pairwise(_convincing(holds[first : first + EVIDENCE])):
             at = new.start
-            found[at] = Step(at, at, at, old.level, new.level, noise[at])
-    return found
+            flips[at] = Step(at, at, at, old.level, new.level, noise[at])
+    return flips
 
 
 def _cuts(values: Sequence[float], noise: Sequence[float]) -> Iterator[int]:

@@ -93,8 +93,8 @@ def inherit(groups: Sequence[Group], previous: Mapping[int, int]) -> list[int | 
     """
     parts = Counter(
         (previous[member], index)
-        for index, found in enumerate(groups)
-        for member in found.members
+        for index, grouped in enumerate(groups)
+        for member in grouped.members
         if member in previous
     )
     heirs: dict[int, int] = {}

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from opwatch.analysis.changes.flips import held_flips
 from opwatch.analysis.changes.outcomes import FLIPS
 from opwatch.analysis.detector.steps import REACH, Step, find_steps
-from opwatch.analysis.model import Change, Findings, Point, Rule
+from opwatch.analysis.model import Change, Detected, Point, Rule
 from opwatch.analysis.verdicts.baselines import LEAST_HISTORY, STANDS_OFF
 from opwatch.analysis.verdicts.judging import HISTORY, judge
 
@@ -29,24 +29,24 @@ EXCURSION = 5.0
 EXCURSION_SIDE = 5
 """How many points on each side give the level that an excursion leaves and returns to."""
 SPAN = max(REACH + SURROUNDINGS, HISTORY) + 4 * BRIEF
-"""A finding depends on no more than this many points on each side."""
+"""A change depends on no more than this many points on each side."""
 
 Floats = NDArray[np.float64]
 
 
-def find_levels(points: Sequence[Point], rule: Rule, *, is_current: bool) -> Findings:
-    """The findings among points that share an epoch and have values.
+def find_levels(points: Sequence[Point], rule: Rule, *, is_current: bool) -> Detected:
+    """The changes among points that share an epoch and have values.
 
     The last point can be a change on its own only while the stretch `is_current`.
     """
     if len(points) < 2:
-        return Findings([], [])
+        return Detected([], [])
     array = np.array([point.value for point in points])
     noise = _local_noise(array)
     stretch = _Stretch(points, array.tolist(), noise.tolist(), find_steps(array), rule)
     steps = [step for step in stretch.steps(is_current) if rule.matters(step.before, step.after)]
     ends = [step.index for step in steps]
-    return Findings(
+    return Detected(
         [stretch.change(step) for step in steps],
         [
             points[index].position
@@ -97,7 +97,7 @@ class _Stretch:
             ):
                 continue
             judged = [judge(later, point, self.rule) for point in opening]
-            if {each.verdict for each in judged} not in ({"regression"}, {"improvement"}):
+            if {judgement.verdict for judgement in judged} not in ({"regression"}, {"improvement"}):
                 continue
             level, noise = judged[0].level, judged[0].noise
             assert level is not None
@@ -109,7 +109,7 @@ class _Stretch:
 
     def _jumps(self, is_current: bool) -> dict[int, Step]:
         """The jumps and their returns, by index."""
-        found: dict[int, Step] = {}
+        jumps: dict[int, Step] = {}
         newest = len(self.values) - 1
         for index in (*self._suspects(), newest):
             is_rerun = len(self.points[index].values) > 1
@@ -128,9 +128,9 @@ class _Stretch:
                     continue
                 # Only its own verdict makes a regression of the newest point.
                 if end < newest or judged.verdict == "regression":
-                    found[end] = Step(end, end, end, jump.after, jump.before, jump.noise)
-            found[index] = jump
-        return found
+                    jumps[end] = Step(end, end, end, jump.after, jump.before, jump.noise)
+            jumps[index] = jump
+        return jumps
 
     def _flips(self, step: Step) -> list[Step]:
         """Every crossing, if a steady series starts here to flip between just two levels."""
@@ -277,5 +277,7 @@ def _excursions(values: Floats, noise: Floats, rule: Rule) -> list[int]:
     before, after = sides[: len(values)], sides[EXCURSION_SIDE + 1 :]
     size = np.minimum(np.abs(values - before), np.abs(values - after))
     least = np.maximum(EXCURSION * noise, rule.smallest * np.abs(before))
-    found: list[int] = np.flatnonzero((size > least) & (np.abs(after - before) < size / 2)).tolist()
-    return found
+    indices: list[int] = np.flatnonzero(
+        (size > least) & (np.abs(after - before) < size / 2)
+    ).tolist()
+    return indices

@@ -43,7 +43,7 @@ class _Move:
         return min(max(RESIDUE * self.size, 2 * self.noise), self.size / 2)
 
 
-def follow(changes: Sequence[Change]) -> list[Outcome]:
+def match_recoveries(changes: Sequence[Change]) -> list[Outcome]:
     """One outcome for each of a series' changes, which are all given, in order."""
     moves = _moves(changes)
     _mark_flips(list(moves.values()))

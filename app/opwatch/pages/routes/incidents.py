@@ -81,7 +81,9 @@ def show_incident(visit: Visit, db: Snapshot, number: Id) -> Response:
         Table(Change, view.incident.changes),
         figure=chart and timeline.figure(chart, style, visit.styles, visit.links),
         relative=style.relative,
-        distributions=[distribution.figure(each, visit.styles) for each in view.distributions],
+        distributions=[
+            distribution.figure(samples, visit.styles) for samples in view.distributions
+        ],
         commands=bug_report.commands(view),
         report=bug_report.markdown(view, visit.links),
         **_CHOICES,
@@ -100,10 +102,10 @@ def triage_incident(
 ) -> Response:
     with database.write() as db:
         locked = request.state.project = projects.lock(db, project)
-        found, said = triage.get(db, locked, number), _edits(form)
+        stored, said = triage.get(db, locked, number), _edits(form)
         if said != Triage():
-            triage.apply(db, found, said, token.name)
-    return see_other(Links(request, locked).incident(found.number))
+            triage.apply(db, stored, said, token.name)
+    return see_other(Links(request, locked).incident(stored.number))
 
 
 @router.post("/{number}/bisection")

@@ -37,9 +37,9 @@ class _Context:
 def page(
     db: Db, project: Project, wanted: IncidentFilter, limit: int, before: int | None
 ) -> Page[Incident]:
-    found = incidents.listed(db, project.id, wanted, before=before, limit=limit + 1)
-    items = describe(db, project, found[:limit])
-    return Page(items=items, next=str(items[-1].id) if len(found) > limit else None)
+    stored = incidents.listed(db, project.id, wanted, before=before, limit=limit + 1)
+    items = describe(db, project, stored[:limit])
+    return Page(items=items, next=str(items[-1].id) if len(stored) > limit else None)
 
 
 def describe(db: Db, project: Project, stored: Sequence[StoredIncident]) -> list[Incident]:
@@ -51,9 +51,12 @@ def describe(db: Db, project: Project, stored: Sequence[StoredIncident]) -> list
         if row.series_id in context.series and row.first_bad_id in context.commits:
             members[row.incident_id].append(row)
     events = incidents.events(db, ids)
-    pairs = [(each, members[each.id]) for each in stored]
+    pairs = [(incident, members[incident.id]) for incident in stored]
     spared = unaffected.devices(db, context.line, pairs, context.series, list(context.devices))
-    return [_incident(each, its, spared[each.id], events[each.id], context) for each, its in pairs]
+    return [
+        _incident(incident, own_rows, spared[incident.id], events[incident.id], context)
+        for incident, own_rows in pairs
+    ]
 
 
 def _context(
@@ -67,7 +70,7 @@ def _context(
         commits.by_ids(db, filter(None, ends)),
         {key: device.name for key, device in devices.of_project(db, project.id).items()},
         devices.epoch_environments(db, project.id, epochs),
-        {each.id: each for each in series.by_ids(db, {row.series_id for row in rows})},
+        {item.id: item for item in series.by_ids(db, {row.series_id for row in rows})},
     )
 
 
@@ -78,19 +81,19 @@ def _incident(
     events: list[Event],
     context: _Context,
 ) -> Incident:
-    found = sorted((_change(row, context) for row in rows), key=_largest_first)
+    described = sorted((_change(row, context) for row in rows), key=_largest_first)
     affected = sorted(
-        {change.series.device for change in found}
+        {change.series.device for change in described}
         or {context.devices[key] for key in stored.device_ids if key in context.devices}
     )
     spared = sorted({context.devices[key] for key in spared_ids} - set(affected))
     good, bad = (
         context.commits.get(end or 0) for end in (stored.last_good_id, stored.first_bad_id)
     )
-    story = wording.Story(
+    facts = wording.Facts(
         stored.kind,
         stored.cause,
-        found,
+        described,
         affected,
         good.sha if good else None,
         bad.sha if bad else "a deleted commit",
@@ -103,18 +106,18 @@ def _incident(
         cause=stored.cause,
         state=stored.state,
         confirmed=stored.confirmed,
-        summary=wording.sentence(story),
-        last_good=story.last_good,
-        first_bad=story.first_bad,
+        summary=wording.sentence(facts),
+        last_good=facts.last_good,
+        first_bad=facts.first_bad,
         last_good_at=context.line.time_of(stored.last_good_id),
         first_bad_at=context.line.time_of(stored.first_bad_id),
-        commits=story.commits,
+        commits=facts.commits,
         recovered_in=context.sha(stored.recovered_in_id),
         severity=stored.severity,
         devices=affected,
         unaffected_devices=spared,
-        evidence=list(_evidence(stored, rows, story, spared)),
-        changes=found,
+        evidence=list(_evidence(stored, rows, facts, spared)),
+        changes=described,
         note=next((e.note for e in reversed(events) if e.note is not None), None) or None,
         link=next((e.link for e in reversed(events) if e.link is not None), None) or None,
         history=events,
@@ -150,25 +153,25 @@ def _suspect_count(stored: StoredIncident, line: BranchHistory) -> int | None:
 
 def _environment_differences(rows: Sequence[StoredChange], context: _Context) -> list[str]:
     facts = context.environments
-    found: set[str] = set()
+    differences: set[str] = set()
     for row in rows:
         before, after = facts[row.epoch_before], facts[row.epoch]
         # A run that failed may not have come far enough to learn every fact.
         told = before | after if row.kind == "failure" else after
-        found.update(wording.environment_difference(before, told))
-    return sorted(found)
+        differences.update(wording.environment_difference(before, told))
+    return sorted(differences)
 
 
 def _evidence(
     stored: StoredIncident,
     rows: Sequence[StoredChange],
-    story: wording.Story,
+    facts: wording.Facts,
     spared: Sequence[str],
 ) -> Iterator[str]:
     if not rows:
         return
-    if story.environment:
-        yield f"The environment changed: {', '.join(story.environment)}."
+    if facts.environment:
+        yield f"The environment changed: {', '.join(facts.environment)}."
     else:
         yield "No change of driver, toolkit, card or power limit was reported."
     if any(row.last_good_id == row.first_bad_id for row in rows):
@@ -182,7 +185,7 @@ def _evidence(
         yield "A control, which no commit can change, moved too."
     elif False in control:
         yield "The control was measured on both sides, and does not account for it."
-    if builds == control == {None} and not story.environment:
+    if builds == control == {None} and not facts.environment:
         yield "The runs carry no build hash and no control to tell code from machine."
     if spared:
         yield f"Measured and unaffected: {wording.listing(spared, 'device', most=6)}."

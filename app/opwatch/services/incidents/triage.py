@@ -38,10 +38,10 @@ def get(db: Db, project: Project, number: int) -> StoredIncident:
 
 def apply(db: Db, incident: StoredIncident, triage: Triage, actor: str) -> StoredIncident:
     """Record triage. The caller holds the project's lock."""
-    said = triage.model_dump(exclude_none=True)
-    if not said:
+    edits = triage.model_dump(exclude_none=True)
+    if not edits:
         raise Invalid("give at least one of `state`, `cause`, `note` and `link`")
-    incidents.add_event(db, incident.id, Event(at=datetime.now(UTC), actor=actor, **said))
+    incidents.add_event(db, incident.id, Event(at=datetime.now(UTC), actor=actor, **edits))
     return _keep(
         db,
         replace(
@@ -66,12 +66,12 @@ def pin(db: Db, incident: StoredIncident, last_good_id: int, first_bad_id: int) 
 
 
 def _keep(db: Db, incident: StoredIncident) -> StoredIncident:
-    kept = settle(replace(incident, kept=True, listed=True))
+    kept = resolve_state(replace(incident, kept=True, listed=True))
     incidents.save(db, [kept])
     return kept
 
 
-def settle(incident: StoredIncident) -> StoredIncident:
+def resolve_state(incident: StoredIncident) -> StoredIncident:
     """Set the cause and the state that are shown."""
     recovered = incident.recovered_in_id is not None and incident.triaged_state in UNRESOLVED
     return replace(

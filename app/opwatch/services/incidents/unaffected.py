@@ -51,7 +51,7 @@ class _Relatives:
         changed: Mapping[int, StoredSeries],
         ranges: Collection[range],
     ) -> None:
-        related = series.ids_of_cases(db, {each.item.case for each in changed.values()})
+        related = series.ids_of_cases(db, {stored.item.case for stored in changed.values()})
         # By case, the device of each of its series.
         self.by_case: defaultdict[int, dict[int, int]] = defaultdict(dict)
         for series_id, case_id, device_id in related:
@@ -62,14 +62,14 @@ class _Relatives:
         ends = {
             bad
             for good, bad in changes.ranges_of(db, ids)
-            if (its := _range(line, good, bad)) and any(overlap(its, each) for each in ranges)
+            if (own := _range(line, good, bad)) and any(overlap(own, wanted) for wanted in ranges)
         }
         for row in changes.of_series_ending_at(db, ids, ends):
             self._changes[row.series_id].append(row)
 
     def moved(self, line: BranchHistory, series_id: int, kind: str, shared: range) -> bool:
-        found = (located(line, row) for row in self._changes[series_id] if row.kind == kind)
-        return any(c and overlap(suspects(c.last_good, c.first_bad), shared) for c in found)
+        placed = (located(line, row) for row in self._changes[series_id] if row.kind == kind)
+        return any(c and overlap(suspects(c.last_good, c.first_bad), shared) for c in placed)
 
 
 def devices(
@@ -81,9 +81,9 @@ def devices(
 ) -> dict[int, set[int]]:
     """By incident id, the ids of its unaffected devices. `changed` holds the changes' series."""
     ranges = {
-        incident.id: found
+        incident.id: positions
         for incident, _ in members
-        if (found := _range(line, incident.last_good_id, incident.first_bad_id))
+        if (positions := _range(line, incident.last_good_id, incident.first_bad_id))
     }
     relatives = _Relatives(db, line, changed, ranges.values())
     measured: defaultdict[int, set[int]] = defaultdict(set)
@@ -94,7 +94,7 @@ def devices(
             continue
         at, shared = line.positions, ranges[incident.id]
         end = at.get(incident.recovered_in_id or 0, len(line.commits))
-        sides = {key: its for key in device_ids if (its := _sides(line, key, shared, end))}
+        sides = {key: around for key in device_ids if (around := _sides(line, key, shared, end))}
         cases = {(changed[row.series_id].item.case, row.kind): row for row in rows}
         for (case, kind), row in cases.items():
             item = changed[row.series_id].item
@@ -102,16 +102,16 @@ def devices(
                 # A device whose builds never broke has no series for them.
                 measured[incident.id].update(sides)
             for series_id, device_id in relatives.by_case[case].items():
-                its, trend = sides.get(device_id), relatives.trends.get(series_id)
+                around, trend = sides.get(device_id), relatives.trends.get(series_id)
                 if relatives.moved(line, series_id, kind, shared):
                     moved[incident.id].add(device_id)
-                elif not (its and trend and _covers(trend, shared, at)):
+                elif not (around and trend and _covers(trend, shared, at)):
                     continue
-                elif trend.status == "ok" and not its.is_sparse:
+                elif trend.status == "ok" and not around.is_sparse:
                     measured[incident.id].add(device_id)
                 else:
                     ratio = controls.ratio(row.before, row.after)
-                    doubts.append(_Doubt(incident.id, series_id, device_id, its, ratio))
+                    doubts.append(_Doubt(incident.id, series_id, device_id, around, ratio))
     for doubt, before, after in _measurements(db, line, doubts):
         verdicts = moved if _follows(before, after, doubt.ratio) else measured
         verdicts[doubt.incident_id].add(doubt.device_id)
@@ -148,9 +148,11 @@ def _measurements(
     for doubt in doubts:
         positions[doubt.device_id] |= {doubt.sides.before, doubt.sides.after}
     wanted = series.by_ids(db, {doubt.series_id for doubt in doubts})
-    found = points.at(db, line, wanted, positions)
+    by_series = points.at(db, line, wanted, positions)
     for doubt in doubts:
-        ran = {point.position: point for point in found[doubt.series_id] if point.status == "ok"}
+        ran = {
+            point.position: point for point in by_series[doubt.series_id] if point.status == "ok"
+        }
         if ran.keys() >= {doubt.sides.before, doubt.sides.after}:
             yield doubt, ran[doubt.sides.before], ran[doubt.sides.after]
 

@@ -11,7 +11,7 @@ from opwatch_agent.wire.text import short
 
 
 @dataclass(frozen=True)
-class Story:
+class Facts:
     """What a sentence about an incident draws on."""
 
     kind: IncidentKind
@@ -57,20 +57,20 @@ def environment_difference(before: Mapping[str, str], after: Mapping[str, str]) 
     ]
 
 
-def sentence(story: Story) -> str:
-    on = f"on {listing(story.devices, 'device')}"
-    if not story.changes:
-        return f"A change {on} {_place(story)} no longer shows in the results."
-    names = [_name(change.series) for change in story.changes]
+def sentence(facts: Facts) -> str:
+    on = f"on {listing(facts.devices, 'device')}"
+    if not facts.changes:
+        return f"A change {on} {_place(facts)} no longer shows in the results."
+    names = [_name(change.series) for change in facts.changes]
     cases = listing(names, "case")
-    past, infinitive = _verbs(story)
-    if story.cause == "commit" and story.kind != "unstable":
-        return f"{_culprit(story)} made {cases} {infinitive} {on}."
-    fact = f"{cases} {past} {on} {_place(story)}"
-    if story.cause == "environment" and story.environment:
-        return f"{fact}, when the environment changed: {', '.join(story.environment)}."
-    if story.cause in ("environment", "machine"):
-        return f"{fact}, because of the {story.cause} and not the code."
+    past, infinitive = _verbs(facts)
+    if facts.cause == "commit" and facts.kind != "unstable":
+        return f"{_culprit(facts)} made {cases} {infinitive} {on}."
+    fact = f"{cases} {past} {on} {_place(facts)}"
+    if facts.cause == "environment" and facts.environment:
+        return f"{fact}, when the environment changed: {', '.join(facts.environment)}."
+    if facts.cause in ("environment", "machine"):
+        return f"{fact}, because of the {facts.cause} and not the code."
     return f"{fact}."
 
 
@@ -80,18 +80,18 @@ def _name(series: Series) -> str:
     return series.name
 
 
-def _verbs(story: Story) -> tuple[str, str]:
+def _verbs(facts: Facts) -> tuple[str, str]:
     """What the cases did, and what a commit made them do."""
-    match story.kind:
+    match facts.kind:
         case "wrong_result":
             return "began to give wrong results", "give wrong results"
         case "failure":
             return "began to fail", "fail"
         case "unstable":
             return "began to flip between levels", "flip between levels"
-    largest = story.changes[0]
+    largest = facts.changes[0]
     word = direction(largest.series, (largest.after or 0) > (largest.before or 0))
-    ratios = sorted((change.ratio for change in story.changes if change.ratio), key=size_of)
+    ratios = sorted((change.ratio for change in facts.changes if change.ratio), key=size_of)
     if ratios:
         least, most = amount(ratios[0]), amount(ratios[-1])
         is_wide = size_of(ratios[-1]) > 2 * size_of(ratios[0])
@@ -100,17 +100,17 @@ def _verbs(story: Story) -> tuple[str, str]:
     return f"became {word}", word
 
 
-def _culprit(story: Story) -> str:
-    if story.last_good is None or story.commits == 1:
-        return short(story.first_bad)
-    return f"One of {_count(story)} in {short(story.last_good)}..{short(story.first_bad)}"
+def _culprit(facts: Facts) -> str:
+    if facts.last_good is None or facts.commits == 1:
+        return short(facts.first_bad)
+    return f"One of {_count(facts)} in {short(facts.last_good)}..{short(facts.first_bad)}"
 
 
-def _place(story: Story) -> str:
-    if story.last_good is None or story.commits == 1:
-        return f"at {short(story.first_bad)}"
-    return f"between {short(story.last_good)} and {short(story.first_bad)} ({_count(story)})"
+def _place(facts: Facts) -> str:
+    if facts.last_good is None or facts.commits == 1:
+        return f"at {short(facts.first_bad)}"
+    return f"between {short(facts.last_good)} and {short(facts.first_bad)} ({_count(facts)})"
 
 
-def _count(story: Story) -> str:
-    return "an unknown number of commits" if story.commits is None else f"{story.commits:,} commits"
+def _count(facts: Facts) -> str:
+    return "an unknown number of commits" if facts.commits is None else f"{facts.commits:,} commits"

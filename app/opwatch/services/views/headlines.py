@@ -55,17 +55,19 @@ def listed(
     device_id: int | None = None,
     order: Order = "severity",
 ) -> Headlines:
-    found = incident_store.listed(db, project.id, wanted)
-    found = [each for each in found if device_id is None or device_id in each.device_ids]
+    matching = incident_store.listed(db, project.id, wanted)
+    matching = [
+        incident for incident in matching if device_id is None or device_id in incident.device_ids
+    ]
     at = history.of(db, project).trunk.positions
-    found.sort(key=lambda each: -at.get(each.first_bad_id, -1))
-    part = paging(page, size, len(found))
-    shown = part.of(by_urgency(found) if order == "severity" else found)
+    matching.sort(key=lambda incident: -at.get(incident.first_bad_id, -1))
+    part = paging(page, size, len(matching))
+    shown = part.of(by_urgency(matching) if order == "severity" else matching)
     return Headlines(items=describe(db, project, shown), paging=part)
 
 
-def by_urgency(found: Iterable[StoredIncident]) -> list[StoredIncident]:
-    return sorted(found, key=lambda each: (KINDS.index(each.kind), -each.severity))
+def by_urgency(stored: Iterable[StoredIncident]) -> list[StoredIncident]:
+    return sorted(stored, key=lambda incident: (KINDS.index(incident.kind), -incident.severity))
 
 
 def describe(db: Db, project: Project, stored: Sequence[StoredIncident]) -> list[Headline]:
@@ -73,26 +75,28 @@ def describe(db: Db, project: Project, stored: Sequence[StoredIncident]) -> list
         return []
     line = history.of(db, project).trunk
     described = listing.describe(db, project, stored)
-    largest = {each.id: each.changes[0].series.id for each in described if each.changes}
-    leading = {each.id: each for each in series.by_ids(db, largest.values())}
+    largest = {
+        incident.id: incident.changes[0].series.id for incident in described if incident.changes
+    }
+    leading = {item.id: item for item in series.by_ids(db, largest.values())}
 
     windows: dict[int, list[int]] = {}
     by_device: defaultdict[int, set[int]] = defaultdict(set)
-    for each in stored:
-        if each.number in largest and each.first_bad_id in line.positions:
-            device = leading[largest[each.number]].device_id
+    for row in stored:
+        if row.number in largest and row.first_bad_id in line.positions:
+            device = leading[largest[row.number]].device_id
             measured = line.measured_by(device)
-            middle = bisect_left(measured, line.positions[each.first_bad_id])
-            windows[each.number] = measured[max(0, middle - _REACH) : middle + _REACH]
-            by_device[device].update(windows[each.number])
-    found = points.at(db, line, list(leading.values()), by_device)
+            middle = bisect_left(measured, line.positions[row.first_bad_id])
+            windows[row.number] = measured[max(0, middle - _REACH) : middle + _REACH]
+            by_device[device].update(windows[row.number])
+    by_series = points.at(db, line, list(leading.values()), by_device)
 
     headlines = []
-    for each, incident in zip(stored, described, strict=True):
+    for row, incident in zip(stored, described, strict=True):
         sides: tuple[list[float | None], list[float | None]] = ([], [])
-        for point in found[largest[each.number]] if each.number in windows else ():
-            if point.position in windows[each.number] and point.status != "skipped":
+        for point in by_series[largest[row.number]] if row.number in windows else ():
+            if point.position in windows[row.number] and point.status != "skipped":
                 value = None if point.status != "ok" else point.value if point.values else 0.0
-                sides[point.position >= line.positions[each.first_bad_id]].append(value)
+                sides[point.position >= line.positions[row.first_bad_id]].append(value)
         headlines.append(Headline(incident=incident, before=sides[0], after=sides[1]))
     return headlines

@@ -77,8 +77,8 @@ def of(db: Db, project: Project, number: int) -> IncidentView:
     return view.model_copy(
         update={
             "timeline": chart,
-            "distributions": [each for each in distributions if each.before and each.after],
-            **_testimony(db, sides[leading.id][1], leading),
+            "distributions": [shown for shown in distributions if shown.before and shown.after],
+            **_run_details(db, sides[leading.id][1], leading),
         }
     )
 
@@ -89,18 +89,18 @@ def _suspects(db: Db, project: Project, stored: StoredIncident) -> list[Commit]:
     if stored.first_bad_id in line.positions:
         good, bad = line.positions.get(stored.last_good_id or 0), line.positions[ids[0]]
         ids = [line.commits[position] for position in suspects(good, bad)[::-1][:_MOST_COMMITS]]
-    found = commit.described(db, project, ids)
-    return [found[key] for key in ids if key in found]
+    described = commit.described(db, project, ids)
+    return [described[key] for key in ids if key in described]
 
 
 def _documents(
     db: Db, rows: Sequence[StoredChange]
 ) -> dict[int, tuple[list[_Document], list[_Document]]]:
     """By series id, the runs that measured it at each end of its change."""
-    stored = {each.id: each for each in series.by_ids(db, [row.series_id for row in rows])}
+    stored = {item.id: item for item in series.by_ids(db, [row.series_id for row in rows])}
     ends = {end for row in rows for end in (row.last_good_id, row.first_bad_id) if end}
-    found = runs.at_commits(db, ends, {each.device_id for each in stored.values()})
-    holding = timeline.runs_holding(db, list(stored.values()), found)
+    end_runs = runs.at_commits(db, ends, {item.device_id for item in stored.values()})
+    holding = timeline.runs_holding(db, list(stored.values()), end_runs)
     chosen = {
         row.series_id: [
             holding.get((row.series_id, commit_id or 0, epoch), [])[:_RUNS_A_SIDE]
@@ -111,7 +111,9 @@ def _documents(
         ]
         for row in rows
     }
-    documents = runs.documents(db, [run for its in chosen.values() for side in its for run in side])
+    documents = runs.documents(
+        db, [run for pair in chosen.values() for side in pair for run in side]
+    )
     return {
         key: ([documents[run.id] for run in before], [documents[run.id] for run in after])
         for key, (before, after) in chosen.items()
@@ -158,7 +160,7 @@ def _neighbours(
     )
 
 
-def _testimony(db: Db, after: Sequence[_Document], item: Series) -> dict[str, str | None]:
+def _run_details(db: Db, after: Sequence[_Document], item: Series) -> dict[str, str | None]:
     """From the latest run in which this series went wrong, or else simply the latest."""
     if not after:
         return {}

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from opwatch.analysis.changes.finding import MARGIN
+from opwatch.analysis.changes.detection import MARGIN
 from opwatch.analysis.changes.ranges import Span
 from opwatch.analysis.order import BranchHistory
 from opwatch.services import history
@@ -91,13 +91,13 @@ def _displaced(db: Db, before: backlog.Progress, measured: list[int]) -> tuple[s
     """The series that a change in the line's order touches, and from which run on."""
     start = _common(before.line, measured)
     end = _common(before.line[start:][::-1], measured[start:][::-1])
-    left, entered = (each[start : len(each) - end] for each in (before.line, measured))
-    found = runs.at_commits(db, {*left, *entered}, counted_only=False)
+    left, entered = (line[start : len(line) - end] for line in (before.line, measured))
+    affected = runs.at_commits(db, {*left, *entered}, counted_only=False)
     if not left:
         # Commits were only added, and the runs that are new are in the backlog already.
-        found = [run for run in found if run.id <= before.through_run_id]
-    touched = {each for ids in runs.series_ids(db, found).values() for each in ids}
-    return touched, WHOLE if left or not found else found[0].id
+        affected = [run for run in affected if run.id <= before.through_run_id]
+    touched = {series_id for ids in runs.series_ids(db, affected).values() for series_id in ids}
+    return touched, WHOLE if left or not affected else affected[0].id
 
 
 def _common(a: Sequence[int], b: Sequence[int]) -> int:
@@ -110,8 +110,10 @@ def _builds(db: Db, project: Project, entries: dict[int, int]) -> dict[int, int]
     """Entries for the series of broken builds, to which any run of their device adds a point."""
     builds = series.builds_of(db, project.id)
     since: dict[int, int] = {}
-    for each in series.by_ids(db, entries) if builds else ():
-        since[each.device_id] = min(entries[each.id], since.get(each.device_id, entries[each.id]))
+    for waiting in series.by_ids(db, entries) if builds else ():
+        since[waiting.device_id] = min(
+            entries[waiting.id], since.get(waiting.device_id, entries[waiting.id])
+        )
     return {build.id: since[build.device_id] for build in builds if build.device_id in since}
 
 
@@ -143,29 +145,29 @@ def _plan(
     others of their family.
     """
     related = series.with_families(db, chosen)
-    sizes = Counter((each.device_id, each.family) for each in related)
+    sizes = Counter((stored.device_id, stored.family) for stored in related)
     superseded = {
-        (each.device_id, each.family): each
-        for each in related
-        if not each.item.metric and sizes[each.device_id, each.family] > 1
+        (stored.device_id, stored.family): stored
+        for stored in related
+        if not stored.item.metric and sizes[stored.device_id, stored.family] > 1
     }
-    analysed = changes.trends_of(db, [each.id for each in related])
+    analysed = changes.trends_of(db, [stored.id for stored in related])
     due = {series_id: work.entries[series_id] for series_id in chosen}
     spans: dict[tuple[int, int], Span | None] = {}
     plan: defaultdict[tuple[int, Span | None], list[StoredSeries]] = defaultdict(list)
-    for each in related:
-        holder = superseded.get((each.device_id, each.family), each)
-        reasons = [due[key] for key in (each.id, holder.id) if key in due]
-        if not reasons or (holder is each and (each.device_id, each.family) in superseded):
+    for stored in related:
+        holder = superseded.get((stored.device_id, stored.family), stored)
+        reasons = [due[key] for key in (stored.id, holder.id) if key in due]
+        if not reasons or (holder is stored and (stored.device_id, stored.family) in superseded):
             continue
-        key = (each.device_id, min(reasons))
+        key = (stored.device_id, min(reasons))
         if min(reasons) == WHOLE:
-            plan[each.device_id, None].append(each)
+            plan[stored.device_id, None].append(stored)
             continue
         if key not in spans:
             spans[key] = _span(db, work.line, *key)
         if spans[key]:
-            plan[each.device_id, spans[key] if each.id in analysed else None].append(each)
+            plan[stored.device_id, spans[key] if stored.id in analysed else None].append(stored)
     return plan, list(superseded.values())
 
 

@@ -40,18 +40,20 @@ class _Member:
         return controls.ratio(self.change.before, self.change.after)
 
 
-class _Circumstances:
+class _RunEvidence:
     """What the runs at both ends of some changes say about them."""
 
     def __init__(self, db: Db, members: Sequence[_Member]) -> None:
-        ends = {end for each in members for end in (each.row.last_good_id, each.row.first_bad_id)}
-        found = runs.at_commits(db, filter(None, ends))
-        self._controlled = {(run.device_id, run.commit_id) for run in found if run.has_control}
-        self._live = {(run.device_id, run.commit_id) for run in found if not run.imported}
+        ends = {
+            end for member in members for end in (member.row.last_good_id, member.row.first_bad_id)
+        }
+        end_runs = runs.at_commits(db, filter(None, ends))
+        self._controlled = {(run.device_id, run.commit_id) for run in end_runs if run.has_control}
+        self._live = {(run.device_id, run.commit_id) for run in end_runs if not run.imported}
         self._controls: defaultdict[tuple[int, str], list[_Member]] = defaultdict(list)
-        for each in members:
-            if each.series.item.control:
-                self._controls[each.series.device_id, each.change.kind].append(each)
+        for member in members:
+            if member.series.item.control:
+                self._controls[member.series.device_id, member.change.kind].append(member)
 
     def control_moved(self, member: _Member) -> bool | None:
         """None if no control was measured on both sides."""
@@ -72,19 +74,19 @@ class _Circumstances:
 def regroup(db: Db, project: Project, line: BranchHistory, start: int) -> None:
     """Group again the changes whose ranges reach position `start`, and all that overlap those."""
     rows, known = _affected(db, project, line, start)
-    of = {each.id: each for each in series.by_ids(db, {row.series_id for row in rows})}
-    untold = _untold_environments(db, project, rows)
+    by_id = {item.id: item for item in series.by_ids(db, {row.series_id for row in rows})}
+    unreported = _unreported_environments(db, project, rows)
     members = {
         row.id: _Member(
             row,
-            replace(change, epoch=change.epoch_before) if row.id in untold else change,
-            of[row.series_id],
+            replace(change, epoch=change.epoch_before) if row.id in unreported else change,
+            by_id[row.series_id],
         )
         for row in rows
-        if row.series_id in of and (change := located(line, row))
+        if row.series_id in by_id and (change := located(line, row))
     }
-    circumstances = _Circumstances(db, list(members.values()))
-    moved = {key: circumstances.control_moved(member) for key, member in members.items()}
+    evidence = _RunEvidence(db, list(members.values()))
+    moved = {key: evidence.control_moved(member) for key, member in members.items()}
     groups = [
         group
         for group in grouping.group(list(_spans(project, members.values(), moved)))
@@ -92,16 +94,20 @@ def regroup(db: Db, project: Project, line: BranchHistory, start: int) -> None:
         if not all(members[key].series.item.control for key in group.members)
     ]
     previous = {row.id: row.incident_id for row in rows if row.incident_id in known}
-    ids = grouping.inherit(groups, {key: its for key, its in previous.items() if its})
+    ids = grouping.inherit(
+        groups, {key: incident_id for key, incident_id in previous.items() if incident_id}
+    )
 
     unclaimed = {key: known[key] for key in sorted(known.keys() - set(ids))}
     _merge(db, groups, ids, previous, known, unclaimed)
     homes: dict[int, int] = {}
     for group, incident_id in zip(groups, ids, strict=True):
-        its = [members[key] for key in group.members]
-        old = known[incident_id] if incident_id else _revive(line, group, its, unclaimed)
-        imported = all(map(circumstances.is_imported, its))
-        homes |= dict.fromkeys(group.members, _store(db, project, line, group, its, old, imported))
+        grouped = [members[key] for key in group.members]
+        old = known[incident_id] if incident_id else _revive(line, group, grouped, unclaimed)
+        imported = all(map(evidence.is_imported, grouped))
+        homes |= dict.fromkeys(
+            group.members, _store(db, project, line, group, grouped, old, imported)
+        )
     incidents.save(db, filter(None, map(_orphaned, unclaimed.values())))
     placed = [
         (row, replace(row, incident_id=homes.get(row.id), control_moved=moved.get(row.id)))
@@ -110,7 +116,7 @@ def regroup(db: Db, project: Project, line: BranchHistory, start: int) -> None:
     changes.save(db, project.id, [new for old, new in placed if new != old])
 
 
-def _untold_environments(db: Db, project: Project, rows: Sequence[StoredChange]) -> set[int]:
+def _unreported_environments(db: Db, project: Project, rows: Sequence[StoredChange]) -> set[int]:
     """The failures whose epoch differs only in the facts that the run never came to learn."""
     failures = [row for row in rows if row.kind == "failure" and row.epoch != row.epoch_before]
     epochs = {epoch for row in failures for epoch in (row.epoch, row.epoch_before)}
@@ -126,13 +132,15 @@ def _affected(
     while start > 0:
         commits = [line.commits[at] for at in line.measured[bisect_left(line.measured, start) :]]
         rows = changes.ending_at(db, commits)
-        found = filter(None, (located(line, row) for row in rows))
-        reach = min((suspects(c.last_good, c.first_bad).start for c in found), default=start)
+        placed = filter(None, (located(line, row) for row in rows))
+        reach = min((suspects(c.last_good, c.first_bad).start for c in placed), default=start)
         if reach >= start:
             homes = incidents.by_ids(db, {row.incident_id for row in rows if row.incident_id})
-            return rows, {each.id: each for each in (*homes, *incidents.ending_at(db, commits))}
+            return rows, {
+                incident.id: incident for incident in (*homes, *incidents.ending_at(db, commits))
+            }
         start = reach
-    known = {each.id: each for each in incidents.of_project(db, project.id)}
+    known = {incident.id: incident for incident in incidents.of_project(db, project.id)}
     return changes.of_project(db, project.id), known
 
 
@@ -170,11 +178,14 @@ def _merge(
 
 
 def _revive(
-    line: BranchHistory, group: Group, its: Sequence[_Member], unclaimed: dict[int, StoredIncident]
+    line: BranchHistory,
+    group: Group,
+    grouped: Sequence[_Member],
+    unclaimed: dict[int, StoredIncident],
 ) -> StoredIncident | None:
     """An incident that lost its changes, and that this group is the return of."""
-    device_ids = {member.series.device_id for member in its}
-    for incident in sorted(unclaimed.values(), key=lambda each: each.cause != group.cause):
+    device_ids = {member.series.device_id for member in grouped}
+    for incident in sorted(unclaimed.values(), key=lambda incident: incident.cause != group.cause):
         was = _range(line, incident.last_good_id, incident.first_bad_id)
         if (
             incident.kind == group.kind
@@ -190,7 +201,7 @@ def _store(
     project: Project,
     line: BranchHistory,
     group: Group,
-    its: Sequence[_Member],
+    grouped: Sequence[_Member],
     old: StoredIncident | None,
     imported: bool,
 ) -> int:
@@ -202,21 +213,21 @@ def _store(
     shared = suspects(group.last_good, group.first_bad)
     if base.pinned_first_bad_id and overlap(pinned, shared) and len(pinned) < len(shared):
         last_good, first_bad = base.pinned_last_good_id, base.pinned_first_bad_id
-    recoveries = [line.positions.get(member.row.recovered_in_id or 0) for member in its]
+    recoveries = [line.positions.get(member.row.recovered_in_id or 0) for member in grouped]
     recovered = (
         None if None in recoveries else line.commits[max(filter(None, recoveries), default=0)]
     )
-    new = triage.settle(
+    new = triage.resolve_state(
         replace(
             base,
             kind=group.kind,
             cause=group.cause,
             last_good_id=last_good,
             first_bad_id=first_bad,
-            confirmed=any(member.change.confirmed for member in its),
+            confirmed=any(member.change.confirmed for member in grouped),
             recovered_in_id=recovered,
-            severity=max(size_of(member.ratio or 2) * member.row.remaining for member in its),
-            device_ids=sorted({member.series.device_id for member in its}),
+            severity=max(size_of(member.ratio or 2) * member.row.remaining for member in grouped),
+            device_ids=sorted({member.series.device_id for member in grouped}),
             imported=imported,
             listed=True,
         )

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from opwatch.analysis.changes.finding import MARGIN, find_changes, influence
-from opwatch.analysis.changes.outcomes import follow
+from opwatch.analysis.changes.detection import MARGIN, affected_range, find_changes
+from opwatch.analysis.changes.outcomes import match_recoveries
 from opwatch.analysis.changes.ranges import Span, overlap, suspects
-from opwatch.analysis.model import Change, Findings, Outcome, Point
+from opwatch.analysis.model import Change, Detected, Outcome, Point
 from opwatch.analysis.order import BranchHistory
 from opwatch.analysis.ratios import FAULT_SEVERITY, size_of
 from opwatch.analysis.verdicts import controls
@@ -52,7 +52,7 @@ def after_new_points(
     @cache
     def zone(window: Window) -> Span | None:
         cuts = {"cut_before": window.cut_before, "cut_after": window.cut_after}
-        return influence(window.points, *span, **cuts)
+        return affected_range(window.points, *span, **cuts)
 
     windows = points.around(db, line, batch, span, (MARGIN, MARGIN), lambda w: bool(zone(w)))
     zones = {series_id: zone(window) or span for series_id, window in windows.items()}
@@ -66,15 +66,17 @@ def after_new_points(
 def from_scratch(
     db: Db, project: Project, line: BranchHistory, batch: Sequence[StoredSeries]
 ) -> Edits:
-    windows = {key: Window(its) for key, its in points.whole(db, line, batch).items()}
+    windows = {key: Window(history) for key, history in points.whole(db, line, batch).items()}
     edits = _edits(db, project, line, batch, windows, {}, None)
-    edits.regroup_from += [each.points[0].position for each in windows.values() if each.points]
+    edits.regroup_from += [
+        window.points[0].position for window in windows.values() if window.points
+    ]
     return edits
 
 
 def forget(db: Db, project: Project, line: BranchHistory, batch: Sequence[StoredSeries]) -> Edits:
-    """The edits that remove every finding of these series."""
-    return _edits(db, project, line, batch, {each.id: Window([]) for each in batch}, {}, None)
+    """The edits that remove every change of these series."""
+    return _edits(db, project, line, batch, {series.id: Window([]) for series in batch}, {}, None)
 
 
 def _edits(
@@ -99,9 +101,9 @@ def _edits(
         low, high = zones.get(series.id, (0, len(line.commits)))
         zone = renewed[series.id] = range(low, high + 1)
         rule = rule_for(project, series.item)
-        found = find_changes(window.points, rule) if window.points else Findings([], [])
-        excursions |= {(series.id, line.commits[at]) for at in found.excursions if at in zone}
-        new = [change for change in found.changes if change.position in zone]
+        detected = find_changes(window.points, rule) if window.points else Detected([], [])
+        excursions |= {(series.id, line.commits[at]) for at in detected.excursions if at in zone}
+        new = [change for change in detected.changes if change.position in zone]
         every = _edit_changes(edits, line, series.id, stored[series.id], new, zone)
         trend = _trend(line, series.id, window, every, trends.get(series.id))
         if trend != trends.get(series.id):
@@ -149,12 +151,12 @@ def _edit_changes(
     every = [change for change, _ in pairs]
     moved = list(stale.values())
     edits.deleted += stale
-    for (change, old), outcome in zip(pairs, follow(every), strict=True):
+    for (change, old), outcome in zip(pairs, match_recoveries(every), strict=True):
         row = _as_stored(line, series_id, change, outcome, old)
         if row != old:
             edits.saved.append(row)
             moved += [change, were[old]] if old and old in were else [change]
-    edits.regroup_from += [suspects(each.last_good, each.first_bad).start for each in moved]
+    edits.regroup_from += [suspects(change.last_good, change.first_bad).start for change in moved]
     return every
 
 
@@ -224,9 +226,9 @@ def _trend(
     )
 
 
-def _recent_ratio(its: Sequence[Point], every: Sequence[Change]) -> float | None:
+def _recent_ratio(series_points: Sequence[Point], every: Sequence[Change]) -> float | None:
     """None if a recent change has no ratio."""
-    since = its[-RECENT_POINTS:][0].position
+    since = series_points[-RECENT_POINTS:][0].position
     net = 1.0
     for change in every:
         if change.position > since and change.kind in ("regression", "improvement"):

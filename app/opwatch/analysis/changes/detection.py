@@ -9,29 +9,29 @@ from operator import attrgetter
 from opwatch.analysis.changes.epochs import ABSENCE, environment_changes, split_stretches
 from opwatch.analysis.changes.faults import fault_changes
 from opwatch.analysis.changes.levels import BRIEF, SPAN, find_levels
-from opwatch.analysis.model import Change, Findings, Point, Rule
+from opwatch.analysis.model import Change, Detected, Point, Rule
 from opwatch.analysis.verdicts.judging import has_value
 
 MARGIN = 2 * SPAN + 1
-"""How many points `influence` needs on each side of the new ones, in one unbroken epoch."""
+"""How many points `affected_range` needs on each side of the new ones, in one unbroken epoch."""
 
 
-def find_changes(points: Sequence[Point], rule: Rule) -> Findings:
-    """The findings in a series' points of every epoch and status, in order of position."""
+def find_changes(points: Sequence[Point], rule: Rule) -> Detected:
+    """The changes in a series' points of every epoch and status, in order of position."""
     stretches = split_stretches(points)
     steps: list[Change] = []
     excursions: set[int] = set()
     for stretch in stretches:
         is_current = len(points) - stretch[-1] <= BRIEF
-        found = find_levels([points[index] for index in stretch], rule, is_current=is_current)
-        steps += found.changes
-        excursions.update(found.excursions)
+        levels = find_levels([points[index] for index in stretch], rule, is_current=is_current)
+        steps += levels.changes
+        excursions.update(levels.excursions)
     changes = [
         *environment_changes(points, stretches, steps, rule),
         *(_merge_twins(steps) if len(stretches) > 1 else steps),
         *fault_changes(points),
     ]
-    return Findings(sorted(changes, key=_order), sorted(excursions))
+    return Detected(sorted(changes, key=_order), sorted(excursions))
 
 
 def _order(change: Change) -> tuple[int, bool]:
@@ -69,19 +69,19 @@ def _overlap(one: Change, other: Change) -> bool:
     return max(_last_good(one), _last_good(other)) < min(one.first_bad, other.first_bad)
 
 
-def influence(
+def affected_range(
     points: Sequence[Point], low: int, high: int, *, cut_before: bool, cut_after: bool
 ) -> tuple[int, int] | None:
-    """The positions whose findings can change when the points from `low` to `high` do.
+    """The positions whose changes can change when the points from `low` to `high` do.
 
     `points` is a window of the series, which goes on beyond each end that is cut. Within the
-    inclusive range returned, the window's findings are the whole series'. None means that the
+    inclusive range returned, the window's changes are the whole series'. None means that the
     window is too short to promise that.
     """
     if not points:
         return None if cut_before or cut_after else (low, high)
     position = attrgetter("position")
-    # Comparing epochs, and merging their steps, builds on the findings within each.
+    # Comparing epochs, and merging their steps, builds on the changes within each.
     rounds = 1 if len({point.epoch for point in points}) == 1 else 2
     start = bisect_left(points, low, key=position)
     stop = bisect_right(points, high, key=position) - 1
@@ -98,7 +98,7 @@ def influence(
 
 
 def _reach(points: Sequence[Point], index: int, direction: int, rounds: int) -> int:
-    """The farthest index that a finding at `index` can depend on: outside, if the points end."""
+    """The farthest index that a change at `index` can depend on: outside, if the points end."""
     for _ in range(rounds):
         index = _pass_span(points, index, direction)
     while 0 <= index + direction < len(points) and index in range(len(points)):

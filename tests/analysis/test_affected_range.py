@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opwatch.analysis.changes.finding import MARGIN, find_changes, influence
+from opwatch.analysis.changes.detection import MARGIN, affected_range, find_changes
 from support.series import LOWER, noisy, point, series
 
 POSITION = attrgetter("position")
@@ -35,7 +35,7 @@ def eventful_series(random, length, epochs):
     return sorted(points, key=attrgetter("position", "measured_at"))
 
 
-def findings(points):
+def changes(points):
     found = find_changes(points, LOWER)
     return {(c.position, c) for c in found.changes} | {(at, None) for at in found.excursions}
 
@@ -47,9 +47,9 @@ def update(known, points, low, high):
         start = max(bisect_left(points, low, key=POSITION) - margin, 0)
         stop = bisect_right(points, high, key=POSITION) + margin
         window = points[start:stop]
-        span = influence(window, low, high, cut_before=start > 0, cut_after=stop < len(points))
+        span = affected_range(window, low, high, cut_before=start > 0, cut_after=stop < len(points))
         if span:
-            fresh = {found for found in findings(window) if span[0] <= found[0] <= span[1]}
+            fresh = {found for found in changes(window) if span[0] <= found[0] <= span[1]}
             return fresh | {found for found in known if not span[0] <= found[0] <= span[1]}
         margin += 20
 
@@ -63,35 +63,35 @@ def test_any_arrival_order_gives_the_findings_of_analysing_from_scratch(seed, ep
     late = [everything[start : start + random.choice([1, 3, 35])] for start in starts]
     withheld = {id(p) for batch in late for p in batch}
     points = [p for p in everything if id(p) not in withheld]
-    known = findings(points)
+    known = changes(points)
     for batch in (late[index] for index in random.permutation(len(late))):
         for arrival in (p for p in batch if id(p) in withheld):
             withheld.remove(id(arrival))
             insort(points, arrival, key=attrgetter("position", "measured_at"))
         known = update(known, points, batch[0].position, batch[-1].position)
-    assert known == findings(points)
+    assert known == changes(points)
 
 
 def test_a_point_that_is_altered_is_analysed_like_a_new_one():
     values = noisy((1, 3 * MARGIN))
-    known, middle = findings(series(values)), len(values) // 2
+    known, middle = changes(series(values)), len(values) // 2
     for value in (1.3, (1.3, 1.3), "failed", "skipped", 1.0):
         values[middle] = value
         known = update(known, series(values), middle, middle)
-        assert known == findings(series(values))
+        assert known == changes(series(values))
 
 
 def test_the_margin_is_just_enough_in_one_epoch_with_or_without_values():
     for value in (1.0, None):
         points = series([value] * (2 * MARGIN + 1))
         cuts = {"cut_before": True, "cut_after": True}
-        low, high = influence(points, MARGIN, MARGIN, **cuts)
+        low, high = affected_range(points, MARGIN, MARGIN, **cuts)
         assert 0 < low < MARGIN < high < 2 * MARGIN
-        assert influence(points[2:], MARGIN, MARGIN, **cuts) is None
-        assert influence(points[:-2], MARGIN, MARGIN, **cuts) is None
+        assert affected_range(points[2:], MARGIN, MARGIN, **cuts) is None
+        assert affected_range(points[:-2], MARGIN, MARGIN, **cuts) is None
 
 
 def test_a_whole_series_is_never_too_short():
     whole = {"cut_before": False, "cut_after": False}
-    assert influence(series([1.0] * 5), 2, 2, **whole) == (0, 4)
-    assert influence([], 2, 3, **whole) == (2, 3)
+    assert affected_range(series([1.0] * 5), 2, 2, **whole) == (0, 4)
+    assert affected_range([], 2, 3, **whole) == (2, 3)
