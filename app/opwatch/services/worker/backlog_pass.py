@@ -1,4 +1,4 @@
-"""One pass over a project's backlog: find changes, then group them into incidents.
+"""One pass over a project's backlog: claim, read, analyse, write, group, notify.
 
 It reads and computes without a lock, and writes in short transactions of its own, so that uploads
 never wait for it. If it is cut short, the next pass does what is left.
@@ -6,15 +6,16 @@ never wait for it. If it is cut short, the next pass does what is left.
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from opwatch.analysis.changes.detection import MARGIN
 from opwatch.analysis.changes.ranges import Span
 from opwatch.analysis.order import BranchHistory
-from opwatch.services import history
-from opwatch.services.worker import series_analysis
+from opwatch.services import history, jobs
+from opwatch.services.notifications import events
+from opwatch.services.worker import claims, series_analysis
+from opwatch.services.worker.claims import Claim
 from opwatch.services.worker.regroup import regroup
 from opwatch.services.worker.series_analysis import Edits
 from opwatch.store import backlog, changes, projects, runs, series
@@ -27,9 +28,6 @@ from opwatch.store.series import StoredSeries
 _SERIES_AT_ONCE = 1000
 _POINTS_AT_ONCE = 80_000
 
-# Opens a write transaction that holds the project's lock, or raises if the work is no longer ours.
-Writer = Callable[[Project], AbstractContextManager[Db]]
-
 
 @dataclass(frozen=True)
 class _Pass:
@@ -41,33 +39,41 @@ class _Pass:
     regroup_all: bool
 
 
-def catch_up(
-    database: Database, project_id: int, write: Writer, then: Callable[[Db, Project], None]
-) -> None:
-    """Analyse what the project holds now. `then` runs in the transaction that finishes it."""
-    work = _begin(database, project_id, write)
-    if work is None:
-        return
-    project, line = work.project, work.line
-    start = 0 if work.regroup_all else len(line.commits)
+def run(database: Database, project_id: int) -> bool:
+    """Bring a project's incidents up to what it holds now. False if another worker holds it."""
+    claim = claims.take(database, project_id)
+    if claim is None:
+        return False
+    with claim.held():
+        if work := _read_backlog(claim):
+            earliest = _update_series(claim, work)
+            with claim.write(work.project) as db:
+                regroup(db, work.project, work.line, earliest)
+                backlog.finish(db, project_id, work.project.revision)
+                jobs.advance(db, work.project)
+                events.announce(db, work.project)
+    return True
+
+
+def _update_series(claim: Claim, work: _Pass) -> int:
+    """Analyse and write the waiting series. Returns the position from which to group again."""
+    earliest = 0 if work.regroup_all else len(work.line.commits)
     waiting = sorted(work.entries)
     for first in range(0, len(waiting), _SERIES_AT_ONCE):
         chosen = waiting[first : first + _SERIES_AT_ONCE]
-        for edits in _analyse(database, work, chosen):
-            with write(project) as db:
-                edits.write(db, project)
-            start = min([start, *edits.regroup_from])
-        with write(project) as db:
-            backlog.clear(db, project, chosen, work.through_run_id)
-    with write(project) as db:
-        regroup(db, project, line, start)
-        backlog.finish(db, project.id, project.revision)
-        then(db, project)
+        for edits in _analyse(claim.database, work, chosen):
+            with claim.write(work.project) as db:
+                edits.write(db, work.project)
+            earliest = min([earliest, *edits.regroup_from])
+        with claim.write(work.project) as db:
+            backlog.clear(db, work.project, chosen, work.through_run_id)
+    return earliest
 
 
-def _begin(database: Database, project_id: int, write: Writer) -> _Pass | None:
-    with database.read() as db:
-        project = projects.by_id(db, project_id)
+def _read_backlog(claim: Claim) -> _Pass | None:
+    """The work that waits, or None if the project was deleted."""
+    with claim.database.read() as db:
+        project = projects.by_id(db, claim.project_id)
         if project is None:
             return None
         line = history.of(db, project).trunk
@@ -77,12 +83,12 @@ def _begin(database: Database, project_id: int, write: Writer) -> _Pass | None:
         displaced, since = _displaced(db, before, measured)
         entries = backlog.entries(db, project.id)
     entries |= {key: min(since, entries.get(key, since)) for key in displaced}
-    with write(project) as db:
+    with claim.write(project) as db:
         if displaced:
             backlog.enqueue(db, project, displaced, since)
         backlog.begin(db, project.id, through, measured)
     regroup_all = before.ungrouped or WHOLE in entries.values()
-    with database.read() as db:
+    with claim.database.read() as db:
         entries |= _builds(db, project, entries)
     return _Pass(project, line, through, entries, regroup_all)
 
