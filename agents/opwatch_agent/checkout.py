@@ -47,15 +47,15 @@ def locate(
     Outside one, what is missing is an error if a server is set, and `UNKNOWN` otherwise.
     """
     repo = here()
-    found = find_commit(repo, commit)
+    located = find_commit(repo, commit)
     if os.environ.get("OPWATCH_URL"):
-        needed = {"project": project or repo, "commit": found}
+        needed = {"project": project or repo, "commit": located}
         if missing := [name for name, known in needed.items() if not known]:
             raise _unknown(repo, *missing)
     return Origin(
         project=project_name(repo, project) if project or repo else UNKNOWN,
-        commit=found or Commit(sha=UNKNOWN),
-        branch=find_branch(repo, found, branch),
+        commit=located or Commit(sha=UNKNOWN),
+        branch=find_branch(repo, located, branch),
     )
 
 

@@ -62,9 +62,9 @@ class BranchHistory:
         commits = self.commits + added
         tail = {at: graph[commits[at]].measured for at in range(same, len(commits))}
         measured_by = {
-            (device, epoch): its[: bisect_left(its, same)]
+            (device, epoch): positions[: bisect_left(positions, same)]
             + [at for at, runs in tail.items() if _ran(runs, device, epoch)]
-            for (device, epoch), its in self._measured_by.copy().items()
+            for (device, epoch), positions in self._measured_by.copy().items()
         }
         line = BranchHistory(graph, commits, self.breaks, measured_by)
         # This fills its cached properties, which would otherwise go over the whole line.
@@ -95,7 +95,7 @@ class BranchHistory:
 
 
 def _ran(runs: frozenset[tuple[int, str]], device_id: int, epoch: str | None) -> bool:
-    return any(device == device_id and epoch in (None, its) for device, its in runs)
+    return any(device == device_id and epoch in (None, run_epoch) for device, run_epoch in runs)
 
 
 def branch_line(
@@ -173,7 +173,10 @@ def merge_base(trunk: BranchHistory, commit: int) -> int | None:
         position = trunk.positions[commit]
         return position - 1 if position else None
     reached = _ancestors(trunk.graph, [commit], stop=trunk.positions)
-    return max((trunk.positions[each] for each in reached if each in trunk.positions), default=None)
+    return max(
+        (trunk.positions[ancestor] for ancestor in reached if ancestor in trunk.positions),
+        default=None,
+    )
 
 
 def _line_from(graph: Graph, head: int, members: Iterable[int]) -> BranchHistory:
@@ -221,15 +224,15 @@ def _first_parents(graph: Graph, commit: int, stop: Collection[int]) -> list[int
 
 
 def _ancestors(graph: Graph, commits: Iterable[int], stop: Collection[int] = ()) -> set[int]:
-    found: set[int] = set()
+    ancestors: set[int] = set()
     waiting = list(commits)
     while waiting:
         for parent in graph[waiting.pop()].parents or ():
-            if parent not in found:
-                found.add(parent)
+            if parent not in ancestors:
+                ancestors.add(parent)
                 if parent not in stop:
                     waiting.append(parent)
-    return found
+    return ancestors
 
 
 def _tips(graph: Graph, commits: set[int]) -> set[int]:

@@ -39,11 +39,11 @@ class _OnDemand(TyperGroup):
         holder = typer.Typer(rich_markup_mode=None)
         # The suggestion for a misspelt name is drawn from the commands that are loaded.
         for name in [cmd_name] if cmd_name in _COMMANDS else _COMMANDS:
-            found = pkgutil.resolve_name(f"{__name__}.{_COMMANDS[name]}")
-            if isinstance(found, typer.Typer):
-                holder.add_typer(found, name=name)
+            target = pkgutil.resolve_name(f"{__name__}.{_COMMANDS[name]}")
+            if isinstance(target, typer.Typer):
+                holder.add_typer(target, name=name)
             else:
-                holder.command(name)(found)
+                holder.command(name)(target)
         self.commands.update(typer.main.get_group(holder).commands)
         return self.commands.get(cmd_name)
 

@@ -32,8 +32,8 @@ def list_projects() -> None:
     """List projects."""
     with open_database() as database, database.read() as db:
         rows = [
-            (each.name, history.of(db, each).default_branch)
-            for each in projects.visible_to(db, None)
+            (project.name, history.of(db, project).default_branch)
+            for project in projects.visible_to(db, None)
         ]
     print_table(("project", "default branch"), rows)
 
@@ -63,7 +63,7 @@ def set_settings(
         validation.check_name(project, load_settings(), "project")
         with open_database() as database, database.write() as db:
             projects.revise_or_create(db, project)
-    carry_out(project, lambda db, each: series.configure(db, each, edits), yes)
+    carry_out(project, lambda db, stored: series.configure(db, stored, edits), yes)
     show_settings(project)
 
 
@@ -80,12 +80,14 @@ def list_devices(project: ProjectOption) -> None:
     with open_database() as database, database.read() as db:
         rows = [
             (
-                each.name,
-                each.description.get("model", ""),
-                "retired" if each.retired else f"{each.last_contact_at:%Y-%m-%d %H:%M} UTC",
-                ", ".join(name for name in device_store.names_of(db, each.id) if name != each.name),
+                device.name,
+                device.description.get("model", ""),
+                "retired" if device.retired else f"{device.last_contact_at:%Y-%m-%d %H:%M} UTC",
+                ", ".join(
+                    name for name in device_store.names_of(db, device.id) if name != device.name
+                ),
             )
-            for each in device_store.of_project(db, projects.get(db, project).id).values()
+            for device in device_store.of_project(db, projects.get(db, project).id).values()
         ]
     print_table(("device", "model", "last contact", "aliases"), rows)
 
@@ -102,7 +104,7 @@ def rename(device: Name, new_name: Name, project: ProjectOption) -> None:
 @device_app.command()
 def merge(device: Name, into: Name, project: ProjectOption, yes: Yes = False) -> None:
     """Give one device's history, and its name as an alias, to another."""
-    carry_out(project, lambda db, each: devices.merge(db, each, device, into), yes)
+    carry_out(project, lambda db, stored: devices.merge(db, stored, device, into), yes)
     say(f"Merged {device} into {into}.")
 
 
@@ -126,17 +128,20 @@ def list_series(
     """List series with their ids."""
     wanted = series_store.SeriesFilter(q=valid(Text, " ".join(words or ()), "words"))
     with open_database() as database, database.read() as db:
-        found = [
-            each.item for each in series_store.search(db, projects.get(db, project).id, wanted)
+        items = [
+            stored.item for stored in series_store.search(db, projects.get(db, project).id, wanted)
         ]
-    rows = [(it.id, it.title, it.metric, it.device, it.backend, it.variant) for it in found]
+    rows = [
+        (item.id, item.title, item.metric, item.device, item.backend, item.variant)
+        for item in items
+    ]
     print_table(("id", "case", "metric", "device", "backend", "variant"), rows)
 
 
 @series_app.command()
 def join(series_id: SeriesId, into: SeriesId, project: ProjectOption, yes: Yes = False) -> None:
     """Give one series' results, past and future, to another on the same device."""
-    carry_out(project, lambda db, each: series.join(db, each, series_id, into), yes)
+    carry_out(project, lambda db, stored: series.join(db, stored, series_id, into), yes)
     say(f"Joined series {series_id} to {into}.")
 
 
@@ -148,7 +153,7 @@ def list_runs(
 ) -> None:
     """List the last 100 runs to arrive."""
     with open_database() as database, database.read() as db:
-        found = runs.page(db, projects.get(db, project), commit, device, 100, None).items
+        summaries = runs.page(db, projects.get(db, project), commit, device, 100, None).items
     rows = [
         (
             run.id,
@@ -157,7 +162,7 @@ def list_runs(
             f"{run.started_at:%Y-%m-%d %H:%M}",
             "hidden" * run.hidden,
         )
-        for run in found
+        for run in summaries
     ]
     print_table(("id", "commit", "device", "started (UTC)", "state"), rows)
 

@@ -30,9 +30,9 @@ def carry_out(name: str | None, planner: Planner, yes: bool) -> bool:
     with open_database() as database:
         with database.read() as db:
             chosen = [projects.get(db, name)] if name else projects.visible_to(db, None)
-            effects = [effect for each in chosen for effect in planner(db, each).effects]
+            effects = [effect for stored in chosen for effect in planner(db, stored).effects]
         ask(effects, yes)
-        for each in chosen:
+        for stored in chosen:
             with database.write() as db:
-                planner(db, projects.revise(db, each.name)).apply()
+                planner(db, projects.revise(db, stored.name)).apply()
     return bool(effects)

@@ -75,6 +75,6 @@ def prune(
     if samples_days is None and branches_days is None:
         raise Invalid("say what to prune, with --samples-days or --branches-days")
     pruned = carry_out(
-        project, lambda db, each: removal.prune(db, each, samples_days, branches_days), yes
+        project, lambda db, stored: removal.prune(db, stored, samples_days, branches_days), yes
     )
     say("Pruned." if pruned else "Nothing is that old.")

@@ -70,7 +70,7 @@ def import_files(
         str | None,
         typer.Option(
             metavar="NAME",
-            help=f"Default: recognised by content. {', '.join(each.name for each in FORMATS)}.",
+            help=f"Default: recognised by content. {', '.join(known.name for known in FORMATS)}.",
         ),
     ] = None,
     name_pattern: Annotated[
@@ -139,7 +139,7 @@ def _read(path: Path, options: Options) -> _Input:
     with _about(label):
         if path.is_dir():
             files = [
-                each.relative_to(path).as_posix() for each in path.rglob("*") if each.is_file()
+                file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file()
             ]
             reading = importers.read_folder(files, lambda name: _load(path / name), options)
         else:
@@ -181,7 +181,7 @@ def _summary(reading: Reading) -> str:
 
 
 def _print_runs(inputs: list[_Input], clone: Clone | None) -> None:
-    runs = [run for each in inputs for run in each.reading.runs]
+    runs = [run for source in inputs for run in source.reading.runs]
     whole = clone.expand(run.commit.sha for run in runs if run.commit) if clone else {}
     graph = clone.graph(whole.values(), []) if clone else CommitGraph()
     known = {commit.sha: commit for commit in graph.commits}
@@ -194,9 +194,9 @@ def _print_runs(inputs: list[_Input], clone: Clone | None) -> None:
 
 def _store(inputs: list[_Input], clone: Clone | None, settings: Settings) -> None:
     uploads: list[Upload] = []
-    for each in inputs:
-        with _about(each.label):
-            uploads += imports.prepare(each.reading.complete(), settings)
+    for source in inputs:
+        with _about(source.label):
+            uploads += imports.prepare(source.reading.complete(), settings)
     by_project: defaultdict[str, list[Run]] = defaultdict(list)
     for upload in uploads:
         by_project[upload.run.project].append(upload.run)
@@ -213,7 +213,7 @@ def _store(inputs: list[_Input], clone: Clone | None, settings: Settings) -> Non
         )
         say(f"Stored {counted(created, 'run')} in {printable(', '.join(by_project))}{known}.")
         for name in by_project:
-            import_summary.tell(database, name, settings)
+            import_summary.print_summary(database, name, settings)
 
 
 def _graph(clone: Clone, runs: list[Run]) -> CommitGraph:

@@ -1,4 +1,4 @@
-"""What an import ends with: the regressions in a project's past, and where to look at them."""
+"""What an import ends with: the regressions in a project's history, and where to look at them."""
 
 from urllib.parse import quote
 
@@ -18,19 +18,21 @@ from opwatch_agent.wire.text import counted
 _NAMED = 5
 
 
-def tell(database: Database, name: str, settings: Settings) -> None:
+def print_summary(database: Database, name: str, settings: Settings) -> None:
     with database.read() as db:
         project = projects.get(db, name)
     with Console(stderr=True).status("Looking for changes"):
         worker.wait_for_analysis(database, project)
     with database.read() as db:
-        found = incident_store.listed(db, project.id, IncidentFilter(kinds=["regression"]))
-        standing = [each for each in found if each.state in UNRESOLVED]
-        standing.sort(key=lambda each: -each.severity)
+        regressions = incident_store.listed(db, project.id, IncidentFilter(kinds=["regression"]))
+        standing = [incident for incident in regressions if incident.state in UNRESOLVED]
+        standing.sort(key=lambda incident: -incident.severity)
         largest = listing.describe(db, projects.get(db, name), standing[:_NAMED])
-    if found:
-        say(f"{name} has had {counted(len(found), 'regression')}, {len(standing):,} unresolved.")
-    for each in largest:
-        say(f"  #{each.id:<3} {each.summary}")
+    if regressions:
+        say(
+            f"{name} has had {counted(len(regressions), 'regression')}, {len(standing):,} unresolved."
+        )
+    for incident in largest:
+        say(f"  #{incident.id:<3} {incident.summary}")
     page = f"{settings.public_url.rstrip('/')}/p/{quote(name, safe='')}"
     say(f"See {page}" if settings.public_url else f"`opwatch serve` shows it at {page}")

@@ -36,7 +36,7 @@ def create(
 def list_tokens() -> None:
     """List tokens by name."""
     with open_database() as database, database.read() as db:
-        found = token_store.every(db)
+        stored = token_store.every(db)
     rows = [
         (
             token.name,
@@ -45,7 +45,7 @@ def list_tokens() -> None:
             token.created_at.date(),
             token.revoked_at.date() if token.revoked_at else "",
         )
-        for token in found
+        for token in stored
     ]
     print_table(("name", "role", "project", "created", "revoked"), rows)
 

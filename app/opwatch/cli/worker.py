@@ -54,7 +54,9 @@ def reanalyse(
     """Analyse everything again. Incidents keep their ids and their triage."""
     with open_database() as database:
         with database.write() as db:
-            names = [project] if project else [each.name for each in projects.visible_to(db, None)]
+            names = (
+                [project] if project else [stored.name for stored in projects.visible_to(db, None)]
+            )
             for name in names:
                 projects.reanalyse(db, name)
         analysis.drain(database)

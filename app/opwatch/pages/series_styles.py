@@ -28,5 +28,5 @@ class SeriesStyles:
     @staticmethod
     def dash(series: Series, case: Sequence[Series]) -> tuple[str, str]:
         """What tells a device's backends and variants apart."""
-        siblings = [each.id for each in case if each.device == series.device]
+        siblings = [other.id for other in case if other.device == series.device]
         return _DASHES[siblings.index(series.id) % len(_DASHES)]

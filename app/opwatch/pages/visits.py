@@ -50,9 +50,9 @@ def _visit(
     if reader:
         tokens.require(reader, "read", project)
     # Kept on the request, so that an error's page is still one of this project's.
-    found = request.state.project = projects.get(db, project)
-    names = [device.name for device in devices.of_project(db, found.id).values()]
-    return ProjectVisit(request, found, format, SeriesStyles(names))
+    stored = request.state.project = projects.get(db, project)
+    names = [device.name for device in devices.of_project(db, stored.id).values()]
+    return ProjectVisit(request, stored, format, SeriesStyles(names))
 
 
 Visit = Annotated[ProjectVisit, Depends(_visit)]

@@ -50,7 +50,7 @@ def value_axis(values: Sequence[float], unit: str, *, log: bool) -> Axis:
 
 def _log_ticks(low: float, high: float) -> list[float]:
     first, last = math.log10(low), math.log10(high)
-    multiples = next(its for most, its in _LOG_TICKS if last - first <= most)
+    multiples = next(ticks for most, ticks in _LOG_TICKS if last - first <= most)
     powers = range(math.floor(first), math.ceil(last) + 1, 1 + int(last - first) // 10)
     return [multiple * 10.0**power for power in powers for multiple in multiples]
 

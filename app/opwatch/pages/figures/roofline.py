@@ -14,17 +14,19 @@ _MOST_NAMED = 12
 
 def figure(rooflines: Sequence[Roofline], styles: SeriesStyles) -> Part | None:
     """None if no result gives its bytes and operations."""
-    intensities = [kernel.intensity for each in rooflines for kernel in each.kernels]
+    intensities = [kernel.intensity for roofline in rooflines for kernel in roofline.kernels]
     if not intensities:
         return None
     intensities += [
-        each.compute / each.bandwidth for each in rooflines if each.compute and each.bandwidth
+        roofline.compute / roofline.bandwidth
+        for roofline in rooflines
+        if roofline.compute and roofline.bandwidth
     ]
     span = min(intensities) / 3, max(intensities) * 3
-    data = [part for each in rooflines for part in _roof(each, span, styles)]
+    data = [part for roofline in rooflines for part in _roof(roofline, span, styles)]
     # A case's marks stand one above the other, so its name goes under the slower device's alone.
-    slower = min(rooflines, key=lambda each: sum(k.rate for k in each.kernels) or math.inf)
-    data += [_dots(each, styles, named=each is slower) for each in rooflines]
+    slower = min(rooflines, key=lambda roofline: sum(k.rate for k in roofline.kernels) or math.inf)
+    data += [_dots(roofline, styles, named=roofline is slower) for roofline in rooflines]
     rates = value_axis([rate for part in data for rate in part["y"]], "FLOP/s", log=True)
     for part in data:
         part["y"] = [rate / rates.divisor for rate in part["y"]]

@@ -32,7 +32,7 @@ class Style:
 
 
 def are_far_apart(timeline: Timeline) -> bool:
-    levels = [median(its) for trace in timeline.traces if (its := _values(trace.points))]
+    levels = [median(values) for trace in timeline.traces if (values := _values(trace.points))]
     return bool(levels) and min(levels) > 0 and max(levels) > _FAR_APART * min(levels)
 
 
@@ -55,13 +55,13 @@ def figure(timeline: Timeline, style: Style, styles: SeriesStyles, links: Links)
         style.scale == "auto" and not relative and are_far_apart(timeline) and min(values) > 0
     )
     axis = value_axis(values, RATIO if relative else timeline.series[0].unit, log=log)
-    pens = [
-        _Pen(timeline, trace, base and base * axis.divisor, styles, style.small)
+    drawings = [
+        _TraceDrawing(timeline, trace, base and base * axis.divisor, styles, style.small)
         for trace, base in zip(timeline.traces, bases, strict=True)
     ]
-    data = [part for pen in pens for part in (*pen.band(), *pen.levels())]
-    data += [part for pen in pens for part in (*pen.line(), *pen.baseline())]
-    faults = [part for pen in pens for part in pen.faults()]
+    data = [part for drawing in drawings for part in (*drawing.band(), *drawing.levels())]
+    data += [part for drawing in drawings for part in (*drawing.line(), *drawing.baseline())]
+    faults = [part for drawing in drawings for part in drawing.faults()]
     layout = {
         "xaxis": timeline_marks.commit_axis(timeline, small=style.small),
         "yaxis": axis.layout | {"domain": [0.1 if faults else 0, 1], "visible": bool(values)},
@@ -86,7 +86,7 @@ def _values(dots: Sequence[Dot]) -> list[float]:
 
 
 @dataclass(frozen=True)
-class _Pen:
+class _TraceDrawing:
     """Draws one trace, whose values it divides by `divisor`."""
 
     timeline: Timeline

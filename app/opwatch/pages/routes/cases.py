@@ -63,7 +63,7 @@ def show_timeline(
     )
     view = timeline.of(db, visit.project, case, focus)
     # An old link may name only series that have gone. All are drawn then, so all are ticked.
-    focus = replace(focus, series=[each.id for each in view.series if each.id in series])
+    focus = replace(focus, series=[item.id for item in view.series if item.id in series])
     rows = (
         _Row(**dict(dot), series=trace.series, branch=trace.branch)
         for trace in view.traces

@@ -116,10 +116,10 @@ def _load(db: Db, project: Project, cached: History | None) -> History:
         )
     branches = {branch.name: branch for branch in commit_store.branches_of(db, project.id)}
     default = project.settings.default_branch or _likely_default(list(branches))
-    branch, its_names, trunk = branches.get(default), {default, ""}, None
+    branch, trunk_names, trunk = branches.get(default), {default, ""}, None
     if cached and (cached.default_branch, cached.branches.get(default)) == (default, branch):
-        trunk = order.continued(cached.trunk, graph, changed, its_names)
-    trunk = trunk or _order(graph, branch or Branch(default, None, 0), its_names)
+        trunk = order.continued(cached.trunk, graph, changed, trunk_names)
+    trunk = trunk or _order(graph, branch or Branch(default, None, 0), trunk_names)
     return History(project.revision, graph, branches, default, trunk)
 
 

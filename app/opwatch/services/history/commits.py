@@ -37,74 +37,80 @@ def record_for_run(db: Db, project: Project, commit: Commit) -> int:
 def find(db: Db, project: Project, label: str, field: str) -> StoredCommit | None:
     """The commit that a label names, if one is known."""
     label = _spelling(label)
-    kin = commits.with_stems(db, project.id, [_stem(label)])
-    found = (
-        [commit for commit in kin if commit.sha == label]
-        or [commit for commit in kin if commit.sha.startswith(label)]
-        or [commit for commit in kin if _is_whole(label) and label.startswith(commit.sha)][:1]
+    same_stem = commits.with_stems(db, project.id, [_stem(label)])
+    matches = (
+        [commit for commit in same_stem if commit.sha == label]
+        or [commit for commit in same_stem if commit.sha.startswith(label)]
+        or [commit for commit in same_stem if _is_whole(label) and label.startswith(commit.sha)][:1]
     )
-    return _only(found, label, field)
+    return _only(matches, label, field)
 
 
 def resolve(db: Db, project: Project, labels: Iterable[str], field: str) -> dict[str, StoredCommit]:
     """The commit that each label names. Those that are new are added."""
     spelled = {label: _spelling(label) for label in labels}
-    kin: defaultdict[str, list[StoredCommit]] = defaultdict(list)
+    by_stem: defaultdict[str, list[StoredCommit]] = defaultdict(list)
     for commit in commits.with_stems(db, project.id, set(map(_stem, spelled.values()))):
-        kin[commit.stem].append(commit)
+        by_stem[commit.stem].append(commit)
     names = list(dict.fromkeys(spelled.values()))
     whole = list(filter(_is_whole, names))
-    _lengthen(db, project, whole, kin)
+    _expand_short_hashes(db, project, whole, by_stem)
     # Whole hashes go in first, so that the short ones beside them find them.
     for group in (whole, [name for name in names if not _is_whole(name)]):
-        new = {name: _stem(name) for name in group if not _match(name, kin, field)}
+        new = {name: _stem(name) for name in group if not _match(name, by_stem, field)}
         for commit in commits.add(db, project, new):
-            kin[commit.stem].append(commit)
-    found = {label: _match(name, kin, field) for label, name in spelled.items()}
-    return {label: commit for label, commit in found.items() if commit}
+            by_stem[commit.stem].append(commit)
+    matches = {label: _match(name, by_stem, field) for label, name in spelled.items()}
+    return {label: commit for label, commit in matches.items() if commit}
 
 
-def _match(name: str, kin: dict[str, list[StoredCommit]], field: str) -> StoredCommit | None:
-    near = kin[_stem(name)]
-    found = [commit for commit in near if commit.sha == name] or [
-        commit for commit in near if _is_whole(commit.sha) and commit.sha.startswith(name)
+def _match(name: str, by_stem: dict[str, list[StoredCommit]], field: str) -> StoredCommit | None:
+    candidates = by_stem[_stem(name)]
+    matches = [commit for commit in candidates if commit.sha == name] or [
+        commit for commit in candidates if _is_whole(commit.sha) and commit.sha.startswith(name)
     ]
-    return _only(found, name, field)
+    return _only(matches, name, field)
 
 
-def _only(found: Sequence[StoredCommit], label: str, field: str) -> StoredCommit | None:
-    if len(found) > 1:
-        message = f"{label!r} is ambiguous: {found[0].sha} and {found[1].sha} both start with it"
+def _only(matches: Sequence[StoredCommit], label: str, field: str) -> StoredCommit | None:
+    if len(matches) > 1:
+        message = (
+            f"{label!r} is ambiguous: {matches[0].sha} and {matches[1].sha} both start with it"
+        )
         raise Invalid(message, field)
-    return found[0] if found else None
+    return matches[0] if matches else None
 
 
-def _lengthen(
-    db: Db, project: Project, hashes: Iterable[str], kin: dict[str, list[StoredCommit]]
+def _expand_short_hashes(
+    db: Db, project: Project, hashes: Iterable[str], by_stem: dict[str, list[StoredCommit]]
 ) -> None:
     """Give each whole hash to the commit that was known by its start. Two such become one."""
     renamed = []
     survivors: dict[int, int] = {}
     for sha in hashes:
-        near = kin[_stem(sha)]
-        short = [each for each in near if not _is_whole(each.sha) and sha.startswith(each.sha)]
+        candidates = by_stem[_stem(sha)]
+        short = [
+            stored
+            for stored in candidates
+            if not _is_whole(stored.sha) and sha.startswith(stored.sha)
+        ]
         if not short:
             continue
         commit = replace(short[0], sha=sha)
         for other in short[1:]:
             commit = _fill(commit, other)
             survivors[other.id] = commit.id
-        near[:] = [commit, *(each for each in near if each not in short)]
+        candidates[:] = [commit, *(stored for stored in candidates if stored not in short)]
         renamed.append(commit)
     commits.save(db, project, renamed)
     if survivors:
         commits.merge(db, project.id, survivors)
         project_store.void_cached_history(db, project.id)
         backlog.enqueue(db, project, None)
-        for stem in kin:
-            kin[stem] = []
-        for commit in commits.with_stems(db, project.id, list(kin)):
-            kin[commit.stem].append(commit)
+        for stem in by_stem:
+            by_stem[stem] = []
+        for commit in commits.with_stems(db, project.id, list(by_stem)):
+            by_stem[commit.stem].append(commit)
 
 
 def _describe(
@@ -119,7 +125,7 @@ def _describe(
     for commit in described:
         stored = named[commit.sha]
         known = edited.get(stored.id, stored)
-        told = StoredCommit(
+        sent = StoredCommit(
             stored.id,
             stored.sha,
             stored.stem,
@@ -128,7 +134,7 @@ def _describe(
             commit.subject,
             commit.author,
         )
-        merged = _fill(told, known) if overrule else _fill(known, told)
+        merged = _fill(sent, known) if overrule else _fill(known, sent)
         if merged != known:
             edited[stored.id] = merged
     commits.save(db, project, list(edited.values()))

@@ -22,7 +22,7 @@ _Measured = tuple[Series, Point]
 def get(db: Db, project: Project, name: str, field: str = "device") -> StoredDevice:
     if device := devices.find(db, project.id, name):
         return device
-    known = [each.name for each in devices.of_project(db, project.id).values()]
+    known = [stored.name for stored in devices.of_project(db, project.id).values()]
     hint = projects.did_you_mean(name, known)
     raise NotFound(f"{project.name} has no device {name!r}{hint}", field)
 
@@ -31,19 +31,21 @@ def side_by_side(db: Db, project: Project, a: str, b: str, commit: str | None) -
     """The cases that two devices share: at one commit, or else each at its newest."""
     names = get(db, project, a, "a").name, get(db, project, b, "b").name
     sides = [series.search(db, project.id, SeriesFilter(device=name)) for name in names]
-    shared = {each.item.case for each in sides[0]} & {each.item.case for each in sides[1]}
+    shared = {stored.item.case for stored in sides[0]} & {stored.item.case for stored in sides[1]}
     wanted = list(
-        {each.id: each for side in sides for each in side if each.item.case in shared}.values()
+        {
+            stored.id: stored for side in sides for stored in side if stored.item.case in shared
+        }.values()
     )
     line = branches.of(db, project).trunk
     if commit:
         line = BranchHistory(line.graph, [branches.get_commit(db, project, commit, "commit")], [])
-    found = points.newest(db, line, wanted, 1)
+    newest = points.newest(db, line, wanted, 1)
 
     cases: defaultdict[int, dict[str, list[_Measured]]] = defaultdict(lambda: defaultdict(list))
-    for each in wanted:
-        if measured := [point for point in found[each.id] if point.values]:
-            cases[each.item.case][each.item.device].append((each.item, measured[-1]))
+    for stored in wanted:
+        if measured := [point for point in newest[stored.id] if point.values]:
+            cases[stored.item.case][stored.item.device].append((stored.item, measured[-1]))
     pairs = [
         DevicePair(
             series_a=series_a,

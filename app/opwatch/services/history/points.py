@@ -51,26 +51,28 @@ def at(
     positions: Mapping[int, Collection[int]],
 ) -> Points:
     """By series id, its points at the positions that are given for its device's id."""
-    commits = {device: {line.commits[each] for each in its} for device, its in positions.items()}
-    found = runs.at_commits(db, set().union(*commits.values()), commits)
+    commits = {
+        device: {line.commits[position] for position in held} for device, held in positions.items()
+    }
+    candidates = runs.at_commits(db, set().union(*commits.values()), commits)
     return of_runs(
-        db, line, wanted, [run for run in found if run.commit_id in commits[run.device_id]]
+        db, line, wanted, [run for run in candidates if run.commit_id in commits[run.device_id]]
     )
 
 
 def of_runs(
-    db: Db, line: BranchHistory, wanted: Sequence[StoredSeries], found: Sequence[StoredRun]
+    db: Db, line: BranchHistory, wanted: Sequence[StoredSeries], stored_runs: Sequence[StoredRun]
 ) -> Points:
-    return _read(db, line, wanted, sources_of(db, wanted), found)
+    return _read(db, line, wanted, sources_of(db, wanted), stored_runs)
 
 
 def whole(db: Db, line: BranchHistory, wanted: Sequence[StoredSeries]) -> Points:
     sources = sources_of(db, wanted)
-    found = {run.id: run for run in runs.counted_holding(db, set().union(*sources.values()))}
-    if builders := {each.device_id for each in wanted if each.is_build}:
+    by_id = {run.id: run for run in runs.counted_holding(db, set().union(*sources.values()))}
+    if builders := {stored.device_id for stored in wanted if stored.is_build}:
         commits = (line.commits[position] for position in line.measured)
-        found |= {run.id: run for run in runs.at_commits(db, commits, builders)}
-    on_line = [run for run in found.values() if run.commit_id in line.positions]
+        by_id |= {run.id: run for run in runs.at_commits(db, commits, builders)}
+    on_line = [run for run in by_id.values() if run.commit_id in line.positions]
     return _read(db, line, wanted, sources, on_line)
 
 
@@ -92,7 +94,7 @@ def around(
     for widening in _WIDENINGS:
         before, after = (math.ceil(margin * widening) for margin in margins)
         cuts, positions = {}, {}
-        for device in {each.device_id for each in wanted}:
+        for device in {stored.device_id for stored in wanted}:
             chosen = (epochs or {}).get(device) or (None,)
             parts = [
                 _part(line.measured_by(device, epoch), span, before, after) for epoch in chosen
@@ -100,11 +102,11 @@ def around(
             positions[device] = {position for part, _, _ in parts for position in part}
             cuts[device] = any(part[1] for part in parts), any(part[2] for part in parts)
         points = at(db, line, wanted, positions)
-        for each in wanted:
-            window = Window(points[each.id], *cuts[each.device_id])
+        for stored in wanted:
+            window = Window(points[stored.id], *cuts[stored.device_id])
             if not (window.cut_before or window.cut_after) or suffices(window):
-                windows[each.id] = window
-        wanted = [each for each in wanted if each.id not in windows]
+                windows[stored.id] = window
+        wanted = [stored for stored in wanted if stored.id not in windows]
         if not wanted:
             return windows
     return windows | {key: Window(points) for key, points in whole(db, line, wanted).items()}
@@ -117,7 +119,7 @@ def newest(
     last = len(line.commits) - 1 if end is None else end
 
     def suffices(window: Window) -> bool:
-        return not window.cut_before or sum(bool(each.values) for each in window.points) >= count
+        return not window.cut_before or sum(bool(point.values) for point in window.points) >= count
 
     windows = around(db, line, wanted, (last, last), (count, 0), suffices)
     return {
@@ -136,9 +138,10 @@ def _part(
 
 def sources_of(db: Db, wanted: Sequence[StoredSeries]) -> dict[int, set[int]]:
     """By series id, the series whose results count for it: itself, and its family's statuses."""
-    holders = series.status_holders(db, [each.id for each in wanted])
+    holders = series.status_holders(db, [stored.id for stored in wanted])
     return {
-        each.id: {each.id, holders.get((each.device_id, each.family), each.id)} for each in wanted
+        stored.id: {stored.id, holders.get((stored.device_id, stored.family), stored.id)}
+        for stored in wanted
     }
 
 
@@ -147,12 +150,12 @@ def _read(
     line: BranchHistory,
     wanted: Sequence[StoredSeries],
     sources: Mapping[int, set[int]],
-    found: Sequence[StoredRun],
+    stored_runs: Sequence[StoredRun],
 ) -> Points:
     blocks: defaultdict[int, tuple[set[int], set[int]]] = defaultdict(lambda: (set(), set()))
-    for each in wanted:
-        blocks[each.device_id][0].update(sources[each.id])
-    for run in found:
+    for stored in wanted:
+        blocks[stored.device_id][0].update(sources[stored.id])
+    for run in stored_runs:
         blocks[run.device_id][1].add(run.id)
     by_series: defaultdict[int, list[_Result]] = defaultdict(list)
     for row in results.of_runs(db, blocks.values()):
@@ -166,27 +169,27 @@ def _read(
             run.started_at.timestamp(),
             run.result_count,
         )
-        for run in found
+        for run in stored_runs
     }
-    slots = {(run.device_id, run.commit_id, run.epoch) for run in found}
+    slots = {(run.device_id, run.commit_id, run.epoch) for run in stored_runs}
     points = {}
-    for each in wanted:
-        rows = [row for source in sources[each.id] for row in by_series[source]]
-        if each.is_build:
-            rows += _successful_builds(each, found, {row[1] for row in rows})
-        its = _points(rows, frames)
-        if len(slots) < len(found) or len(sources[each.id]) > 1:
-            its = _without_repeats(its)
-        points[each.id] = sorted(its, key=_ORDER)
+    for stored in wanted:
+        rows = [row for source in sources[stored.id] for row in by_series[source]]
+        if stored.is_build:
+            rows += _successful_builds(stored, stored_runs, {row[1] for row in rows})
+        series_points = _points(rows, frames)
+        if len(slots) < len(stored_runs) or len(sources[stored.id]) > 1:
+            series_points = _without_repeats(series_points)
+        points[stored.id] = sorted(series_points, key=_ORDER)
     return points
 
 
 def _successful_builds(
-    build: StoredSeries, found: Iterable[StoredRun], broken: set[int]
+    build: StoredSeries, stored_runs: Iterable[StoredRun], broken: set[int]
 ) -> list[_Result]:
     return [
         (build.id, run.id, None, None, 1, _OK)
-        for run in found
+        for run in stored_runs
         if run.device_id == build.device_id
         and build.item.variant in run.variants
         and run.id not in broken
@@ -221,7 +224,7 @@ def _without_repeats(points: Iterable[Point]) -> list[Point]:
     slots: dict[tuple[int, str], list[Point]] = {}
     for point in points:
         slots.setdefault((point.position, point.epoch), []).append(point)
-    return [each[0] if len(each) == 1 else _combine(each) for each in slots.values()]
+    return [reruns[0] if len(reruns) == 1 else _combine(reruns) for reruns in slots.values()]
 
 
 def _combine(reruns: list[Point]) -> Point:

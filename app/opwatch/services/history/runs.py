@@ -53,17 +53,17 @@ def page(
     if commit:
         at = [branches.get_commit(db, project, commit, "commit")]
         every = runs.at_commits(db, at, [device_id] if device_id else None, counted_only=False)
-        found = [run for run in reversed(every) if before is None or run.id < before]
+        listed = [run for run in reversed(every) if before is None or run.id < before]
     else:
-        found = runs.newest(db, project.id, device_id=device_id, before=before, limit=limit + 1)
-    cursor = str(found[limit - 1].id) if len(found) > limit else None
-    return Page(items=summaries(db, project, found[:limit]), next=cursor)
+        listed = runs.newest(db, project.id, device_id=device_id, before=before, limit=limit + 1)
+    cursor = str(listed[limit - 1].id) if len(listed) > limit else None
+    return Page(items=summaries(db, project, listed[:limit]), next=cursor)
 
 
-def summaries(db: Db, project: Project, found: Sequence[StoredRun]) -> list[RunSummary]:
-    shas = commits.by_ids(db, {run.commit_id for run in found})
+def summaries(db: Db, project: Project, listed: Sequence[StoredRun]) -> list[RunSummary]:
+    shas = commits.by_ids(db, {run.commit_id for run in listed})
     names = devices.of_project(db, project.id)
-    odd = unusual(db, found)
+    odd = unusual(db, listed)
     return [
         RunSummary(
             id=run.public_id,
@@ -78,18 +78,18 @@ def summaries(db: Db, project: Project, found: Sequence[StoredRun]) -> list[RunS
             hidden=run.hidden,
             unusual=run.id in odd,
         )
-        for run in found
+        for run in listed
     ]
 
 
-def unusual(db: Db, found: Sequence[StoredRun]) -> set[int]:
+def unusual(db: Db, listed: Sequence[StoredRun]) -> set[int]:
     """The ids of those of these runs that are unusual."""
-    jumps = changes.excursions_at(db, {run.commit_id for run in found})
-    layouts = runs.series_ids(db, found)
+    jumps = changes.excursions_at(db, {run.commit_id for run in listed})
+    layouts = runs.series_ids(db, listed)
     return {
         run.id
-        for run in found
+        for run in listed
         if not (run.dirty or run.hidden)
-        and sum((each, run.commit_id) in jumps for each in layouts[run.layout_id])
+        and sum((series_id, run.commit_id) in jumps for series_id in layouts[run.layout_id])
         >= max(UNUSUAL_SERIES, UNUSUAL_SHARE * run.result_count)
     }

@@ -11,16 +11,16 @@ from opwatch_agent.wire.answers import Page, Point, Series
 
 
 def get(db: Db, project: Project, series_id: int) -> StoredSeries:
-    found = series.find(db, project.id, series_id)
-    if found is None:
+    stored = series.find(db, project.id, series_id)
+    if stored is None:
         raise NotFound(f"{project.name} has no series {series_id}")
-    return found
+    return stored
 
 
 def page(db: Db, project: Project, wanted: SeriesFilter, limit: int, after: int) -> Page[Series]:
-    found = series.search(db, project.id, wanted, after=after, limit=limit + 1)
-    items = [each.item for each in found[:limit]]
-    return Page(items=items, next=str(items[-1].id) if len(found) > limit else None)
+    matches = series.search(db, project.id, wanted, after=after, limit=limit + 1)
+    items = [stored.item for stored in matches[:limit]]
+    return Page(items=items, next=str(items[-1].id) if len(matches) > limit else None)
 
 
 def page_of_points(
@@ -40,8 +40,8 @@ def page_of_points(
         if end is None:
             raise Invalid("its commit is not on this branch: start again without it", "cursor")
     # One more tells whether a page follows, and the cursor's own commit may not count.
-    found = points.newest(db, line, [stored], limit + 1 + len(_epochs(line, end)), end)
-    measured = [point for point in found[stored.id] if point.values]
+    newest = points.newest(db, line, [stored], limit + 1 + len(_epochs(line, end)), end)
+    measured = [point for point in newest[stored.id] if point.values]
     earlier = [point for point in measured if point.position != end]
     measured = measured[: len(earlier) + left]
     shown, rest = measured[-limit:], measured[:-limit]

@@ -21,7 +21,7 @@ _PATTERN_SECONDS = 5
 # A result in memory is far larger than its row, so a request holds at most this many runs' worth.
 _FULL_RUNS = 5
 # What a host says afresh each time that it sends a file.
-_OF_THE_MOMENT = {"started_at", "conditions", "environment"}
+_SENT_AFRESH = {"started_at", "conditions", "environment"}
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,11 @@ def import_file(
 
 def _with_ids(runs: list[Run], ids: list[str]) -> list[Run]:
     pairs = zip(runs, ids, strict=True)
-    return [run if run.id else run.model_copy(update={"id": each}) for run, each in pairs]
+    return [run if run.id else run.model_copy(update={"id": run_id}) for run, run_id in pairs]
 
 
 def _timeless_id(run: Run) -> str:
-    document = run.model_dump(mode="json", exclude_defaults=True, exclude=_OF_THE_MOMENT)
+    document = run.model_dump(mode="json", exclude_defaults=True, exclude=_SENT_AFRESH)
     return str(uuid.UUID(digest(document)))
 
 

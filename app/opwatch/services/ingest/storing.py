@@ -20,7 +20,7 @@ def store(
     db: Db, upload: Upload, *, imported: bool = False, received_at: datetime | None = None
 ) -> bool:
     """Store a run, and return whether it was new. Imported history notifies nobody."""
-    run, each = upload.run, upload.document["results"]
+    run, documents = upload.run, upload.document["results"]
     project = projects.revise_or_create(db, run.project)
     if earlier := runs.find(db, upload.public_id):
         if earlier.digest != upload.digest:
@@ -38,7 +38,7 @@ def store(
     commit_id = commits.record_for_run(db, project, run.commit)
     if run.branch and not run.commit.dirty:
         commit_store.record_branch(db, project.id, run.branch)
-    series_ids = _resolve_series(db, project, device_id, each)
+    series_ids = _resolve_series(db, project, device_id, documents)
 
     statuses = [result.status for result in run.results]
     header = {
@@ -53,7 +53,7 @@ def store(
         "build_hash": run.build and run.build.hash,
         "bench": run.bench,
         "job": None if run.job is None else str(run.job),
-        "result_count": len(each),
+        "result_count": len(documents),
         "ok_count": sum(result.status == "ok" and not result.control for result in run.results),
         "has_control": any(result.status == "ok" and result.control for result in run.results),
         "dirty": run.commit.dirty,
@@ -62,17 +62,17 @@ def store(
         "received_at": received_at,
     }
     run_id = runs.add(db, header, upload.document, series_ids)
-    values = [result.get("value") for result in each]
+    values = [result.get("value") for result in documents]
     results.add(db, run_id, series_ids, values, upload.spreads, upload.sample_counts, statuses)
     backlog.enqueue_new_run(db, project, series_ids, run_id)
     return True
 
 
 def _resolve_series(
-    db: Db, project: Project, device_id: int, each: Sequence[Mapping[str, Any]]
+    db: Db, project: Project, device_id: int, documents: Sequence[Mapping[str, Any]]
 ) -> list[int]:
     """The id of each result's series. Those that are new are created."""
-    identities = [Identity.of(result, project.settings) for result in each]
+    identities = [Identity.of(result, project.settings) for result in documents]
     keys = [identity.key for identity in identities]
     known = series.by_keys(db, device_id, keys)
     if new := [identity for identity in dict.fromkeys(identities) if identity.key not in known]:
@@ -81,7 +81,7 @@ def _resolve_series(
 
     first_use: dict[int, int] = {}
     learnt: dict[int, tuple[str, Better | None, bool]] = {}
-    for index, (key, result) in enumerate(zip(keys, each, strict=True)):
+    for index, (key, result) in enumerate(zip(keys, documents, strict=True)):
         _, series_id, unit, better, control = known[key]
         if first_use.setdefault(series_id, index) != index:
             raise Invalid(

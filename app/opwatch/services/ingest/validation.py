@@ -73,13 +73,13 @@ def _check_limits(run: Run, limits: Settings) -> None:
     for field, name in (names | {"device.name": run.device.name}).items():
         check_name(name or "", limits, field)
     # Column by column, which is several times quicker than result by result.
-    each = run.results
-    _check_most([len(one.samples or ()) for one in each], "samples", limits, "max_samples")
-    _check_most([len(one.params) for one in each], "params", limits, "max_params")
-    lengths = {field: [len(getattr(one, field) or "") for one in each] for field in _NAMES}
-    lengths["params"] = [_longest_name(one.params) for one in each]
-    for field, its in lengths.items():
-        _check_most(its, "characters", limits, "max_name_length", field)
+    results = run.results
+    _check_most([len(result.samples or ()) for result in results], "samples", limits, "max_samples")
+    _check_most([len(result.params) for result in results], "params", limits, "max_params")
+    lengths = {field: [len(getattr(result, field) or "") for result in results] for field in _NAMES}
+    lengths["params"] = [_longest_name(result.params) for result in results]
+    for field, counts in lengths.items():
+        _check_most(counts, "characters", limits, "max_name_length", field)
 
 
 def _check_most(
@@ -98,8 +98,8 @@ def _digest(document: Mapping[str, Any]) -> str:
     samples = [result.get("samples", ()) for result in document["results"]]
     numbers = np.fromiter(chain.from_iterable(samples), "<f8")
     counted = [
-        result | {"samples": len(its)}
-        for result, its in zip(document["results"], samples, strict=True)
+        result | {"samples": len(values)}
+        for result, values in zip(document["results"], samples, strict=True)
     ]
     return digest([{**document, "results": counted}, hashlib.sha256(numbers.data).hexdigest()])
 

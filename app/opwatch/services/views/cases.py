@@ -36,19 +36,20 @@ class Trends(Cases):
 def ranked(db: Db, project: Project, wanted: CaseFilter, page: int, size: int | None) -> Cases:
     part = paging(page, size, browsing.count_cases(db, project.id, wanted))
     ids = browsing.ranked_cases(db, project.id, wanted, part.offset, part.size)
-    found = [
-        each
-        for each in series.of_cases(db, ids)
-        if wanted.device_id in (None, each.device_id) and wanted.backend in ("", each.item.backend)
+    matching = [
+        stored
+        for stored in series.of_cases(db, ids)
+        if wanted.device_id in (None, stored.device_id)
+        and wanted.backend in ("", stored.item.backend)
     ]
-    trends = changes.trends_of(db, [each.id for each in found])
+    trends = changes.trends_of(db, [stored.id for stored in matching])
     by_case: dict[int, list[Standing]] = {case: [] for case in ids}
-    for each in found:
-        trend = trends.get(each.id)
-        by_case[each.item.case].append(
-            Standing(series=each.item, status=trend.status, value=trend.value, ratio=trend.ratio)
+    for stored in matching:
+        trend = trends.get(stored.id)
+        by_case[stored.item.case].append(
+            Standing(series=stored.item, status=trend.status, value=trend.value, ratio=trend.ratio)
             if trend
-            else Standing(series=each.item)
+            else Standing(series=stored.item)
         )
     return Cases(items=list(by_case.values()), paging=part)
 

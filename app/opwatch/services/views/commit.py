@@ -65,11 +65,12 @@ def of(db: Db, project: Project, revision: str) -> CommitView:
     earlier = line.measured[: bisect_left(line.measured, position)]
     later = line.measured[bisect_right(line.measured, position) :]
     suspected = [
-        each
-        for each in incidents.listed(db, project.id, IncidentFilter())
+        incident
+        for incident in incidents.listed(db, project.id, IncidentFilter())
         if commit_id in on_trunk
-        and each.first_bad_id in on_trunk
-        and position in suspects(on_trunk.get(each.last_good_id or 0), on_trunk[each.first_bad_id])
+        and incident.first_bad_id in on_trunk
+        and position
+        in suspects(on_trunk.get(incident.last_good_id or 0), on_trunk[incident.first_bad_id])
     ]
     branches = {known.default_branch} if commit_id in on_trunk else set()
     return CommitView(

@@ -73,10 +73,10 @@ def _roofline(
     shas = {sha for _, _, sha in measured}
     commits = [key for key, node in known.graph.items() if node.sha in shas]
     # Byte and operation counts are part of a layout, so one run of each tells them all.
-    one_of_each = {run.layout_id: run for run in runs.at_commits(db, commits, [device.id])}
+    by_layout = {run.layout_id: run for run in runs.at_commits(db, commits, [device.id])}
     work = {
         key: (result["operations"], result["bytes"])
-        for document, ids in runs.documents(db, list(one_of_each.values())).values()
+        for document, ids in runs.documents(db, list(by_layout.values())).values()
         for key, result in zip(ids, document["results"], strict=True)
         if result.get("operations") and result.get("bytes")
     }
@@ -92,13 +92,13 @@ def _roofline(
 
     peaks = series.search(db, project.id, SeriesFilter(device=device.name, suite="peak"))
     end = max((known.trunk.positions.get(key, -1) for key in commits), default=-1)
-    found = points.newest(db, known.trunk, peaks, 1, None if end < 0 else end)
+    peak_points = points.newest(db, known.trunk, peaks, 1, None if end < 0 else end)
 
     def ceiling(unit: str) -> float | None:
         values = (
-            [point.value for point in found[each.id] if point.values and point.value > 0][-1:]
-            for each in peaks
-            if each.item.unit == unit
+            [point.value for point in peak_points[peak.id] if point.values and point.value > 0][-1:]
+            for peak in peaks
+            if peak.item.unit == unit
         )
         return max((value for newest in values for value in newest), default=None)
 

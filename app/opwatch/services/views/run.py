@@ -62,10 +62,12 @@ def of(db: Db, project: Project, public_id: str, page: int, size: int | None) ->
     if run is None or run.project_id != project.id:
         raise NotFound(f"{project.name} has no run {public_id!r}")
     own = set(run_store.series_ids(db, [run])[run.layout_id])
-    related = [e for e in series.with_families(db, own) if e.id in own or e.item.metric]
+    related = [
+        stored for stored in series.with_families(db, own) if stored.id in own or stored.item.metric
+    ]
     # Every bench takes the same control, so a control does not tell that two runs are alike.
-    telling = {each.id for each in related if not each.item.control} or own
-    earlier = _run_before(db, project, run, telling)
+    distinctive = {stored.id for stored in related if not stored.item.control} or own
+    earlier = _run_before(db, project, run, distinctive)
     both = [run, earlier] if earlier else [run]
     documents = run_store.documents(db, both)
     document, ids = documents[run.id]
@@ -111,12 +113,12 @@ def script(document: Mapping[str, Any]) -> str | None:
 
 def _charted(related: Sequence[StoredSeries]) -> dict[int, Series]:
     """By id. A result without a metric is charted with its family, so it takes that case."""
-    cases = {each.family: each.item.case for each in reversed(related) if each.item.metric}
+    cases = {stored.family: stored.item.case for stored in reversed(related) if stored.item.metric}
     return {
-        each.id: each.item
-        if each.item.metric
-        else each.item.model_copy(update={"case": cases.get(each.family, each.item.case)})
-        for each in related
+        stored.id: stored.item
+        if stored.item.metric
+        else stored.item.model_copy(update={"case": cases.get(stored.family, stored.item.case)})
+        for stored in related
     }
 
 
@@ -137,19 +139,23 @@ def _facts(now: Mapping[str, Any], before: Mapping[str, Any] | None) -> list[Fac
     ]
 
 
-def _run_before(db: Db, project: Project, run: StoredRun, telling: set[int]) -> StoredRun | None:
+def _run_before(
+    db: Db, project: Project, run: StoredRun, distinctive: set[int]
+) -> StoredRun | None:
     line = history.of(db, project).line_holding(run.commit_id)
     measured = line.measured_by(run.device_id)
     nearest = measured[: bisect_right(measured, line.positions[run.commit_id])][-_LOOK_BACK:]
-    found = run_store.at_commits(db, [line.commits[each] for each in nearest], [run.device_id])
+    candidates = run_store.at_commits(
+        db, [line.commits[position] for position in nearest], [run.device_id]
+    )
 
-    def place(each: StoredRun) -> tuple[int, float, int]:
-        return line.positions[each.commit_id], each.started_at.timestamp(), each.id
+    def place(other: StoredRun) -> tuple[int, float, int]:
+        return line.positions[other.commit_id], other.started_at.timestamp(), other.id
 
-    layouts = run_store.series_ids(db, found)
-    alike = {key: not telling.isdisjoint(ids) for key, ids in layouts.items()}
+    layouts = run_store.series_ids(db, candidates)
+    alike = {key: not distinctive.isdisjoint(ids) for key, ids in layouts.items()}
     return max(
-        (each for each in found if place(each) < place(run)),
-        key=lambda each: (alike[each.layout_id], each.bench == run.bench, place(each)),
+        (other for other in candidates if place(other) < place(run)),
+        key=lambda other: (alike[other.layout_id], other.bench == run.bench, place(other)),
         default=None,
     )

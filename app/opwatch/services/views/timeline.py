@@ -42,18 +42,22 @@ class _Layer:
 
 
 def of(db: Db, project: Project, case: int, focus: Focus) -> Timeline:
-    every = series.search(db, project.id, SeriesFilter(case=case))
-    if not every and (heir := browsing.heir_of_case(db, project.id, case)):
-        every = series.search(db, project.id, SeriesFilter(case=heir))
-    if not every:
+    case_series = series.search(db, project.id, SeriesFilter(case=case))
+    if not case_series and (heir := browsing.heir_of_case(db, project.id, case)):
+        case_series = series.search(db, project.id, SeriesFilter(case=heir))
+    if not case_series:
         raise NotFound(f"{project.name} has no case {case}")
-    every.sort(key=lambda each: (each.device_id, each.id))
-    drawn = [each for each in every if each.id in focus.series] or every
+    case_series.sort(key=lambda stored_series: (stored_series.device_id, stored_series.id))
+    drawn = [
+        stored_series for stored_series in case_series if stored_series.id in focus.series
+    ] or case_series
     known = history.of(db, project)
     trunk = known.trunk
     head = history.get_commit(db, project, focus.head, "head") if focus.head else None
     compared = comparisons.between(db, project, focus.base, focus.head) if focus.head else []
-    judged = [row for row in compared if row.series.id in {each.id for each in drawn}]
+    judged = [
+        row for row in compared if row.series.id in {stored_series.id for stored_series in drawn}
+    ]
 
     branch = _branch_layer(db, known, drawn, focus.branch, head)
     # What a branch or a verdict rests on must be in view, however old it is.
@@ -62,15 +66,15 @@ def of(db: Db, project: Project, case: int, focus: Focus) -> Timeline:
     anchors += [branch.shift - 1] if branch else []
     anchors += [trunk.positions[head]] if head in trunk.positions else []
     whole = [_Layer(trunk, _window(db, project, drawn, focus, anchors)), *filter(None, [branch])]
-    stored = changes.of_series(db, [each.id for each in drawn])
+    stored = changes.of_series(db, [stored_series.id for stored_series in drawn])
     steps = {*anchors, *(trunk.positions.get(row.commit_id, -1) for row in stored)}
     layers = [_thinned(layer, steps) for layer in whole] if focus.thinned else whole
 
     shown = {
         layer.line.commits[point.position]
         for layer in layers
-        for its in layer.points.values()
-        for point in its
+        for series_points in layer.points.values()
+        for point in series_points
     }
     holding = runs_holding(db, drawn, runs.at_commits(db, shown, {s.device_id for s in drawn}))
     conditions = _conditions(db, holding) if focus.with_conditions else {}
@@ -78,22 +82,27 @@ def of(db: Db, project: Project, case: int, focus: Focus) -> Timeline:
     levels = timeline_marks.levels(trunk, stored, whole[0].points)
     traces = [
         Trace(
-            series=each.item,
+            series=stored_series.item,
             branch=layer.branch,
-            points=[_dot(layer, each, point, holding, conditions) for point in its],
-            total=len(full.points[each.id]),
-            levels=[] if layer.branch else levels[each.id],
-            reference=references.get(each.id),
+            points=[
+                _dot(layer, stored_series, point, holding, conditions) for point in series_points
+            ],
+            total=len(full.points[stored_series.id]),
+            levels=[] if layer.branch else levels[stored_series.id],
+            reference=references.get(stored_series.id),
         )
         for layer, full in zip(layers, whole, strict=True)
-        for each in drawn
-        if (its := layer.points[each.id])
+        for stored_series in drawn
+        if (series_points := layer.points[stored_series.id])
     ]
     return Timeline(
-        series=[each.item for each in every],
+        series=[stored_series.item for stored_series in case_series],
         branches=[name for name in reversed(known.branches) if name != known.default_branch],
         traces=traces,
-        commits={each.sha: each for each in commit.described(db, project, shown).values()},
+        commits={
+            stored_series.sha: stored_series
+            for stored_series in commit.described(db, project, shown).values()
+        },
         incidents=timeline_marks.incidents_of(db, trunk, stored, whole[0].points),
         epochs=timeline_marks.epochs(db, project, drawn, whole[0].points),
         judged=judged,
@@ -101,19 +110,21 @@ def of(db: Db, project: Project, case: int, focus: Focus) -> Timeline:
     )
 
 
-def runs_holding(db: Db, wanted: Sequence[StoredSeries], found: Sequence[StoredRun]) -> _Holding:
+def runs_holding(
+    db: Db, wanted: Sequence[StoredSeries], stored_runs: Sequence[StoredRun]
+) -> _Holding:
     """Those of these runs that have a result for each series, the latest to arrive first."""
-    holders = series.status_holders(db, [each.id for each in wanted])
+    holders = series.status_holders(db, [stored.id for stored in wanted])
     held = {}
-    for layout, listed in runs.series_ids(db, found).items():
+    for layout, listed in runs.series_ids(db, stored_runs).items():
         ids = set(listed)
         held[layout] = [
-            each.id
-            for each in wanted
-            if each.id in ids or holders.get((each.device_id, each.family)) in ids
+            stored.id
+            for stored in wanted
+            if stored.id in ids or holders.get((stored.device_id, stored.family)) in ids
         ]
     holding = defaultdict(list)
-    for run in reversed(found):
+    for run in reversed(stored_runs):
         for series_id in held[run.layout_id]:
             holding[series_id, run.commit_id, run.epoch].append(run)
     return dict(holding)
@@ -123,7 +134,7 @@ def _window(
     db: Db, project: Project, drawn: Sequence[StoredSeries], focus: Focus, anchors: Sequence[int]
 ) -> Points:
     trunk = history.of(db, project).trunk
-    devices = {each.device_id for each in drawn}
+    devices = {stored.device_id for stored in drawn}
     if focus.start or focus.end:
         low, high = sorted(
             _position(db, project, revision, field) if revision else default
@@ -135,16 +146,20 @@ def _window(
     elif focus.last is None:
         return points.whole(db, trunk, drawn)
     elif span := focus.around or (anchors and (min(anchors), max(anchors))):
-        measured = sorted({each for device in devices for each in trunk.measured_by(device)})
+        measured = sorted(
+            {position for device in devices for position in trunk.measured_by(device)}
+        )
         first = max(0, bisect_left(measured, span[0]) - focus.last)
         near = measured[first : bisect_right(measured, span[1]) + focus.last] or [0]
         low, high = near[0], near[-1]
     else:
-        found = points.newest(db, trunk, drawn, focus.last)
-        newest = sorted({point.position for its in found.values() for point in its})[-focus.last :]
-        return {key: [p for p in its if p.position >= newest[0]] for key, its in found.items()}
+        recent = points.newest(db, trunk, drawn, focus.last)
+        newest = sorted({point.position for shown in recent.values() for point in shown})[
+            -focus.last :
+        ]
+        return {key: [p for p in shown if p.position >= newest[0]] for key, shown in recent.items()}
     positions = {
-        device: [each for each in trunk.measured_by(device) if low <= each <= high]
+        device: [position for position in trunk.measured_by(device) if low <= position <= high]
         for device in devices
     }
     return points.at(db, trunk, drawn, positions)
@@ -166,12 +181,12 @@ def _branch_layer(
     """The commits of a branch, or of a judged head, that the default branch lacks."""
     trunk = known.trunk
     line = known.line_holding(head) if head and not name else known.line(name)
-    own = [each for each in line.commits if each not in trunk.positions]
+    own = [key for key in line.commits if key not in trunk.positions]
     if not own:
         return None
     fork = order.merge_base(trunk, own[0])
     line = BranchHistory(known.graph, own, [])
-    positions = {each.device_id: line.measured_by(each.device_id) for each in drawn}
+    positions = {stored.device_id: line.measured_by(stored.device_id) for stored in drawn}
     return _Layer(
         line,
         points.at(db, line, drawn, positions),
@@ -181,12 +196,12 @@ def _branch_layer(
 
 
 def _thinned(layer: _Layer, steps: set[int]) -> _Layer:
-    kept = {key: thin(its, MOST_POINTS, steps) for key, its in layer.points.items()}
+    kept = {key: thin(shown, MOST_POINTS, steps) for key, shown in layer.points.items()}
     return _Layer(layer.line, kept, layer.branch, layer.shift)
 
 
 def _conditions(db: Db, holding: _Holding) -> dict[int, dict[str, Scalar]]:
-    latest = {its[0].id: its[0] for its in holding.values()}
+    latest = {held[0].id: held[0] for held in holding.values()}
     chosen, left = [], _RESULTS_READ_FOR_CONDITIONS
     for run in sorted(latest.values(), key=lambda run: run.started_at, reverse=True):
         if (left := left - run.result_count) < 0:
@@ -207,19 +222,19 @@ def _references(
     if revision:
         commit_id = history.get_commit(db, project, revision, "reference")
         line = history.of(db, project).line_holding(commit_id)
-        found = points.newest(db, line, drawn, 1, line.positions[commit_id])
-        candidates.insert(0, {key: _nearest_first(its) for key, its in found.items()})
+        newest = points.newest(db, line, drawn, 1, line.positions[commit_id])
+        candidates.insert(0, {key: _nearest_first(shown) for key, shown in newest.items()})
     references: dict[int, float] = {}
     for candidate in candidates:
-        for key, its in candidate.items():
-            if value := next((point.value for point in its if point.value > 0), None):
+        for key, shown in candidate.items():
+            if value := next((point.value for point in shown if point.value > 0), None):
                 references.setdefault(key, value)
     return references
 
 
-def _nearest_first(its: Iterable[Point]) -> list[Point]:
+def _nearest_first(shown: Iterable[Point]) -> list[Point]:
     # A commit that was measured again in a new epoch counts as it was first measured.
-    return sorted(its, key=lambda point: -point.position)
+    return sorted(shown, key=lambda point: -point.position)
 
 
 def _dot(
@@ -229,7 +244,7 @@ def _dot(
     holding: _Holding,
     conditions: Mapping[int, dict[str, Scalar]],
 ) -> Dot:
-    its = holding.get((stored.id, layer.line.commits[point.position], point.epoch))
+    held = holding.get((stored.id, layer.line.commits[point.position], point.epoch))
     return Dot(
         x=point.position + layer.shift,
         commit=layer.line.sha(point.position),
@@ -238,6 +253,6 @@ def _dot(
         value=point.value if point.values else None,
         spread=point.spread,
         runs=len(point.values),
-        run=its[0].public_id if its else None,
-        conditions=conditions.get(its[0].id, {}) if its else {},
+        run=held[0].public_id if held else None,
+        conditions=conditions.get(held[0].id, {}) if held else {},
     )

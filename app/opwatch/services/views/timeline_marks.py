@@ -25,8 +25,8 @@ def levels(
         if row.commit_id in line.positions and row.before is not None and row.after is not None:
             steps[row.series_id].append((line.positions[row.commit_id], row.before, row.after))
     return {
-        key: _stretches(sorted(steps[key]), [point.position for point in its if point.values])
-        for key, its in shown.items()
+        key: _stretches(sorted(steps[key]), [point.position for point in points if point.values])
+        for key, points in shown.items()
     }
 
 
@@ -35,7 +35,7 @@ def _stretches(steps: Sequence[tuple[int, float, float]], xs: Sequence[int]) -> 
         return []
     starts = [(xs[0], steps[0][1]), *((at, after) for at, _, after in steps)]
     ends = [*((at - 1, before) for at, before, _ in steps), (xs[-1], steps[-1][2])]
-    found = []
+    stretches = []
     for (start, first), (end, last) in zip(starts, ends, strict=True):
         low, high = max(start, xs[0]), min(end, xs[-1])
         if low <= high:
@@ -43,25 +43,25 @@ def _stretches(steps: Sequence[tuple[int, float, float]], xs: Sequence[int]) -> 
                 first = last = (first + last) / 2
             # Where the range cuts a stretch, only the level at its visible end is known.
             first, last = (last if start < low else first), (first if end > high else last)
-            found.append(Level(start=low, end=high, first=first, last=last))
-    return found
+            stretches.append(Level(start=low, end=high, first=first, last=last))
+    return stretches
 
 
 def incidents_of(
     db: Db, line: BranchHistory, stored: Sequence[StoredChange], shown: Points
 ) -> list[IncidentMark]:
-    ends = [its[end].position for its in shown.values() if its for end in (0, -1)]
+    ends = [points[end].position for points in shown.values() if points for end in (0, -1)]
     span = range(min(ends, default=0), max(ends, default=-1) + 1)
     marks = [
         IncidentMark(
             x=x,
-            start=max(span.start, line.positions.get(each.last_good_id or 0, x)),
-            id=each.number,
-            kind=each.kind,
-            state=each.state,
+            start=max(span.start, line.positions.get(incident.last_good_id or 0, x)),
+            id=incident.number,
+            kind=incident.kind,
+            state=incident.state,
         )
-        for each in incidents.by_ids(db, {row.incident_id for row in stored if row.incident_id})
-        if each.listed and (x := line.positions.get(each.first_bad_id, -1)) in span
+        for incident in incidents.by_ids(db, {row.incident_id for row in stored if row.incident_id})
+        if incident.listed and (x := line.positions.get(incident.first_bad_id, -1)) in span
     ]
     return sorted(marks, key=lambda mark: mark.x)
 
@@ -73,12 +73,12 @@ def epochs(
 
     Each series is followed alone, since two backends may be in different epochs all along.
     """
-    keys = {point.epoch for its in shown.values() for point in its}
+    keys = {point.epoch for points in shown.values() for point in points}
     facts = devices.epoch_environments(db, project.id, keys)
     entries = sorted(
-        (x, each.item.device, old, new)
-        for each in drawn
-        for (_, old), (x, new) in pairwise(_entries(shown[each.id], facts))
+        (x, stored.item.device, old, new)
+        for stored in drawn
+        for (_, old), (x, new) in pairwise(_entries(shown[stored.id], facts))
     )
     marks: dict[tuple[str, str], EpochMark] = {}
     for x, device, old, new in entries:
@@ -87,12 +87,14 @@ def epochs(
     return list(marks.values())
 
 
-def _entries(its: Sequence[Point], facts: Mapping[str, Mapping[str, str]]) -> list[tuple[int, str]]:
+def _entries(
+    points: Sequence[Point], facts: Mapping[str, Mapping[str, str]]
+) -> list[tuple[int, str]]:
     """The first position in each epoch, in order."""
     starts: dict[str, int] = {}
-    for point in its:
+    for point in points:
         starts.setdefault(point.epoch, point.position)
-    reached = {point.epoch for point in its if point.status != "failed"}
+    reached = {point.epoch for point in points if point.status != "failed"}
     # A run that failed may not have come far enough to learn every fact.
     return [
         (x, epoch)
