@@ -29,9 +29,8 @@ def print_summary(database: Database, name: str, settings: Settings) -> None:
         standing.sort(key=lambda incident: -incident.severity)
         largest = listing.describe(db, projects.get(db, name), standing[:_NAMED])
     if regressions:
-        say(
-            f"{name} has had {counted(len(regressions), 'regression')}, {len(standing):,} unresolved."
-        )
+        total = counted(len(regressions), "regression")
+        say(f"{name} has had {total}, {len(standing):,} unresolved.")
     for incident in largest:
         say(f"  #{incident.id:<3} {incident.summary}")
     page = f"{settings.public_url.rstrip('/')}/p/{quote(name, safe='')}"
