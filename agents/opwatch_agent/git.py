@@ -1,7 +1,9 @@
 """Asking git about a repository: commits, branches and the graph."""
 
 import os
+import re
 import subprocess
+from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -14,20 +16,23 @@ _NOT_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"
 _SETTINGS = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 _DEFAULT_NAMES = ("HEAD", "main", "master")
 _LONGEST_TEXT = 1000
+HASH = re.compile(r"[0-9a-fA-F]{7,64}")
 
 
 class GitError(AgentError):
     """Git is missing, took too long, or failed."""
 
 
-def output(repo: Path, *arguments: str, timeout: float | None = None) -> bytes:
-    """What a git command prints, byte for byte."""
+def output(
+    repo: Path, *arguments: str, timeout: float | None = None, lines: Iterable[str] = ()
+) -> bytes:
+    """What a git command prints, byte for byte. It reads `lines` on its standard input."""
     inherited = {key: value for key, value in os.environ.items() if key not in _NOT_INHERITED}
     try:
         done = subprocess.run(
             ["git", "-C", repo, *arguments],
             env=inherited | _SETTINGS,
-            stdin=subprocess.DEVNULL,
+            input=os.fsencode("".join(f"{line}\n" for line in lines)),
             capture_output=True,
             timeout=timeout,
         )
@@ -41,9 +46,12 @@ def output(repo: Path, *arguments: str, timeout: float | None = None) -> bytes:
     return done.stdout
 
 
-def run(repo: Path, *arguments: str, timeout: float | None = None) -> str:
+def run(
+    repo: Path, *arguments: str, timeout: float | None = None, lines: Iterable[str] = ()
+) -> str:
     """What a git command prints, without its last line break."""
-    return output(repo, *arguments, timeout=timeout).decode(errors="replace").removesuffix("\n")
+    printed = output(repo, *arguments, timeout=timeout, lines=lines)
+    return printed.decode(errors="replace").removesuffix("\n")
 
 
 def ask(repo: Path, *arguments: str) -> str | None:
@@ -73,6 +81,15 @@ def bare_clone(folder: Path) -> Path | None:
 def resolve(repo: Path, revision: str) -> str | None:
     """The whole hash of the commit that a revision names."""
     return ask(repo, "rev-parse", "--verify", "-q", "--end-of-options", f"{revision}^{{commit}}")
+
+
+def resolve_all(repo: Path, revisions: Iterable[str]) -> dict[str, str]:
+    """The whole hash for each of these revisions that names a commit, in one call of git."""
+    asked = [revision for revision in set(revisions) if revision.isprintable()]
+    questions = (f"{revision}^{{commit}}" for revision in asked)
+    answers = run(repo, "cat-file", "--batch-check=%(objectname)", lines=questions).split("\n")
+    pairs = zip(asked, answers, strict=False)
+    return {revision: answer for revision, answer in pairs if HASH.fullmatch(answer)}
 
 
 def merge_base(repo: Path, one: str, other: str) -> str | None:
@@ -108,10 +125,17 @@ def branch_heads(repo: Path) -> dict[str, str]:
         for name, sha in own.items()
         if name not in theirs or (sha != theirs[name] and is_ancestor(repo, theirs[name], sha))
     }
+    known = theirs | ahead
     # A new project without a `main` or `master` takes the first branch that it sees as its default.
-    default = ask(repo, "symbolic-ref", "--short", "refs/remotes/origin/HEAD") or ""
-    first = default.removeprefix("origin/") or current_branch(repo)
-    return dict(sorted((theirs | ahead).items(), key=lambda head: head[0] != first))
+    first = default_branch_name(repo, known)
+    return dict(sorted(known.items(), key=lambda head: head[0] != first))
+
+
+def default_branch_name(repo: Path, branches: Collection[str]) -> str | None:
+    """Which of these branches is the repository's default, as far as the clone can tell."""
+    origins = ask(repo, "symbolic-ref", "--short", "refs/remotes/origin/HEAD") or ""
+    candidates = (origins.removeprefix("origin/"), "main", "master", current_branch(repo))
+    return next((name for name in candidates if name in branches), None)
 
 
 def default_branch(repo: Path) -> str | None:
@@ -126,9 +150,12 @@ def commit(repo: Path, revision: str) -> Commit:
 
 def graph(repo: Path, *revisions: str, limit: int | None = None) -> list[Commit]:
     """The commits that the revisions reach, children before parents. "^A" leaves out A's."""
+    if not revisions:
+        return []
     order = ["--date-order"] if limit is None else [f"--max-count={limit}"]
     options = ["-z", "--no-show-signature", "--encoding=UTF-8", "--format=%H%n%P%n%ct%n%an%n%s"]
-    log = run(repo, "log", *order, *options, "--end-of-options", *revisions, "--")
+    # There may be more revisions than a command line holds.
+    log = run(repo, "log", *order, *options, "--stdin", "--", lines=revisions)
     edge = _shallow_edge(repo)
     return [_parse(record, edge) for record in log.split("\0") if record]
 

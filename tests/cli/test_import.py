@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from opwatch.cli import app, import_
-from opwatch.cli.clone import Clone
+from opwatch.cli.import_ import _read_clone
 from opwatch.errors import Invalid
 from opwatch.services.access import projects
 from opwatch.store import backlog, runs
@@ -156,7 +156,7 @@ def test_with_a_clone_the_commit_can_be_any_revision(repo):
 def test_a_shallow_clones_edge_has_unknown_parents(repo, tmp_path):
     repo.git("branch", "--move", "trunk")
     repo.git("clone", "--depth=2", repo.folder.as_uri(), tmp_path / "shallow")
-    graph = Clone(tmp_path / "shallow").graph([], ["gone"])
+    _, graph = _read_clone(tmp_path / "shallow", [], ["gone"])
     assert [commit.parents for commit in graph.commits] == [None, [repo.shas[1]]]
     assert graph.branches == {"trunk": repo.shas[2]}
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,14 +15,15 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeR
 from opwatch import importers
 from opwatch.cli import export, import_summary
 from opwatch.cli.arguments import as_project
-from opwatch.cli.clone import Clone
 from opwatch.cli.context import load_settings, open_database, say, tune_interpreter
 from opwatch.errors import Invalid, OpwatchError
 from opwatch.importers import FORMATS, Options, Reading
+from opwatch.importers.values import without_address
 from opwatch.services.ingest import graphs, imports
 from opwatch.services.ingest.validation import Upload
 from opwatch.settings import Settings
 from opwatch.store.database import Database
+from opwatch_agent import git
 from opwatch_agent.wire import Better, CommitGraph, Run
 from opwatch_agent.wire.text import counted, printable
 
@@ -92,9 +93,9 @@ def import_files(
     Options win over the files. Importing twice stores once, and notifies nobody.
     """
     tune_interpreter()
-    clone = Clone(repo) if repo else None
-    if clone and commit:
-        commit = clone.resolve([commit]).get(commit, commit)
+    if repo and commit:
+        with _reading(repo):
+            commit = git.resolve_all(repo, [commit]).get(commit, commit)
     options = Options(
         project=project,
         commit=commit,
@@ -108,7 +109,7 @@ def import_files(
         name_pattern=name_pattern,
     )
     exports = [path for path in paths if export.is_in(path)]
-    if exports and (clone or options != Options(project=project)):
+    if exports and (repo or options != Options(project=project)):
         raise Invalid("an export is read back as it is: only --project and --dry-run apply to it")
     inputs = [_read(path, options) for path in paths if path not in exports]
     for path in exports:
@@ -117,9 +118,9 @@ def import_files(
     if not inputs:
         return
     if dry_run:
-        _print_runs(inputs, clone)
+        _print_runs(inputs, repo)
     else:
-        _store(inputs, clone, load_settings())
+        _store(inputs, repo, load_settings())
 
 
 def _label(path: Path) -> str:
@@ -132,6 +133,14 @@ def _about(label: str) -> Iterator[None]:
         yield
     except OpwatchError as error:
         raise type(error)(f"{label}: {error.message}") from None
+
+
+@contextmanager
+def _reading(repo: Path) -> Iterator[None]:
+    try:
+        yield
+    except git.GitError as error:
+        raise Invalid(f"--repo {repo}: {error}") from None
 
 
 def _read(path: Path, options: Options) -> _Input:
@@ -180,10 +189,10 @@ def _summary(reading: Reading) -> str:
     return ", ".join([results, *(counted(count, noun) for noun, count in counts.items() if count)])
 
 
-def _print_runs(inputs: list[_Input], clone: Clone | None) -> None:
+def _print_runs(inputs: list[_Input], repo: Path | None) -> None:
     runs = [run for source in inputs for run in source.reading.runs]
-    whole = clone.expand(run.commit.sha for run in runs if run.commit) if clone else {}
-    graph = clone.graph(whole.values(), []) if clone else CommitGraph()
+    labels = (run.commit.sha for run in runs if run.commit)
+    whole, graph = _read_clone(repo, labels, []) if repo else ({}, CommitGraph())
     known = {commit.sha: commit for commit in graph.commits}
     for run in runs:
         if run.commit and run.commit.sha in whole:
@@ -192,7 +201,7 @@ def _print_runs(inputs: list[_Input], clone: Clone | None) -> None:
         typer.echo(run.model_dump_json(exclude_unset=True, exclude_none=True).encode())
 
 
-def _store(inputs: list[_Input], clone: Clone | None, settings: Settings) -> None:
+def _store(inputs: list[_Input], repo: Path | None, settings: Settings) -> None:
     uploads: list[Upload] = []
     for source in inputs:
         with _about(source.label):
@@ -200,7 +209,7 @@ def _store(inputs: list[_Input], clone: Clone | None, settings: Settings) -> Non
     by_project: defaultdict[str, list[Run]] = defaultdict(list)
     for upload in uploads:
         by_project[upload.run.project].append(upload.run)
-    graph_by_project = {name: _graph(clone, runs) for name, runs in by_project.items() if clone}
+    graph_by_project = {name: _graph(repo, runs) for name, runs in by_project.items() if repo}
 
     with open_database(settings) as database:
         created = _store_runs(database, uploads)
@@ -216,15 +225,31 @@ def _store(inputs: list[_Input], clone: Clone | None, settings: Settings) -> Non
             import_summary.print_summary(database, name, settings)
 
 
-def _graph(clone: Clone, runs: list[Run]) -> CommitGraph:
+def _read_clone(
+    repo: Path, labels: Iterable[str], branches: Iterable[str]
+) -> tuple[dict[str, str], CommitGraph]:
+    """Each label's whole hash, and the graph of those commits, these branches and the default."""
+    with _reading(repo):
+        # Only hashes, since a label in a file need not be the branch of that name.
+        whole = git.resolve_all(repo, filter(git.HASH.fullmatch, labels))
+        known = git.branch_heads(repo)
+        wanted = [git.default_branch_name(repo, known), *sorted(branches)]
+        heads = {name: known[name] for name in wanted if name in known}
+        commits = [
+            commit.model_copy(update={"author": without_address(commit.author)})
+            for commit in reversed(git.graph(repo, *whole.values(), *heads.values()))
+        ]
+    return whole, CommitGraph(commits=commits, branches=heads)
+
+
+def _graph(repo: Path, runs: list[Run]) -> CommitGraph:
     labels = {run.commit.sha for run in runs}
-    whole = clone.expand(labels)
+    whole, graph = _read_clone(repo, labels, {run.branch for run in runs if run.branch})
     if absent := sorted(labels - whole.keys()):
         say(
             f"warning: the clone lacks {len(absent):,} of {counted(len(labels), 'commit')}, such "
             f"as {printable(absent[0])}. They stay off its branches: fetch, and import again."
         )
-    graph = clone.graph(whole.values(), {run.branch for run in runs if run.branch})
     say(f"The clone gives {counted(len(graph.commits), 'commit')}.")
     return graph
 
