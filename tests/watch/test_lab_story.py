@@ -61,6 +61,6 @@ def test_the_lab_finds_the_one_slower_commit_among_a_hundred(lab, hook):
     assert lab.api.items("queue") == []
 
     wait_until(lambda: "incident.bisected" in hook.types, "the webhook")
-    told = [each for each in hook.messages if each["incident"]["kind"] == "regression"]
-    assert [each["type"] for each in told] == ["incident.confirmed", "incident.bisected"]
-    assert told[-1]["incident"]["first_bad"] == shas[SLOWER]
+    sent = [message for message in hook.messages if message["incident"]["kind"] == "regression"]
+    assert [message["type"] for message in sent] == ["incident.confirmed", "incident.bisected"]
+    assert sent[-1]["incident"]["first_bad"] == shas[SLOWER]

@@ -7,7 +7,7 @@ import pytest
 
 from opwatch_agent.errors import AgentError
 from opwatch_agent.host.devices import find_device
-from opwatch_agent.watch import serving, session, surroundings
+from opwatch_agent.watch import job_plans, quiet_wait, session
 from opwatch_agent.watch.ledger import Ledger
 from opwatch_agent.watch.schedule import interleaved, picks
 
@@ -87,18 +87,18 @@ def job(kind, *commits, **fields):
 def test_the_agents_own_clone_says_what_is_on_the_branch(repo, open_watch):
     root, head = repo.commit(), repo.commit()
     repo.git("switch", "-c", "side", root)
-    stray = repo.commit()
+    off_branch = repo.commit()
     repo.git("switch", "main")
     with open_watch(f'pull_requests = "approved"\n{COMMAND}') as watcher:
 
         def plan(asked):
-            return serving.plan(asked, watcher.watch, watcher.branch).branches
+            return job_plans.plan(asked, watcher.watch, watcher.branch).branches
 
         # Whatever branch the request names, its run must not become the watched one's head.
-        assert plan(job("request", stray)) == {root: "main", stray: "detached"}
-        with pytest.raises(serving.RefusalError, match="is not on main"):
-            plan(job("bisect", root, stray, head))
-        with pytest.raises(serving.UnknownCommitError):
+        assert plan(job("request", off_branch)) == {root: "main", off_branch: "detached"}
+        with pytest.raises(job_plans.RefusalError, match="is not on main"):
+            plan(job("bisect", root, off_branch, head))
+        with pytest.raises(job_plans.UnknownCommitError):
             plan(job("request", "f" * 40))
         pushed = repo.commit()
         assert plan(job("request", pushed, approved=False)) == {head: "main", pushed: "main"}
@@ -108,22 +108,22 @@ def test_the_agents_own_clone_says_what_is_on_the_branch(repo, open_watch):
 def clock(monkeypatch):
     fake = SimpleNamespace(now=0.0, monotonic=lambda: fake.now)
     fake.sleep = lambda seconds: setattr(fake, "now", fake.now + seconds)
-    monkeypatch.setattr(surroundings, "time", fake)
+    monkeypatch.setattr(quiet_wait, "time", fake)
     return fake
 
 
 def test_it_waits_for_a_hot_device_and_records_that(clock, monkeypatch):
-    monkeypatch.setattr(surroundings.facts, "disturbances", lambda _: ["hot"] * (clock.now < 8))
-    waited = surroundings.QuietWait(30).wait_for(find_device())
+    monkeypatch.setattr(quiet_wait.facts, "disturbances", lambda _: ["hot"] * (clock.now < 8))
+    waited = quiet_wait.QuietWait(30).wait_for(find_device())
     assert waited == {"waited_s": 8, "waited_for": "hot", "disturbed": False}
 
 
 def test_a_device_that_is_never_quiet_does_not_stall_the_watch(clock, monkeypatch):
-    monkeypatch.setattr(surroundings.facts, "disturbances", lambda _: ["90% busy"])
-    patience, waits = surroundings.QuietWait(30), []
+    monkeypatch.setattr(quiet_wait.facts, "disturbances", lambda _: ["90% busy"])
+    waiter, waits = quiet_wait.QuietWait(30), []
     for work in (0, 8, 1000):
         clock.sleep(work)
-        waits.append(patience.wait_for(find_device()))
+        waits.append(waiter.wait_for(find_device()))
     assert [(wait["waited_s"], wait["disturbed"]) for wait in waits] == [
         (seconds, True) for seconds in (30, 2, 30)
     ]

@@ -101,10 +101,13 @@ def test_a_suite_and_a_command_each_come_with_a_control(lab):
     """
     lab.configure(benches=SCRIPTED + suite)
     lab.watch(whole=True)
-    command, its_control, built_in = lab.runs()
-    for run in (its_control, built_in):
-        assert {each["name"] for each in run["results"] if each.get("control")} == {"copy", "fma"}
-    assert its_control["environment"] == command["environment"]
+    command, command_control, built_in = lab.runs()
+    for run in (command_control, built_in):
+        assert {result["name"] for result in run["results"] if result.get("control")} == {
+            "copy",
+            "fma",
+        }
+    assert command_control["environment"] == command["environment"]
     assert built_in["command"].endswith("--quick --reps 1")
 
 
@@ -121,8 +124,11 @@ def test_whatever_breaks_is_a_failed_result_and_the_watch_goes_on(lab):
     lab.watch()
     results = {run["commit"]["sha"]: run["results"][0] for run in lab.runs()}
     crash, babble, _, build, hang = (results[sha] for sha in lab.repo.shas[1:])
-    assert [each["name"] for each in (build, crash, hang, babble)] == ["build", *3 * ["kernels"]]
-    assert {each["status"] for each in (build, crash, hang, babble)} == {"failed"}
+    assert [result["name"] for result in (build, crash, hang, babble)] == [
+        "build",
+        *3 * ["kernels"],
+    ]
+    assert {result["status"] for result in (build, crash, hang, babble)} == {"failed"}
     assert build["message"] == "the build exited with status 2\nmissing header"
     assert crash["message"] == "the bench exited with status 3\nout of memory"
     assert hang["message"] == "the bench was stopped after its timeout of 2 s\nstuck"

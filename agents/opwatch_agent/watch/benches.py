@@ -20,18 +20,20 @@ from opwatch_agent.watch.builds import Built
 from opwatch_agent.watch.config import Bench
 from opwatch_agent.watch.ledger import Upload
 from opwatch_agent.watch.offers import library
-from opwatch_agent.watch.surroundings import QuietWait
+from opwatch_agent.watch.quiet_wait import QuietWait
 from opwatch_agent.wire import Build, Commit, Result, Run
 from opwatch_agent.wire.jobs import BENCH_SUITE, Offer
 from opwatch_agent.wire.run import BUILD_RESULT
 
 # The most that a server takes in one request, unless it is set otherwise.
 MOST_OUTPUT_BYTES = 64 * 2**20
-_OF_THE_BENCH = ("id", "bench", "job", "command", "build")
+_BENCH_FIELDS = ("id", "bench", "job", "command", "build")
 
 
 @dataclass(frozen=True)
-class Occasion:
+class RunContext:
+    """What a run is of: the commit, its build, the device, and the job that asked for it."""
+
     project: str
     commit: Commit
     branch: str
@@ -41,44 +43,46 @@ class Occasion:
     job: int | None
 
 
-def measure(bench: Bench, occasion: Occasion, patience: QuietWait) -> list[Upload]:
+def measure(bench: Bench, context: RunContext, quiet_wait: QuietWait) -> list[Upload]:
     """The caller holds the host's lock."""
-    device, built = find_device(occasion.offer.device), occasion.built
+    device, built = find_device(context.offer.device), context.built
     if built.problem:
         message = f"{built.problem}\n{built.log}".strip()
         broken = Result(
-            name=BUILD_RESULT, variant=occasion.offer.variant, status="failed", message=message
+            name=BUILD_RESULT, variant=context.offer.variant, status="failed", message=message
         )
-        return [uploads.of_run(Run(**_header(bench, occasion, device), results=[broken]))]
-    waited = patience.wait_for(device)
-    header = _header(bench, occasion, device)
+        return [uploads.of_run(Run(**_header(bench, context, device), results=[broken]))]
+    waited = quiet_wait.wait_for(device)
+    header = _header(bench, context, device)
     header["conditions"] |= waited
     controls = _controls(bench, device)
     if bench.suite:
-        return [uploads.of_run(_run_suite(bench, occasion, header, controls))]
-    made = [_run_command(bench, occasion, device, header)]
+        return [uploads.of_run(_run_suite(bench, context, header, controls))]
+    run_uploads = [_run_command(bench, context, device, header)]
     if controls:
         # Another tool's file cannot carry them, so they follow as a run of their own.
-        shared = {key: value for key, value in header.items() if key not in _OF_THE_BENCH}
-        made.append(uploads.of_run(Run(**shared, id=f"{header['id']}-control", results=controls)))
-    return made
+        shared = {key: value for key, value in header.items() if key not in _BENCH_FIELDS}
+        run_uploads.append(
+            uploads.of_run(Run(**shared, id=f"{header['id']}-control", results=controls))
+        )
+    return run_uploads
 
 
-def _header(bench: Bench, occasion: Occasion, device: HostDevice) -> dict[str, Any]:
-    built = occasion.built
+def _header(bench: Bench, context: RunContext, device: HostDevice) -> dict[str, Any]:
+    built = context.built
     return {
         "id": str(uuid.uuid4()),
-        "project": occasion.project,
-        "commit": occasion.commit,
-        "branch": occasion.branch,
+        "project": context.project,
+        "commit": context.commit,
+        "branch": context.branch,
         "device": device.document(),
         "environment": facts.environment(device),
         "conditions": facts.conditions(device),
         "started_at": datetime.now(UTC),
         "bench": bench.name,
-        "job": occasion.job,
+        "job": context.job,
         "command": bench.command or _suite_command(bench, device),
-        "build": Build(hash=built.hash, command=occasion.build_command, log=built.log or None),
+        "build": Build(hash=built.hash, command=context.build_command, log=built.log or None),
     }
 
 
@@ -92,7 +96,7 @@ def _controls(bench: Bench, device: HostDevice) -> list[Result]:
 
 def _run_command(
     bench: Bench,
-    occasion: Occasion,
+    context: RunContext,
     device: HostDevice,
     header: dict[str, Any],
 ) -> Upload:
@@ -100,7 +104,7 @@ def _run_command(
     with tempfile.TemporaryFile() as stdout:
         env = device.visibility() | bench.env
         ended = run_shell(
-            bench.command, occasion.built.folder, timeout=bench.timeout, env=env, stdout=stdout
+            bench.command, context.built.folder, timeout=bench.timeout, env=env, stdout=stdout
         )
         log = f"{tail(stdout)}\n{ended.log}".strip()
         stdout.seek(0)
@@ -110,16 +114,16 @@ def _run_command(
         problem = problem or f"printed more than {MOST_OUTPUT_BYTES >> 20} MiB"
     if problem:
         warn(f"{bench.name} {problem}")
-        failure = _failure(occasion, f"the bench {problem}\n{log}")
+        failure = _failure(context, f"the bench {problem}\n{log}")
         return uploads.of_run(Run(**header, results=[failure]))
-    return uploads.of_output(output, Run(**header, results=[_failure(occasion, log)]))
+    return uploads.of_output(output, Run(**header, results=[_failure(context, log)]))
 
 
 def _run_suite(
-    bench: Bench, occasion: Occasion, header: dict[str, Any], controls: list[Result]
+    bench: Bench, context: RunContext, header: dict[str, Any], controls: list[Result]
 ) -> Run:
     assert bench.suite
-    built, offer = occasion.built, occasion.offer
+    built, offer = context.built, context.offer
     try:
         with contextlib.chdir(built.folder):
             [measured] = measure_bench(
@@ -133,20 +137,20 @@ def _run_suite(
             )
     except AgentError as error:
         warn(f"{bench.name} failed: {error}")
-        return Run(**header, results=[_failure(occasion, str(error)), *controls])
+        return Run(**header, results=[_failure(context, str(error)), *controls])
     hashes = "".join(filter(None, [built.hash, measured.libraries_hash()]))
     whole = hashlib.sha256(hashes.encode()).hexdigest() if hashes else None
-    learnt = {
+    measured_fields = {
         "environment": measured.environment,
         "conditions": header["conditions"] | measured.conditions,
         "build": header["build"].model_copy(update={"hash": whole}),
     }
     results = [result.model_copy(update={"variant": offer.variant}) for result in measured.results]
-    return Run(**header | learnt, results=results + controls)
+    return Run(**header | measured_fields, results=results + controls)
 
 
-def _failure(occasion: Occasion, message: str) -> Result:
-    offer = occasion.offer
+def _failure(context: RunContext, message: str) -> Result:
+    offer = context.offer
     return Result(
         suite=BENCH_SUITE,
         name=offer.bench,
@@ -163,7 +167,7 @@ def _suite_command(bench: Bench, device: HostDevice) -> str:
     for name, value in (options | bench.params).items():
         if name == "cores":
             value = ",".join(map(str, value))
-        for each in value if isinstance(value, list) else [value]:
-            if each:
-                words += [f"--{name}"] if each is True else [f"--{name}", str(each)]
+        for item in value if isinstance(value, list) else [value]:
+            if item:
+                words += [f"--{name}"] if item is True else [f"--{name}", str(item)]
     return shlex.join(words)

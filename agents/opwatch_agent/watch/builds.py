@@ -20,6 +20,8 @@ from opwatch_agent.watch.cache import BuildCache, describe
 from opwatch_agent.watch.clone import Clone, branches_of
 from opwatch_agent.watch.config import Recipe
 
+_COMPILERS = ("cc", "c++", "clang", "nvcc", "hipcc", "glslc")
+
 
 @dataclass(frozen=True)
 class Built:
@@ -99,6 +101,12 @@ class Builder:
         manifest = describe(tree, files, ended.log)
         self._cache.keep(key, tree, manifest)
         return Built(tree, manifest.digest, ended.log), False
+
+
+def compilers_stamp() -> str:
+    """A text that changes when a compiler on the PATH does."""
+    compilers = [Path(path).resolve() for name in _COMPILERS if (path := shutil.which(name))]
+    return " ".join(f"{path}@{path.stat().st_mtime:.0f}" for path in compilers)
 
 
 def folder_name(text: str) -> str:

@@ -67,7 +67,7 @@ class Ledger:
         epoch: str | None = self.note(_epoch_note(offer))
         return epoch
 
-    def has_had(self, turn: str) -> bool:
+    def has_measured_turn(self, turn: str) -> bool:
         return bool(self._db.execute("SELECT 1 FROM turns WHERE name = ?", (turn,)).fetchone())
 
     def outbox(self, *, spooled: bool) -> list[str]:
@@ -85,12 +85,12 @@ class Ledger:
         with self._db:
             self._db.execute("UPDATE outbox SET spooled = 1 WHERE name = ?", (name,))
 
-    def settle(self, name: str, instead: Upload | None = None) -> None:
+    def remove_from_outbox(self, name: str, replacement: Upload | None = None) -> None:
         """Forget an upload that has left the spool, and queue the one that replaces it."""
         with self._db:
             self._db.execute("DELETE FROM outbox WHERE name = ?", (name,))
-            if instead:
-                self._add(instead)
+            if replacement:
+                self._add(replacement)
 
     def _add(self, upload: Upload) -> None:
         entry, fallback = upload.entry, upload.fallback and upload.fallback.model_dump_json()

@@ -52,11 +52,11 @@ class Offers:
         """Ask the first sound build of a variant for its devices."""
         for key in [key for key in self._provisional if key[1] == variant and not built.problem]:
             try:
-                found = targets(self._benches[key[0]], None, built.folder)
+                bench_targets = targets(self._benches[key[0]], None, built.folder)
             except AgentError as error:
                 warn(f"cannot tell the devices of {key[0]}: {error}")
                 continue
-            self._devices[key] = [target.device.name for target in found]
+            self._devices[key] = [target.device.name for target in bench_targets]
             self._ledger.set_note(_note(key), self._devices[key])
             self._provisional.remove(key)
 
@@ -78,27 +78,27 @@ def _check(watch: WatchFile, bench: Bench) -> list[str]:
     """The names of the bench's devices. Empty if only a build can tell."""
     key = bench_key(watch, bench)
     if not bench.suite:
-        with _blaming(f"{key}.devices"):
+        with _errors_prefixed_with(f"{key}.devices"):
             return _distinct([find_device(word).name for word in bench.devices or ["CPU"]])
-    with _blaming(f"{key}.suite"):
+    with _errors_prefixed_with(f"{key}.suite"):
         suite = load_suite(bench.suite)
     options = parse_options(bench.params, prefix=f"{key}.params.")
-    with _blaming(f"{key}.params"):
+    with _errors_prefixed_with(f"{key}.params"):
         suite.cases(options)
-    with _blaming(f"{key}.backend"):
+    with _errors_prefixed_with(f"{key}.backend"):
         BACKENDS.require(bench.backend or OWN_BACKENDS[0])
-    with _blaming(f"{key}.{'devices' if bench.devices else 'backend'}"):
+    with _errors_prefixed_with(f"{key}.{'devices' if bench.devices else 'backend'}"):
         if needs_a_build(watch, bench):
             return _distinct([find_device(word).name for word in bench.devices or []])
-        found = [target for word in bench.devices or () for target in targets(bench, word)]
-        found = found or targets(bench, None)
-    if lacking := [target.backend for target in found if bench.suite not in target.suites]:
+        bench_targets = [target for word in bench.devices or () for target in targets(bench, word)]
+        bench_targets = bench_targets or targets(bench, None)
+    if lacking := [target.backend for target in bench_targets if bench.suite not in target.suites]:
         raise AgentError(f"{key}.backend: {lacking[0]} has no kernels for {bench.suite}")
-    return _distinct([target.device.name for target in found])
+    return _distinct([target.device.name for target in bench_targets])
 
 
 @contextmanager
-def _blaming(key: str) -> Iterator[None]:
+def _errors_prefixed_with(key: str) -> Iterator[None]:
     try:
         yield
     except AgentError as error:

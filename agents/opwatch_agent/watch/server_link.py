@@ -16,7 +16,7 @@ from opwatch_agent.watch.config import WatchFile
 from opwatch_agent.watch.ledger import Ledger
 from opwatch_agent.wire.jobs import Announcement, Job, JobKind, Lease, Offer, StepOutcome
 
-_BEATS_PER_LEASE = 6
+_HEARTBEATS_PER_LEASE = 6
 # How long a server that did not answer is left alone, in seconds.
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0
 
@@ -39,25 +39,25 @@ class ServerLink:
         self._has_answered = False
         self._pause = 0.0
         self._resume_at = 0.0
-        self._beat = 20.0
-        self._held: Job | None = None
-        self._lost: Job | None = None
+        self._heartbeat_seconds = 20.0
+        self._leased_job: Job | None = None
+        self._lost_job: Job | None = None
 
     def exchange(self, kinds: Sequence[JobKind]) -> Lease | None:
         """Bring the server up to date and ask it for a job. None while it is away."""
         uploads.spool_new(self._ledger)
         if time.monotonic() >= self._resume_at:
-            with self._tolerating_absence():
+            with self._backing_off_on_errors():
                 self._update_server()
                 lease = self._jobs.lease(kinds)
-                self._beat = lease.seconds / _BEATS_PER_LEASE
-                self._held, self._lost = lease.job, None
+                self._heartbeat_seconds = lease.seconds / _HEARTBEATS_PER_LEASE
+                self._leased_job, self._lost_job = lease.job, None
                 return lease
         return None
 
     def holds(self, job: Job) -> bool:
         """False once a heartbeat has learnt that the job was cancelled or given to another."""
-        return self._lost is not job
+        return self._lost_job is not job
 
     def report(
         self, job: Job, outcome: StepOutcome, message: str = "", graph: Sequence[str] = ()
@@ -66,27 +66,27 @@ class ServerLink:
 
         If the server is away, the step is leased again later and found to be done.
         """
-        with self._tolerating_absence():
+        with self._backing_off_on_errors():
             if graph:
                 commits = git.graph(self._branch.clone.folder, *graph)
                 self._client.post_commits(self._watch.project, commits)
             self._update_server()
-            with self._noticing_loss(job):
+            with self._detecting_lost_lease(job):
                 self._jobs.report(job, outcome, message)
-        self._held = None
+        self._leased_job = None
 
     @contextlib.contextmanager
-    def beating(self) -> Iterator[None]:
+    def sending_heartbeats(self) -> Iterator[None]:
         stopped = threading.Event()
 
-        def beat() -> None:
+        def send_heartbeats() -> None:
             due = time.monotonic()
-            while not stopped.wait(min(self._beat, 1.0)):
-                if self._announced and time.monotonic() - due >= self._beat:
+            while not stopped.wait(min(self._heartbeat_seconds, 1.0)):
+                if self._announced and time.monotonic() - due >= self._heartbeat_seconds:
                     due = time.monotonic()
                     self._heartbeat()
 
-        thread = threading.Thread(target=beat, daemon=True)
+        thread = threading.Thread(target=send_heartbeats, daemon=True)
         thread.start()
         try:
             yield
@@ -98,8 +98,8 @@ class ServerLink:
         # The main thread meets the same fault, and reports it.
         with contextlib.suppress(ServerError):
             self._announce()
-            if job := self._held:
-                with self._noticing_loss(job):
+            if job := self._leased_job:
+                with self._detecting_lost_lease(job):
                     self._jobs.heartbeat(job)
 
     def _update_server(self) -> None:
@@ -136,7 +136,7 @@ class ServerLink:
         )
 
     @contextlib.contextmanager
-    def _tolerating_absence(self) -> Iterator[None]:
+    def _backing_off_on_errors(self) -> Iterator[None]:
         try:
             yield
         except ServerError as error:
@@ -151,10 +151,10 @@ class ServerLink:
             self._sent_head, self._announced = "", None
 
     @contextlib.contextmanager
-    def _noticing_loss(self, job: Job) -> Iterator[None]:
+    def _detecting_lost_lease(self, job: Job) -> Iterator[None]:
         try:
             yield
         except ServerError as error:
             if error.status not in (404, 409):
                 raise
-            self._lost = job
+            self._lost_job = job

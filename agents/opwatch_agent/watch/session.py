@@ -21,14 +21,15 @@ from opwatch_agent.watch.branch import Branch
 from opwatch_agent.watch.builds import Builder, folder_name
 from opwatch_agent.watch.clone import Clone, branches_of
 from opwatch_agent.watch.config import WatchFile, read_watch_file
+from opwatch_agent.watch.epochs import Epochs
 from opwatch_agent.watch.ledger import Ledger
 from opwatch_agent.watch.offers import Offers
+from opwatch_agent.watch.quiet_wait import QuietWait
 from opwatch_agent.watch.server_link import ServerLink
-from opwatch_agent.watch.surroundings import Epochs, QuietWait
 from opwatch_agent.watch.watcher import Watcher
 
-# A watch has other work while the server is away, so it does not insist for long.
-_PATIENCE = 2.0
+# A watch has other work while the server is away, so it retries a request only briefly.
+_RETRY_SECONDS = 2.0
 _PR_SET_DUMPABLE = 4
 
 
@@ -39,15 +40,15 @@ def open_watch(path: Path) -> Iterator[Watcher]:
     # Suites are run from inside the checkout, where a relative home would be another.
     os.environ["OPWATCH_AGENT_HOME"] = str(agent_home())
     with contextlib.ExitStack() as stack:
-        client = stack.enter_context(Client(patience=_PATIENCE))
+        client = stack.enter_context(Client(patience=_RETRY_SECONDS))
         _hide_token()
-        with _naming(path):
+        with _errors_prefixed_with(path):
             name = watch.branch or _default_branch(watch)
         folder = agent_home() / "watch" / folder_name(f"{watch.project}-{name}")
-        stack.enter_context(_occupying(folder, watch))
+        stack.enter_context(_lock_folder(folder, watch))
         ledger = stack.enter_context(contextlib.closing(Ledger(folder / "ledger.db")))
         branch = Branch(name, watch, Clone(folder / "clone", watch.repo), ledger)
-        with _naming(path):
+        with _errors_prefixed_with(path):
             offers = Offers(watch, ledger)
             _first_fetch(watch, branch)
         yield Watcher(
@@ -56,9 +57,9 @@ def open_watch(path: Path) -> Iterator[Watcher]:
             builder=Builder(branch.clone, folder, watch.cache),
             offers=offers,
             epochs=Epochs(watch),
-            patience=QuietWait(watch.settle),
+            quiet_wait=QuietWait(watch.settle),
             ledger=ledger,
-            contact=ServerLink(client, _agent_id(ledger), watch, branch, ledger),
+            server=ServerLink(client, _agent_id(ledger), watch, branch, ledger),
         )
 
 
@@ -96,14 +97,14 @@ def _first_fetch(watch: WatchFile, branch: Branch) -> None:
 
 
 @contextlib.contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _errors_prefixed_with(path: Path) -> Iterator[None]:
     try:
         yield
     except AgentError as error:
         raise AgentError(f"{path}: {error.message}", error.hint) from None
 
 
-def _occupying(folder: Path, watch: WatchFile) -> contextlib.AbstractContextManager[object]:
+def _lock_folder(folder: Path, watch: WatchFile) -> contextlib.AbstractContextManager[object]:
     folder.mkdir(parents=True, exist_ok=True)
     try:
         return filelock.FileLock(folder / "lock").acquire(blocking=False)
@@ -118,6 +119,5 @@ def _agent_id(ledger: Ledger) -> str:
     """It outlasts restarts, and differs between hosts that were cloned from one disk image."""
     if not ledger.note("agent"):
         ledger.set_note("agent", uuid.uuid4().hex)
-    return hashlib.sha256(f"{socket.gethostname()} {ledger.note('agent')}".encode()).hexdigest()[
-        :24
-    ]
+    identity = f"{socket.gethostname()} {ledger.note('agent')}"
+    return hashlib.sha256(identity.encode()).hexdigest()[:24]

@@ -21,15 +21,18 @@ def of_run(run: Run, fallback: Run | None = None) -> Upload:
 def of_output(output: bytes, unreadable: Run) -> Upload:
     """A command's output. `unreadable` is the failed run to store if the server refuses it."""
     variant = unreadable.results[0].variant
-    if own := _own_runs(output, unreadable.device.name):
+    if own_runs := _own_runs(output, unreadable.device.name):
         # An import would keep these as they are, without the bench, the job and the build.
         results = [
             result.model_copy(update={"variant": variant or result.variant})
-            for run in own
+            for run in own_runs
             for result in run.results
         ]
-        told = {"results": results, "environment": unreadable.environment | own[0].environment}
-        return of_run(unreadable.model_copy(update=told), unreadable)
+        printed_fields = {
+            "results": results,
+            "environment": unreadable.environment | own_runs[0].environment,
+        }
+        return of_run(unreadable.model_copy(update=printed_fields), unreadable)
     envelope = Envelope(
         kind="file",
         project=unreadable.project,
@@ -58,8 +61,8 @@ def _own_runs(output: bytes, device: str) -> list[_PrintedRun]:
     """The output as opwatch's own runs, if it is that: those of this device, or else all."""
     for documents in ([output], filter(bytes.strip, output.splitlines())):
         with contextlib.suppress(ValidationError):
-            found = [_PrintedRun.model_validate_json(document) for document in documents]
-            return [run for run in found if run.device and run.device.name == device] or found
+            printed = [_PrintedRun.model_validate_json(document) for document in documents]
+            return [run for run in printed if run.device and run.device.name == device] or printed
     return []
 
 
@@ -77,7 +80,7 @@ def send(ledger: Ledger, client: Client) -> None:
         obstacle = flush(client).obstacle
         queued = set(spool.names())
         for name in set(ledger.outbox(spooled=True)) - queued:
-            ledger.settle(name, _replacement(ledger, spool, name))
+            ledger.remove_from_outbox(name, _replacement(ledger, spool, name))
         if obstacle and ledger.outbox(spooled=True):
             raise obstacle
         if not ledger.outbox(spooled=False):

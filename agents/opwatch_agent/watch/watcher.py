@@ -8,20 +8,21 @@ from typing import Literal
 from opwatch_agent import git
 from opwatch_agent.host.lock import host_lock
 from opwatch_agent.terminal import say, warn
-from opwatch_agent.watch import benches, schedule, serving
+from opwatch_agent.watch import benches, job_plans, schedule
 from opwatch_agent.watch.branch import Branch
-from opwatch_agent.watch.builds import Builder, Built
+from opwatch_agent.watch.builds import Builder, Built, compilers_stamp
 from opwatch_agent.watch.config import WatchFile
+from opwatch_agent.watch.epochs import Epochs
 from opwatch_agent.watch.ledger import Ledger
 from opwatch_agent.watch.offers import Offers
+from opwatch_agent.watch.quiet_wait import QuietWait
 from opwatch_agent.watch.server_link import ServerLink
-from opwatch_agent.watch.surroundings import Epochs, QuietWait, toolchain
 from opwatch_agent.wire.jobs import Job, JobKind, Offer
 
 _BEFORE_THE_HEAD: tuple[JobKind, ...] = ("request", "confirm")
 _EVERY_KIND: tuple[JobKind, ...] = (*_BEFORE_THE_HEAD, "bisect")
 # Seconds between asking for jobs: at rest, and while only the server's analysis is awaited.
-_REST, _NAP = 5.0, 0.25
+_IDLE_POLL, _ANALYSIS_POLL = 5.0, 0.25
 
 
 @dataclass(frozen=True)
@@ -39,47 +40,47 @@ class Watcher:
     builder: Builder
     offers: Offers
     epochs: Epochs
-    patience: QuietWait
+    quiet_wait: QuietWait
     ledger: Ledger
-    contact: ServerLink
+    server: ServerLink
 
     def run(self, until_idle: bool) -> None:
-        with self.contact.beating():
+        with self.server.sending_heartbeats():
             while True:
                 self.branch.refresh_if_due()
                 try:
-                    standing = self._work()
+                    state = self._work()
                 except git.GitError as error:
                     if until_idle:
                         raise
                     warn(str(error))
                     time.sleep(self.watch.poll)
                     continue
-                if standing == "idle" and until_idle and not self.branch.refresh():
+                if state == "idle" and until_idle and not self.branch.refresh():
                     return
-                if standing != "busy":
-                    time.sleep(_NAP if until_idle else min(_REST, self.watch.poll))
+                if state != "busy":
+                    time.sleep(_ANALYSIS_POLL if until_idle else min(_IDLE_POLL, self.watch.poll))
 
     def _work(self) -> Literal["busy", "waiting", "idle"]:
         """Do the one thing that is most urgent, if there is any."""
-        offers = self.contact.offers = self.offers.all()
-        self._enter_epochs(offers)
+        offers = self.server.offers = self.offers.all()
+        self._remeasure_in_new_epochs(offers)
         task = self._unmeasured(offers)
         at_head = task is not None and task.sha == self.branch.picks[0]
-        self.contact.activity = ""
-        lease = self.contact.exchange(_BEFORE_THE_HEAD if at_head else _EVERY_KIND)
+        self.server.activity = ""
+        lease = self.server.exchange(_BEFORE_THE_HEAD if at_head else _EVERY_KIND)
         job = lease.job if lease else None
         if not job and not task:
             return "idle" if lease and lease.settled else "waiting"
-        self.epochs.doubt()
-        self._enter_epochs(offers)
+        self.epochs.expire_cache()
+        self._remeasure_in_new_epochs(offers)
         if job:
             self._serve(job, offers)
         elif task:
             self._measure_task(task)
         return "busy"
 
-    def _enter_epochs(self, offers: Sequence[Offer]) -> None:
+    def _remeasure_in_new_epochs(self, offers: Sequence[Offer]) -> None:
         """Measure the last commit again wherever the driver, toolkit, card or power is new."""
         depths = self.branch.depths
         for offer in offers:
@@ -100,9 +101,9 @@ class Watcher:
                 return Task(sha, [offer for offer in due if offer.variant == due[0].variant])
         return None
 
-    def _measure_task(self, task: Task, why: str = "") -> None:
+    def _measure_task(self, task: Task, reason: str = "") -> None:
         variant = task.offers[0].variant
-        self._begin(f"Measuring {task.sha[:7]}{variant and f' ({variant})'}{why}")
+        self._set_activity(f"Measuring {task.sha[:7]}{variant and f' ({variant})'}{reason}")
         built = self._build(task.sha, variant)
         with host_lock(_say_waiting):
             self.offers.discover(variant, built)
@@ -114,29 +115,29 @@ class Watcher:
         offer = Offer(device=job.device, bench=job.bench, variant=job.variant)
         try:
             if offer not in offers:
-                raise serving.RefusalError(f"this agent does not run {job.bench} on {job.device}")
-            plan = serving.plan(job, self.watch, self.branch)
+                raise job_plans.RefusalError(f"this agent does not run {job.bench} on {job.device}")
+            plan = job_plans.plan(job, self.watch, self.branch)
             commits = ", ".join(sha[:7] for sha in plan.branches)
-            self._begin(f"Job {job.id}, {job.kind}: measuring {commits}")
-            self._take_turns(job, offer, plan)
-        except serving.RefusalError as refusal:
+            self._set_activity(f"Job {job.id}, {job.kind}: measuring {commits}")
+            self._measure_step(job, offer, plan)
+        except job_plans.RefusalError as refusal:
             warn(f"job {job.id} is refused: {refusal}")
-            self.contact.report(job, "refused", str(refusal))
-        except (serving.UnknownCommitError, git.GitError) as error:
+            self.server.report(job, "refused", str(refusal))
+        except (job_plans.UnknownCommitError, git.GitError) as error:
             warn(f"job {job.id} failed: {error}")
-            self.contact.report(job, "failed", str(error).partition("\n")[0])
+            self.server.report(job, "failed", str(error).partition("\n")[0])
         else:
-            self.contact.report(job, "measured", graph=plan.graph)
+            self.server.report(job, "measured", graph=plan.graph)
 
-    def _take_turns(self, job: Job, offer: Offer, plan: serving.Plan) -> None:
+    def _measure_step(self, job: Job, offer: Offer, plan: job_plans.Plan) -> None:
         """Measure a step. Its runs are sent together afterwards, so no gate judges half of it."""
         broken = set()
         for number, sha in schedule.interleaved(list(plan.branches), job.rounds, job.step):
             turn = f"{job.id} {job.created_at.isoformat()} {job.step} {number} {sha}"
-            if not self.contact.holds(job):
+            if not self.server.holds(job):
                 say(f"Job {job.id} was cancelled, or has gone to another agent.")
                 return
-            if sha not in broken and not self.ledger.has_had(turn):
+            if sha not in broken and not self.ledger.has_measured_turn(turn):
                 built = self._build(sha, offer.variant)
                 self._measure(offer, built, sha, plan.branches[sha], job.id, turn)
                 if built.problem:
@@ -145,7 +146,7 @@ class Watcher:
     def _build(self, sha: str, variant: str) -> Built:
         recipe = self.watch.build.get(variant)
         with host_lock(_say_waiting):
-            built = self.builder.build(sha, variant, recipe, toolchain())
+            built = self.builder.build(sha, variant, recipe, compilers_stamp())
         if built.problem:
             warn(f"{sha[:7]}: {built.problem}")
         return built
@@ -162,14 +163,14 @@ class Watcher:
         commit = git.commit(self.branch.clone.folder, sha)
         recipe = self.watch.build.get(offer.variant)
         command = recipe.command if recipe else None
-        occasion = benches.Occasion(self.watch.project, commit, branch, offer, built, command, job)
+        context = benches.RunContext(self.watch.project, commit, branch, offer, built, command, job)
         with host_lock(_say_waiting):
             epoch = self._epoch(offer)
-            uploads = benches.measure(self.offers.bench(offer), occasion, self.patience)
+            uploads = benches.measure(self.offers.bench(offer), context, self.quiet_wait)
         self.ledger.record(offer, sha, uploads, epoch, turn)
 
-    def _begin(self, activity: str) -> None:
-        self.contact.activity = activity
+    def _set_activity(self, activity: str) -> None:
+        self.server.activity = activity
         say(activity)
 
 

@@ -32,10 +32,10 @@ def plan(job: Job, watch: WatchFile, branch: Branch) -> Plan:
         branch.refresh()
     if job.kind == "request":
         return _plan_request(job, watch, branch)
-    found = {sha: _on_line(sha, branch) for sha in job.commits}
-    if strays := [sha for sha, whole in found.items() if not whole]:
-        raise RefusalError(f"{strays[0][:7]} is not on {branch.name}")
-    return Plan(dict.fromkeys(filter(None, found.values()), branch.name))
+    whole_hashes = {sha: _on_line(sha, branch) for sha in job.commits}
+    if off_branch := [sha for sha, whole in whole_hashes.items() if not whole]:
+        raise RefusalError(f"{off_branch[0][:7]} is not on {branch.name}")
+    return Plan(dict.fromkeys(filter(None, whole_hashes.values()), branch.name))
 
 
 def _plan_request(job: Job, watch: WatchFile, branch: Branch) -> Plan:
@@ -69,5 +69,9 @@ def _fork_point(sha: str, branch: Branch) -> str | None:
     base = git.merge_base(folder, branch.head, sha)
     if base is None or base in branch.depths:
         return base
-    shared = [each for each in git.run(folder, "rev-list", base).split() if each in branch.depths]
+    shared = [
+        ancestor
+        for ancestor in git.run(folder, "rev-list", base).split()
+        if ancestor in branch.depths
+    ]
     return max(shared, key=branch.depths.__getitem__, default=None)
