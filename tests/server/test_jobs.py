@@ -66,8 +66,8 @@ class Agent:
 
     def serve(self, job):
         for _ in range(job["rounds"]):
-            for each in job["commits"]:
-                self.measure(NUMBERS[each], job=job["id"])
+            for measured in job["commits"]:
+                self.measure(NUMBERS[measured], job=job["id"])
         assert self.say(job, "report", outcome="measured").is_success
         self.api.analyse()
 
@@ -177,7 +177,7 @@ def test_a_change_that_does_not_repeat_closes_as_noise_and_may_be_reopened(api):
 
     api.send("PATCH", f"incidents/{incident['id']}", {"state": "open"})
     agent.measure(129)
-    assert [each["state"] for each in api.incidents()] == ["open"]
+    assert [incident["state"] for incident in api.incidents()] == ["open"]
     assert states(api) == [("confirm", "done")]
 
 
@@ -196,9 +196,11 @@ def test_noise_on_one_device_does_not_close_what_is_real_on_another(api):
     first.measure_history(), second.measure_history()
     first.truth = slower_from()
     first.announce().serve_all()
-    assert "open" in [each["state"] for each in api.incidents() if "b200" in each["devices"]]
+    assert "open" in [
+        incident["state"] for incident in api.incidents() if "b200" in incident["devices"]
+    ]
     second.announce().serve_all()
-    [real] = [each for each in api.incidents(state="open") if "b200" in each["devices"]]
+    [real] = [incident for incident in api.incidents(state="open") if "b200" in incident["devices"]]
     assert span(real) == (82, 83)
 
 
@@ -399,9 +401,9 @@ def test_nothing_waits_for_ever_for_an_agent_that_is_gone(api, database):
         return states(api)
 
     assert after(days=2) == [("confirm", "queued"), ("request", "failed")]
-    assert [api.get(f"requests/{each['id']}")["state"] for each in (served, unserved)] == 2 * [
-        "failed"
-    ]
+    assert [
+        api.get(f"requests/{request['id']}")["state"] for request in (served, unserved)
+    ] == 2 * ["failed"]
     assert after(days=8) == [("confirm", "failed"), ("request", "failed")]
     assert [agent["present"] for agent in api.items("agents")] == [False]
 

@@ -88,33 +88,37 @@ _PRESENT_NAME = sa.select(devices.c.name).join_from(
 
 def present_names(db: Db, project_id: int, names: Iterable[str]) -> dict[str, str]:
     """By each of these names, the one that its device has now."""
-    if not (found := {name: name for name in names}):
-        return found
+    if not (unchanged := {name: name for name in names}):
+        return unchanged
     query = _PRESENT_NAME.add_columns(device_names.c.name).where(
-        device_names.c.project_id == project_id, among(db, device_names.c.name, list(found))
+        device_names.c.project_id == project_id, among(db, device_names.c.name, list(unchanged))
     )
-    return found | {former: present for present, former in db.execute(query)}
+    return unchanged | {former: present for present, former in db.execute(query)}
 
 
 def agents_of(db: Db, project_id: int) -> list[StoredAgent]:
     query = sa.select(agents).filter_by(project_id=project_id).order_by(agents.c.id)
     rows = [(row, Announcement.model_validate(row.announcement)) for row in db.execute(query)]
-    names = present_names(db, project_id, (o.device for _, said in rows for o in said.offers))
-    found = []
-    for row, said in rows:
-        own = {o.model_copy(update={"device": names[o.device]}): o.device for o in said.offers}
-        announcement = said.model_copy(update={"offers": list(own)})
-        found.append(StoredAgent(row.id, announcement, row.last_contact_at, own))
-    return found
+    names = present_names(
+        db, project_id, (o.device for _, announced in rows for o in announced.offers)
+    )
+    stored = []
+    for row, announced in rows:
+        own = {o.model_copy(update={"device": names[o.device]}): o.device for o in announced.offers}
+        announcement = announced.model_copy(update={"offers": list(own)})
+        stored.append(StoredAgent(row.id, announcement, row.last_contact_at, own))
+    return stored
 
 
-def save_agent(db: Db, project_id: int, agent_id: str, said: Announcement, now: datetime) -> None:
-    values = {"announcement": said.model_dump(mode="json"), "last_contact_at": now}
+def save_agent(
+    db: Db, project_id: int, agent_id: str, announced: Announcement, now: datetime
+) -> None:
+    values = {"announcement": announced.model_dump(mode="json"), "last_contact_at": now}
     insert = upsert(db, agents).values(project_id=project_id, id=agent_id, **values)
     db.execute(insert.on_conflict_do_update(index_elements=["project_id", "id"], set_=values))
 
 
-def note_contact(db: Db, project_id: int, agent_id: str, now: datetime) -> None:
+def mark_seen(db: Db, project_id: int, agent_id: str, now: datetime) -> None:
     statement = sa.update(agents).filter_by(project_id=project_id, id=agent_id)
     db.execute(statement.values(last_contact_at=now))
 
@@ -124,9 +128,11 @@ _REQUESTS = sa.select(*(requests.c[field.name] for field in fields(StoredRequest
 
 def _requests(db: Db, project_id: int, query: sa.Select[Any]) -> list[StoredRequest]:
     rows = db.execute(query.where(requests.c.project_id == project_id))
-    found = [StoredRequest(**row) for row in rows.mappings()]
-    names = present_names(db, project_id, (name for each in found for name in each.devices))
-    return [replace(each, devices=sorted({names[n] for n in each.devices})) for each in found]
+    stored = [StoredRequest(**row) for row in rows.mappings()]
+    names = present_names(db, project_id, (name for request in stored for name in request.devices))
+    return [
+        replace(request, devices=sorted({names[n] for n in request.devices})) for request in stored
+    ]
 
 
 def add_request(db: Db, project_id: int, **values: Any) -> StoredRequest:
@@ -135,8 +141,8 @@ def add_request(db: Db, project_id: int, **values: Any) -> StoredRequest:
 
 
 def requests_by_ids(db: Db, project_id: int, ids: Iterable[int]) -> dict[int, StoredRequest]:
-    found = _requests(db, project_id, _REQUESTS.where(among(db, requests.c.id, ids)))
-    return {request.id: request for request in found}
+    stored = _requests(db, project_id, _REQUESTS.where(among(db, requests.c.id, ids)))
+    return {request.id: request for request in stored}
 
 
 def open_requests(db: Db, project_id: int) -> list[StoredRequest]:
@@ -195,7 +201,7 @@ def find(db: Db, project_id: int, job_id: int) -> StoredJob | None:
     return next(iter(_jobs(db, _JOBS.filter_by(project_id=project_id, id=job_id))), None)
 
 
-def inquiry(db: Db, job_id: int) -> Any:
+def investigation_of(db: Db, job_id: int) -> Any:
     return db.scalar(sa.select(jobs.c.inquiry).filter_by(id=job_id))
 
 
@@ -220,7 +226,7 @@ def of_requests(db: Db, request_ids: Iterable[int]) -> list[StoredJob]:
     return _jobs(db, _JOBS.where(among(db, jobs.c.request_id, request_ids)).order_by(jobs.c.id))
 
 
-def follow_merges(db: Db, project_id: int) -> None:
+def move_to_merged_incidents(db: Db, project_id: int) -> None:
     """Hand the jobs of incidents that were merged away to the survivors."""
     merged = sa.select(incidents.c.id).where(
         incidents.c.project_id == project_id, incidents.c.merged_into.is_not(None)

@@ -12,12 +12,12 @@ from typing import Literal
 from opwatch.analysis.bisect.trials import (
     MOST_RUNS,
     ROUNDS,
-    Standing,
+    Assessment,
     Symptom,
     Trial,
+    assessments,
     noise,
     repetition,
-    standings,
 )
 
 Outcome = Literal["culprit", "range", "two_culprits", "not_repeated"]
@@ -28,7 +28,7 @@ MOST_STEPS = 60
 # How many commits of a range may prove untestable or stay in doubt before it is the answer.
 MOST_PASSED_OVER = 10
 # A change of this many standard deviations shows in a single round.
-_PLAIN = 10
+_OBVIOUS_DEVIATIONS = 10
 # Two culprits must explain this share of the change. Otherwise it crept in.
 _EXPLAINED = 0.6
 
@@ -37,7 +37,7 @@ _EXPLAINED = 0.6
 class Decision:
     # What is still under suspicion, or the answer.
     spans: list[Span]
-    standings: dict[int, Standing] = field(default_factory=dict)
+    assessments: dict[int, Assessment] = field(default_factory=dict)
     # Either an outcome, or the positions to measure next, interleaved, and how many times.
     outcome: Outcome | None = None
     measure: tuple[int, ...] = ()
@@ -53,25 +53,27 @@ def decide(symptom: Symptom, last: int, trials: Sequence[Trial]) -> Decision:
     if ends != "repeated":
         return Decision([(0, last)], outcome="not_repeated")
 
-    known = standings(symptom, last, trials)
+    known = assessments(symptom, last, trials)
     spans = _spans(known)
     if steps >= MOST_STEPS:
         return Decision([(spans[0][0], spans[-1][1])], known, "range")
 
     def measure(positions: list[int], rounds: int) -> Decision:
-        beside = [] if symptom.kind == "build" else [0, last]
-        return Decision(spans, known, None, tuple(sorted(positions + beside)), rounds)
+        ends_too = [] if symptom.kind == "build" else [0, last]
+        return Decision(spans, known, None, tuple(sorted(positions + ends_too)), rounds)
 
     def worth_rerunning(position: int) -> bool:
         return known[position].runs < MOST_RUNS and not _has_failed_lately(position, trials)
 
     inside = [position for position in known if spans[0][0] < position < spans[-1][1]]
-    if doubts := [p for p in inside if known[p].side == "unsure" and worth_rerunning(p)]:
-        return measure(doubts, ROUNDS)
+    if unsure := [p for p in inside if known[p].side == "unsure" and worth_rerunning(p)]:
+        return measure(unsure, ROUNDS)
     for span in spans:
         if (candidate := _candidate(span, known)) is not None:
-            plain = symptom.kind == "level" and abs(symptom.size) > _PLAIN * noise(symptom, trials)
-            return measure([candidate], 1 if plain else rounds_for(symptom))
+            obvious = symptom.kind == "level" and abs(symptom.size) > _OBVIOUS_DEVIATIONS * noise(
+                symptom, trials
+            )
+            return measure([candidate], 1 if obvious else rounds_for(symptom))
     edges = sorted({position for span in spans for position in span})
     if any(not known[position].certain and worth_rerunning(position) for position in edges):
         return measure([position for position in edges if 0 < position < last], ROUNDS)
@@ -82,14 +84,16 @@ def rounds_for(symptom: Symptom) -> int:
     return 1 if symptom.kind == "build" else ROUNDS
 
 
-def _spans(known: dict[int, Standing]) -> list[Span]:
-    bad = min(p for p, standing in known.items() if standing.side == "bad")
-    good = max(p for p, standing in known.items() if standing.side == "good" and p < bad)
-    between = [p for p, standing in known.items() if standing.side == "between" and good < p < bad]
+def _spans(known: dict[int, Assessment]) -> list[Span]:
+    bad = min(p for p, assessment in known.items() if assessment.side == "bad")
+    good = max(p for p, assessment in known.items() if assessment.side == "good" and p < bad)
+    between = [
+        p for p, assessment in known.items() if assessment.side == "between" and good < p < bad
+    ]
     return [(good, between[0]), (between[-1], bad)] if between else [(good, bad)]
 
 
-def _candidate(span: Span, known: dict[int, Standing]) -> int | None:
+def _candidate(span: Span, known: dict[int, Assessment]) -> int | None:
     """The middle of the widest stretch of the span that has not been tried."""
     good, bad = span
     tried = [position for position in known if good <= position <= bad]
@@ -97,12 +101,12 @@ def _candidate(span: Span, known: dict[int, Standing]) -> int | None:
     if not stretches or len(tried) - 2 >= MOST_PASSED_OVER:
         return None
 
-    def promise(stretch: Span) -> float:
+    def weight(stretch: Span) -> float:
         # Commits between two that do not build seldom build.
         start, end = stretch
         return (end - start) * (1 if start == good or end == bad else 0.125)
 
-    return sum(max(stretches, key=promise)) // 2
+    return sum(max(stretches, key=weight)) // 2
 
 
 def _has_failed_lately(position: int, trials: Sequence[Trial]) -> bool:
@@ -112,7 +116,7 @@ def _has_failed_lately(position: int, trials: Sequence[Trial]) -> bool:
     return all(trial.value is None for trial in own if trial.step == latest)
 
 
-def _answer(spans: list[Span], known: dict[int, Standing]) -> Decision:
+def _answer(spans: list[Span], known: dict[int, Assessment]) -> Decision:
     if len(spans) == 1:
         [(good, bad)] = spans
         return Decision(spans, known, "culprit" if bad - good == 1 else "range")

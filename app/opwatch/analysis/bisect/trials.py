@@ -48,7 +48,7 @@ class Symptom:
     noise: float = 0.0
 
 
-class Standing(NamedTuple):
+class Assessment(NamedTuple):
     """Where a commit stands between the two ends."""
 
     side: Side
@@ -83,21 +83,25 @@ def repetition(symptom: Symptom, last: int, trials: Sequence[Trial]) -> Repetiti
     return "not_repeated" if gap + 3 * error < ruled_out else "unsure"
 
 
-def standings(symptom: Symptom, last: int, trials: Sequence[Trial]) -> dict[int, Standing]:
+def assessments(symptom: Symptom, last: int, trials: Sequence[Trial]) -> dict[int, Assessment]:
     """Every commit that was tried, oldest first. The ends must have `repeated`."""
     values = _comparable(symptom, last, trials)
     deviation = noise(symptom, trials)
-    found = {trial.position: Standing("untestable", 0) for trial in trials}
+    by_position = {trial.position: Assessment("untestable", 0) for trial in trials}
     for position, own in values.items():
         if symptom.kind == "level":
-            found[position] = _by_level(own, values[0], values[last], deviation, symptom.noise)
+            by_position[position] = _by_level(
+                own, values[0], values[last], deviation, symptom.noise
+            )
         elif symptom.kind == "fault":
-            found[position] = _by_fault(own, values[last])
+            by_position[position] = _by_fault(own, values[last])
         else:
-            found[position] = Standing("bad" if min(own) else "good", len(own), True, min(own))
-    found[0] = Standing("good", len(values[0]), True, 0.0)
-    found[last] = Standing("bad", len(values[last]), True, 1.0)
-    return dict(sorted(found.items()))
+            by_position[position] = Assessment(
+                "bad" if min(own) else "good", len(own), True, min(own)
+            )
+    by_position[0] = Assessment("good", len(values[0]), True, 0.0)
+    by_position[last] = Assessment("bad", len(values[last]), True, 1.0)
+    return dict(sorted(by_position.items()))
 
 
 def noise(symptom: Symptom, trials: Sequence[Trial]) -> float:
@@ -110,7 +114,7 @@ def noise(symptom: Symptom, trials: Sequence[Trial]) -> float:
 
 def _by_level(
     own: list[float], good: list[float], bad: list[float], deviation: float, history: float
-) -> Standing:
+) -> Assessment:
     gap = median(bad) - median(good)
     share = (median(own) - median(good)) / gap
     # The ends' midpoint, which each value is taken from, adds half as much variance again.
@@ -119,20 +123,20 @@ def _by_level(
     # Reruns do not average out what differs from build to build, which the history includes.
     if inside > max(SMALLEST_SHARE, 2 * history / abs(gap)):
         apart = inside > 3.5 * error and len(own) >= ROUNDS
-        return Standing("between" if apart else "unsure", len(own), len(own) > ROUNDS, share)
+        return Assessment("between" if apart else "unsure", len(own), len(own) > ROUNDS, share)
     return _by_odds((share - 0.5) / error**2, len(own), share)
 
 
-def _by_fault(own: list[float], bad: list[float]) -> Standing:
+def _by_fault(own: list[float], bad: list[float]) -> Assessment:
     rate, faults = _rate(bad), sum(own)
     odds = faults * math.log(rate / _STRAY_FAULTS)
     odds += (len(own) - faults) * math.log((1 - rate) / (1 - _STRAY_FAULTS))
     return _by_odds(odds, len(own), float(odds > 0))
 
 
-def _by_odds(odds: float, runs: int, share: float) -> Standing:
+def _by_odds(odds: float, runs: int, share: float) -> Assessment:
     side: Side = "unsure" if abs(odds) < LIKELY else "bad" if odds > 0 else "good"
-    return Standing(side, runs, abs(odds) >= CERTAIN and runs >= ROUNDS, share)
+    return Assessment(side, runs, abs(odds) >= CERTAIN and runs >= ROUNDS, share)
 
 
 def _rate(faults: list[float]) -> float:

@@ -30,7 +30,7 @@ from opwatch_agent.wire.jobs import (
 def advance(db: Db, project: Project) -> None:
     """Take back lapsed leases, and open the jobs that requests and incidents now need."""
     now = datetime.now(UTC)
-    leases.take_back(db, project, now)
+    leases.reclaim(db, project, now)
     requests.advance(db, project, now)
     follow_up.advance(db, project, now)
 
@@ -41,17 +41,17 @@ def announce(db: Db, project: Project, agent_id: str, announcement: Announcement
     jobs.save_agent(db, project.id, agent_id, announcement, now)
     agent = agents.get(db, project, agent_id)
     if not before.issuperset(agent.announcement.offers):
-        _catch_up(db, project, now)
+        _open_due_jobs(db, project, now)
     return agents.item(agent, now)
 
 
 def lease(db: Db, project: Project, asked: LeaseRequest) -> Lease:
     now = datetime.now(UTC)
-    agent = leases.note_contact(db, project, asked.agent, now)
-    leases.take_back(db, project, now, asking=agent.id)
+    agent = leases.mark_seen(db, project, asked.agent, now)
+    leases.reclaim(db, project, now, asking=agent.id)
     follow_up.cancel_needless(db, project, now)
     requests.advance(db, project, now)
-    job, more = leases.give_out(db, project, agent, asked.kinds, now)
+    job, more = leases.grant(db, project, agent, asked.kinds, now)
     given = None
     if job:
         [item] = views.describe(db, project, [job])
@@ -66,22 +66,22 @@ def lease(db: Db, project: Project, asked: LeaseRequest) -> Lease:
 def heartbeat(db: Db, project: Project, job_id: int, claim: Claim) -> Job:
     now = datetime.now(UTC)
     leases.held(db, project, job_id, claim)
-    leases.note_contact(db, project, claim.agent, now)
+    leases.mark_seen(db, project, claim.agent, now)
     jobs.update(db, job_id, held_until=now + agents.LEASE)
     return views.get(db, project, job_id)
 
 
-def report(db: Db, project: Project, job_id: int, said: Report) -> Job:
+def report(db: Db, project: Project, job_id: int, step_report: Report) -> Job:
     now = datetime.now(UTC)
-    job = leases.held(db, project, job_id, said)
-    leases.note_contact(db, project, said.agent, now)
-    if said.outcome == "measured":
+    job = leases.held(db, project, job_id, step_report)
+    leases.mark_seen(db, project, step_report.agent, now)
+    if step_report.outcome == "measured":
         _judge(db, project, leases.record_step(db, project, job, now), now)
-    elif said.outcome == "refused":
-        jobs.finish(db, job.id, "refused", f"Refused: {said.message}.", now)
+    elif step_report.outcome == "refused":
+        jobs.finish(db, job.id, "refused", f"Refused: {step_report.message}.", now)
     else:
-        leases.retry(db, job, said.message, now, now + job.attempts * leases.RETRY_PAUSE)
-    _catch_up(db, project, now)
+        leases.retry(db, job, step_report.message, now, now + job.attempts * leases.RETRY_PAUSE)
+    _open_due_jobs(db, project, now)
     return views.get(db, project, job_id)
 
 
@@ -122,7 +122,7 @@ def _judge(db: Db, project: Project, job: StoredJob, now: datetime) -> None:
         bisecting.judge(db, project, job, now)
 
 
-def _catch_up(db: Db, project: Project, now: datetime) -> None:
+def _open_due_jobs(db: Db, project: Project, now: datetime) -> None:
     requests.advance(db, project, now)
     # Otherwise the worker does it, once the incidents are up to date.
     if _is_analysed(db, project):

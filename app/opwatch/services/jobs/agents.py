@@ -24,8 +24,8 @@ def get(db: Db, project: Project, agent_id: str) -> StoredAgent:
 
 
 def remembered(db: Db, project: Project, now: datetime) -> list[StoredAgent]:
-    every = jobs.agents_of(db, project.id)
-    return [agent for agent in every if now - agent.last_contact_at < REMEMBERED]
+    announced = jobs.agents_of(db, project.id)
+    return [agent for agent in announced if now - agent.last_contact_at < REMEMBERED]
 
 
 def present(db: Db, project: Project, now: datetime) -> list[StoredAgent]:

@@ -29,64 +29,73 @@ def range_of(trunk: BranchHistory, incident: StoredIncident) -> list[str]:
     return [trunk.sha(position) for position in range(good, bad + 1)]
 
 
-def next_step(inquiry: Investigation) -> tuple[list[str], int]:
+def next_step(investigation: Investigation) -> tuple[list[str], int]:
     """The commits to measure, and how many times."""
-    decision = _decide(inquiry)
-    return [inquiry.line[position] for position in decision.measure], decision.rounds
+    decision = _decide(investigation)
+    return [investigation.line[position] for position in decision.measure], decision.rounds
 
 
 def after_confirmation(confirmed: Investigation, line: list[str]) -> Investigation:
-    """A bisection's inquiry, with the confirmation's trials if the ends are the same."""
+    """A bisection's investigation, with the confirmation's trials if the ends are the same."""
     [subject] = confirmed.subjects
     trials = [
-        each._replace(step=-1 - each.step, position=each.position * (len(line) - 1))
-        for each in subject.trials
+        trial._replace(step=-1 - trial.step, position=trial.position * (len(line) - 1))
+        for trial in subject.trials
         if confirmed.line == [line[0], line[-1]]
     ]
     return Investigation(line=line, subjects=[subject.model_copy(update={"trials": trials})])
 
 
 def judge(db: Db, project: Project, job: StoredJob, now: datetime) -> None:
-    inquiry = investigations.with_latest_step(db, project, job)
-    decision = _decide(inquiry)
+    investigation = investigations.with_latest_step(db, project, job)
+    decision = _decide(investigation)
     if not decision.outcome:
-        jobs.queue(db, job.id, *next_step(inquiry), now)
+        jobs.queue(db, job.id, *next_step(investigation), now)
         return
-    jobs.finish(db, job.id, "done", _answer(inquiry, decision), now, decision.outcome)
+    jobs.finish(db, job.id, "done", _answer(investigation, decision), now, decision.outcome)
     if decision.outcome != "not_repeated":
         [incident] = incidents.by_ids(db, [job.incident_id or 0])
-        _pin(db, project, incident, [(inquiry.line[a], inquiry.line[b]) for a, b in decision.spans])
+        _pin(
+            db,
+            project,
+            incident,
+            [(investigation.line[a], investigation.line[b]) for a, b in decision.spans],
+        )
 
 
 def progress(db: Db, job: StoredJob, item: Job) -> Bisection:
-    inquiry = Investigation.of(db, job)
-    [subject], decision = inquiry.subjects, _decide(inquiry)
+    investigation = Investigation.of(db, job)
+    [subject], decision = investigation.subjects, _decide(investigation)
     left = sum(bad - good for good, bad in decision.spans)
-    under_way = f"{left:,} of {inquiry.last:,} commits are still suspects."
+    under_way = f"{left:,} of {investigation.last:,} commits are still suspects."
     return Bisection(
         job=item,
         outcome=job.outcome,
         summary=job.message if job.finished_at else under_way,
-        commits=inquiry.last,
+        commits=investigation.last,
         suspects=[
-            Suspects(last_good=inquiry.line[good], first_bad=inquiry.line[bad], commits=bad - good)
+            Suspects(
+                last_good=investigation.line[good],
+                first_bad=investigation.line[bad],
+                commits=bad - good,
+            )
             for good, bad in decision.spans
         ],
         probes=[
             Probe(
-                commit=inquiry.line[position],
-                verdict=standing.side,
-                runs=standing.runs,
+                commit=investigation.line[position],
+                verdict=assessment.side,
+                runs=assessment.runs,
                 value=_level(subject, position),
             )
-            for position, standing in decision.standings.items()
+            for position, assessment in decision.assessments.items()
         ],
     )
 
 
-def _decide(inquiry: Investigation) -> Decision:
-    [subject] = inquiry.subjects
-    return decide(subject.symptom, inquiry.last, subject.trials)
+def _decide(investigation: Investigation) -> Decision:
+    [subject] = investigation.subjects
+    return decide(subject.symptom, investigation.last, subject.trials)
 
 
 def _level(subject: Subject, position: int) -> float | None:
@@ -94,7 +103,9 @@ def _level(subject: Subject, position: int) -> float | None:
     return median(own) if own and not subject.fault else None
 
 
-def _pin(db: Db, project: Project, incident: StoredIncident, found: list[tuple[str, str]]) -> None:
+def _pin(
+    db: Db, project: Project, incident: StoredIncident, culprits: list[tuple[str, str]]
+) -> None:
     """Narrow the incident to what was found within it. A second culprit may have its own."""
     trunk = history.of(db, project).trunk
 
@@ -105,7 +116,7 @@ def _pin(db: Db, project: Project, incident: StoredIncident, found: list[tuple[s
     if (first_bad := trunk.positions.get(incident.first_bad_id)) is None:
         return
     present = suspects(trunk.positions.get(incident.last_good_id or 0), first_bad)
-    spans = [(position(good), position(bad)) for good, bad in found]
+    spans = [(position(good), position(bad)) for good, bad in culprits]
     within = [
         (good, bad)
         for good, bad in spans
@@ -115,8 +126,8 @@ def _pin(db: Db, project: Project, incident: StoredIncident, found: list[tuple[s
         triage.pin(db, incident, trunk.commits[within[0][0]], trunk.commits[within[-1][1]])
 
 
-def _answer(inquiry: Investigation, decision: Decision) -> str:
-    names = [_name(inquiry.line, span) for span in decision.spans]
+def _answer(investigation: Investigation, decision: Decision) -> str:
+    names = [_name(investigation.line, span) for span in decision.spans]
     if decision.outcome == "culprit":
         return f"The culprit is {names[0]}."
     if decision.outcome == "two_culprits":
@@ -124,7 +135,7 @@ def _answer(inquiry: Investigation, decision: Decision) -> str:
     if decision.outcome == "not_repeated":
         return "Measured again in turn, the two ends cannot be told apart."
     [(good, bad)] = decision.spans
-    sides = {each.side for at, each in decision.standings.items() if good < at < bad}
+    sides = {assessment.side for at, assessment in decision.assessments.items() if good < at < bad}
     reasons = {
         "untestable": "some of them do not build or run",
         "unsure": "some of them cannot be told from the noise",

@@ -27,25 +27,29 @@ _MESSAGES = {
 }
 
 
-def next_step(inquiry: Investigation) -> tuple[list[str], int]:
+def next_step(investigation: Investigation) -> tuple[list[str], int]:
     """The commits to measure, and how many times."""
-    return inquiry.line, max(rounds_for(subject.symptom) for subject in inquiry.subjects)
+    return investigation.line, max(
+        rounds_for(subject.symptom) for subject in investigation.subjects
+    )
 
 
 def judge(
     db: Db, project: Project, job: StoredJob, offers: Collection[Offer], now: datetime
 ) -> None:
-    inquiry = investigations.with_latest_step(db, project, job)
-    verdicts = [repetition(each.symptom, 1, each.trials) for each in inquiry.subjects]
+    investigation = investigations.with_latest_step(db, project, job)
+    verdicts = [
+        repetition(subject.symptom, 1, subject.trials) for subject in investigation.subjects
+    ]
     if "repeated" in verdicts:
         # A bisection follows the series that is clearest among those that repeat.
-        inquiry.subjects = [inquiry.subjects[verdicts.index("repeated")]]
-        inquiry.save(db, job)
+        investigation.subjects = [investigation.subjects[verdicts.index("repeated")]]
+        investigation.save(db, job)
         outcome = "repeated"
     elif "unsure" not in verdicts:
-        outcome = "machine" if _has_moved(inquiry.subjects[0]) else "not_repeated"
+        outcome = "machine" if _has_moved(investigation.subjects[0]) else "not_repeated"
     elif len(job.steps) < MOST_RUNS // ROUNDS:
-        jobs.queue(db, job.id, *next_step(inquiry), now)
+        jobs.queue(db, job.id, *next_step(investigation), now)
         return
     else:
         outcome = "unsure"
@@ -54,13 +58,15 @@ def judge(
 
     if outcome in REFUTED and _is_refuted(db, project, incident, offers):
         cause = "machine" if outcome == "machine" else None
-        said = Triage(state="noise", cause=cause, note=_MESSAGES[outcome])
-        triage.apply(db, incident, said, triage.ANALYSIS)
+        dismissal = Triage(state="noise", cause=cause, note=_MESSAGES[outcome])
+        triage.apply(db, incident, dismissal, triage.ANALYSIS)
 
 
 def _has_moved(subject: Subject) -> bool:
     """Whether the last good commit now has what the first bad one had."""
-    again = [each.value for each in subject.trials if each.position == 0 and each.value is not None]
+    again = [
+        trial.value for trial in subject.trials if trial.position == 0 and trial.value is not None
+    ]
     return (median(again) - subject.before) / (subject.symptom.size or 1) > 0.5
 
 

@@ -31,20 +31,20 @@ _RECENT_JOBS = 200
 def advance(db: Db, project: Project, now: datetime) -> None:
     if not (known := agents.remembered(db, project, now)):
         return
-    jobs.follow_merges(db, project.id)
+    jobs.move_to_merged_incidents(db, project.id)
     cancel_needless(db, project, now)
     names = {offer.device for agent in known for offer in agent.announcement.offers}
     watched = {device.id for name in names if (device := devices.find(db, project.id, name))}
-    wanting = [
+    candidates = [
         incident
         for incident in incidents.listed(db, project.id, _CONFIRMED)
         if incident.last_good_id and not incident.imported and watched & set(incident.device_ids)
     ]
-    theirs = defaultdict(list)
-    for job in jobs.of_incidents(db, [incident.id for incident in wanting]):
-        theirs[job.incident_id].append(job)
-    for incident in wanting:
-        own = theirs[incident.id]
+    jobs_by_incident = defaultdict(list)
+    for job in jobs.of_incidents(db, [incident.id for incident in candidates]):
+        jobs_by_incident[job.incident_id].append(job)
+    for incident in candidates:
+        own = jobs_by_incident[incident.id]
         if all(job.kind == "confirm" and job.state in ("done", "failed", "refused") for job in own):
             _open_next(db, project, incident, own, known, now)
 
@@ -56,15 +56,15 @@ def bisect_on_demand(
     own = jobs.of_incidents(db, [incident.id])
     if any(job.kind == "bisect" and not job.finished_at for job in own):
         return
-    past = history.of(db, project)
-    line = bisecting.range_of(past.trunk, incident)
+    project_history = history.of(db, project)
+    line = bisecting.range_of(project_history.trunk, incident)
     if incident.cause == "environment":
         raise Conflict("the environment changed here, so there is no commit to look for")
     if not line:
-        raise Conflict(f"its range is not a known stretch of {past.default_branch}")
+        raise Conflict(f"its range is not a known stretch of {project_history.default_branch}")
     if len(line) == 2:
         raise Conflict("its range is one commit already")
-    offers = agents.offers_of(agents.remembered(db, project, now), past.default_branch)
+    offers = agents.offers_of(agents.remembered(db, project, now), project_history.default_branch)
     by_offer = investigations.subjects_by_offer(db, project, incident, offers)
     if not (offer := next(filter(None, by_offer), None)):
         raise Conflict(
@@ -72,8 +72,8 @@ def bisect_on_demand(
             if by_offer
             else "none of its changes can be a commit's: they are controls, or of equal builds"
         )
-    inquiry = Investigation(line=line, subjects=by_offer[offer][:1])
-    _open(db, incident, "bisect", offer, inquiry, past.default_branch, now, actor)
+    investigation = Investigation(line=line, subjects=by_offer[offer][:1])
+    _open(db, incident, "bisect", offer, investigation, project_history.default_branch, now, actor)
 
 
 def cancel_needless(db: Db, project: Project, now: datetime) -> None:
@@ -83,8 +83,12 @@ def cancel_needless(db: Db, project: Project, now: datetime) -> None:
         for job in jobs.unfinished(db, project.id)
         if job.incident_id and job.created_by == triage.ANALYSIS
     ]
-    found = incidents.by_ids(db, [job.incident_id for job in own if job.incident_id])
-    closed = {each.id: each.state for each in found if each.state in ("expected", "noise")}
+    investigated = incidents.by_ids(db, [job.incident_id for job in own if job.incident_id])
+    closed = {
+        incident.id: incident.state
+        for incident in investigated
+        if incident.state in ("expected", "noise")
+    }
     for job in own:
         if state := closed.get(job.incident_id or 0):
             jobs.finish(db, job.id, "cancelled", f"The incident was marked as {state}.", now)
@@ -98,20 +102,23 @@ def _open_next(
     known: Sequence[StoredAgent],
     now: datetime,
 ) -> None:
-    past = history.of(db, project)
-    branch, line = past.default_branch, bisecting.range_of(past.trunk, incident)
+    project_history = history.of(db, project)
+    branch, line = (
+        project_history.default_branch,
+        bisecting.range_of(project_history.trunk, incident),
+    )
     offers = agents.offers_of(known, branch)
     if repeated := next((job for job in confirmations if job.outcome == "repeated"), None):
         if len(line) > 2 and incident.kind in _BISECTED and repeated.offer in offers:
-            inquiry = bisecting.after_confirmation(Investigation.of(db, repeated), line)
-            _open(db, incident, "bisect", repeated.offer, inquiry, branch, now)
+            investigation = bisecting.after_confirmation(Investigation.of(db, repeated), line)
+            _open(db, incident, "bisect", repeated.offer, investigation, branch, now)
         return
     by_offer = investigations.subjects_by_offer(db, project, incident, offers) if line else {}
     tried = {job.offer for job in confirmations}
-    offer = next((each for each in by_offer if each and each not in tried), None)
-    if offer and not _is_displaced(db, project, incident, offer.device, line[-1]):
-        inquiry = Investigation(line=[line[0], line[-1]], subjects=by_offer[offer])
-        _open(db, incident, "confirm", offer, inquiry, branch, now)
+    offer = next((offer for offer in by_offer if offer and offer not in tried), None)
+    if offer and not _is_machine_change(db, project, incident, offer.device, line[-1]):
+        investigation = Investigation(line=[line[0], line[-1]], subjects=by_offer[offer])
+        _open(db, incident, "confirm", offer, investigation, branch, now)
 
 
 def _open(
@@ -119,12 +126,12 @@ def _open(
     incident: StoredIncident,
     kind: JobKind,
     offer: Offer,
-    inquiry: Investigation,
+    investigation: Investigation,
     watched: str,
     now: datetime,
     actor: str = triage.ANALYSIS,
 ) -> None:
-    commits, rounds = (bisecting if kind == "bisect" else confirming).next_step(inquiry)
+    commits, rounds = (bisecting if kind == "bisect" else confirming).next_step(investigation)
     triage.keep(db, incident)
     jobs.add(
         db,
@@ -134,14 +141,14 @@ def _open(
         kind=kind,
         watched=watched,
         incident_id=incident.id,
-        inquiry=inquiry.model_dump(mode="json"),
+        inquiry=investigation.model_dump(mode="json"),
         commits=commits,
         rounds=rounds,
         created_by=actor,
     )
 
 
-def _is_displaced(
+def _is_machine_change(
     db: Db, project: Project, incident: StoredIncident, device: str, first_bad: str
 ) -> bool:
     """Whether this is a machine's change, which a rerun has only moved one point back.

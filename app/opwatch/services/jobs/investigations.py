@@ -48,7 +48,7 @@ class Investigation(BaseModel):
 
     @classmethod
     def of(cls, db: Db, job: StoredJob) -> Self:
-        return cls.model_validate(jobs.inquiry(db, job.id))
+        return cls.model_validate(jobs.investigation_of(db, job.id))
 
     def save(self, db: Db, job: StoredJob) -> None:
         jobs.update(db, job.id, inquiry=self.model_dump(mode="json"))
@@ -59,7 +59,10 @@ def subjects_by_offer(
 ) -> dict[Offer | None, list[Subject]]:
     """An incident's changes by the offer that measures them, if any does, the clearest first."""
     rows = changes.of_incidents(db, [incident.id])
-    known = {each.id: each for each in series.by_ids(db, [row.series_id for row in rows])}
+    known = {
+        one_series.id: one_series
+        for one_series in series.by_ids(db, [row.series_id for row in rows])
+    }
     # No commit can change a control, nor the speed of a binary that stayed the same.
     rows = [
         row
@@ -69,35 +72,39 @@ def subjects_by_offer(
         and (row.kind in _FAULTS or not row.same_build)
     ]
     measured_by = _offers_by_family(db, project, rows, offers)
-    found: defaultdict[Offer | None, list[Subject]] = defaultdict(list)
-    for row in sorted(rows, key=_clarity, reverse=True):
-        each = known[row.series_id]
-        found[measured_by.get((each.device_id, each.family))].append(_subject(row, each))
-    return {offer: subjects[:MOST_SYMPTOMS] for offer, subjects in found.items()}
+    by_offer: defaultdict[Offer | None, list[Subject]] = defaultdict(list)
+    for row in sorted(rows, key=_signal_to_noise, reverse=True):
+        changed = known[row.series_id]
+        by_offer[measured_by.get((changed.device_id, changed.family))].append(
+            _subject(row, changed)
+        )
+    return {offer: subjects[:MOST_SYMPTOMS] for offer, subjects in by_offer.items()}
 
 
 def _offers_by_family(
     db: Db, project: Project, rows: Sequence[StoredChange], offers: Collection[Offer]
 ) -> dict[tuple[int, str], Offer]:
     """By device id and family, the offer whose bench has given such results."""
-    named = {name: devices.find(db, project.id, name) for name in {each.device for each in offers}}
+    named = {
+        name: devices.find(db, project.id, name) for name in {offer.device for offer in offers}
+    }
     ids = {name: device.id for name, device in named.items() if device}
-    offered = {(ids.get(each.device), each.bench, each.variant): each for each in offers}
-    found = runs.at_commits(db, {row.commit_id for row in rows}, ids.values())
+    offered = {(ids.get(offer.device), offer.bench, offer.variant): offer for offer in offers}
+    recent_runs = runs.at_commits(db, {row.commit_id for row in rows}, ids.values())
     for device_id in ids.values() if rows else ():
-        found += runs.newest(db, project.id, device_id=device_id, limit=_RECENT_RUNS)
-    layouts = runs.series_ids(db, found)
-    benches = {(run.bench, run.layout_id) for run in found if run.bench}
+        recent_runs += runs.newest(db, project.id, device_id=device_id, limit=_RECENT_RUNS)
+    layouts = runs.series_ids(db, recent_runs)
+    benches = {(run.bench, run.layout_id) for run in recent_runs if run.bench}
     known = {s.id: s for s in series.by_ids(db, {i for _, key in benches for i in layouts[key]})}
     return {
-        (each.device_id, each.family): offer
+        (measured.device_id, measured.family): offer
         for bench, layout in sorted(benches)
-        for each in filter(None, map(known.get, layouts[layout]))
-        if (offer := offered.get((each.device_id, bench, each.item.variant)))
+        for measured in filter(None, map(known.get, layouts[layout]))
+        if (offer := offered.get((measured.device_id, bench, measured.item.variant)))
     }
 
 
-def _clarity(row: StoredChange) -> tuple[float, int]:
+def _signal_to_noise(row: StoredChange) -> tuple[float, int]:
     size = abs((row.after or 0) - (row.before or 0))
     return size / (row.noise or 1e-9 * abs(row.before or 1)), -row.series_id
 
@@ -116,36 +123,38 @@ def _is_build(of: StoredSeries) -> bool:
 
 
 def with_latest_step(db: Db, project: Project, job: StoredJob) -> Investigation:
-    """The job's inquiry, with the trials of the step that has just been measured."""
-    inquiry, step = Investigation.of(db, job), len(job.steps) - 1
+    """The job's investigation, with the trials of the step that has just been measured."""
+    investigation, step = Investigation.of(db, job), len(job.steps) - 1
     since = job.steps[step - 1].through_run_id if step else 0
     stored = [commits.find(db, project, sha, "commits") for sha in job.commits]
-    positions = {commit.id: inquiry.line.index(commit.sha) for commit in stored if commit}
-    found = [
+    positions = {commit.id: investigation.line.index(commit.sha) for commit in stored if commit}
+    step_runs = [
         run for run in runs.at_commits(db, positions) if run.job == str(job.id) and run.id > since
     ]
-    for subject in inquiry.subjects:
-        values = _values(db, project, subject, found)
-        new = [Trial(step, positions[run.commit_id], values[run.id]) for run in found]
+    for subject in investigation.subjects:
+        values = _values(db, project, subject, step_runs)
+        new = [Trial(step, positions[run.commit_id], values[run.id]) for run in step_runs]
         # A commit without a run, as when the server refused it, must still count as tried.
-        silent = {inquiry.line.index(sha) for sha in job.commits} - {each.position for each in new}
-        subject.trials += new + [Trial(step, position, None) for position in sorted(silent)]
-    inquiry.save(db, job)
-    return inquiry
+        without_runs = {investigation.line.index(sha) for sha in job.commits} - {
+            trial.position for trial in new
+        }
+        subject.trials += new + [Trial(step, position, None) for position in sorted(without_runs)]
+    investigation.save(db, job)
+    return investigation
 
 
 def _values(
-    db: Db, project: Project, subject: Subject, found: Sequence[StoredRun]
+    db: Db, project: Project, subject: Subject, step_runs: Sequence[StoredRun]
 ) -> dict[int, float | None]:
     """By run id, the value of its trial."""
-    values: dict[int, float | None] = dict.fromkeys(run.id for run in found)
+    values: dict[int, float | None] = dict.fromkeys(run.id for run in step_runs)
     if not (own := series.find(db, project.id, subject.series_id)):
         return values
     if _is_build(own):
         values = dict.fromkeys(values, 0.0)
     elif own.item.suite == BENCH_SUITE and not own.item.metric:
         # Like a build, a bench leaves no result of its own when it works.
-        values |= {run.id: 0.0 for run in found if run.ok_count}
+        values |= {run.id: 0.0 for run in step_runs if run.ok_count}
     sources = {own.id, *series.status_holders(db, [own.id]).values()}
     for row in results.of_runs(db, [(sources, list(values))]):
         status = results.STATUSES[row.status]

@@ -29,12 +29,12 @@ def get(db: Db, project: Project, job_id: int) -> StoredJob:
     raise NotFound(f"{project.name} has no job {job_id}")
 
 
-def note_contact(db: Db, project: Project, agent_id: str, now: datetime) -> StoredAgent:
-    jobs.note_contact(db, project.id, agent_id, now)
+def mark_seen(db: Db, project: Project, agent_id: str, now: datetime) -> StoredAgent:
+    jobs.mark_seen(db, project.id, agent_id, now)
     return agents.get(db, project, agent_id)
 
 
-def take_back(db: Db, project: Project, now: datetime, asking: str | None = None) -> None:
+def reclaim(db: Db, project: Project, now: datetime, asking: str | None = None) -> None:
     """End the leases that have lapsed, and the jobs that no agent is left to take.
 
     An agent that is `asking` for a job has dropped the one that it held.
@@ -67,7 +67,7 @@ def retry(db: Db, job: StoredJob, cause: str, now: datetime, not_before: datetim
         jobs.update(db, job.id, state="queued", held_until=not_before, message=message)
 
 
-def give_out(
+def grant(
     db: Db, project: Project, agent: StoredAgent, kinds: Sequence[JobKind], now: datetime
 ) -> tuple[StoredJob | None, bool]:
     """The most urgent job that the agent can take, and whether any other is waiting for it."""

@@ -48,9 +48,9 @@ def advance(db: Db, project: Project, now: datetime) -> None:
     known = agents.remembered(db, project, now)
     present = [agent for agent in known if agents.is_present(agent, now)]
     watched = _branches(db, project, known)
-    theirs = jobs.of_requests(db, [request.id for request in under_way])
+    request_jobs = jobs.of_requests(db, [request.id for request in under_way])
     for request in under_way:
-        own = [job for job in theirs if job.request_id == request.id]
+        own = [job for job in request_jobs if job.request_id == request.id]
         waiting = [job for job in own if not job.finished_at]
         if now - request.created_at > LIFETIME:
             for job in [job for job in waiting if job.state == "queued"]:
@@ -80,12 +80,12 @@ def _add_jobs(
     watched: dict[Offer, str],
     now: datetime,
 ) -> bool:
-    lacking = [
+    missing = [
         offer
         for offer in watched.keys() - {job.offer for job in own}
         if not request.devices or offer.device in request.devices
     ]
-    for offer in sorted(lacking, key=lambda each: (each.variant, each.device, each.bench)):
+    for offer in sorted(missing, key=lambda offer: (offer.variant, offer.device, offer.bench)):
         jobs.add(
             db,
             project.id,
@@ -98,7 +98,7 @@ def _add_jobs(
             rounds=ROUNDS,
             created_by=request.created_by,
         )
-    return bool(lacking)
+    return bool(missing)
 
 
 def judge(db: Db, project: Project, job: StoredJob, now: datetime) -> None:
@@ -118,22 +118,22 @@ def _is_inconclusive(db: Db, project: Project, job: StoredJob) -> bool:
     if head is None or device is None:
         return False
     own = [run for run in runs.at_commits(db, [head], [device.id]) if run.job == str(job.id)]
-    measured = {each for ids in runs.series_ids(db, own).values() for each in ids}
+    measured = {series_id for ids in runs.series_ids(db, own).values() for series_id in ids}
     return any(
         row.verdict == "inconclusive" and row.series.id in measured and not row.series.control
         for row in comparisons.between(db, project, None, job.commits[0])
     )
 
 
-def standing(
+def state_and_message(
     request: StoredRequest, own: Sequence[StoredJob], present: Sequence[StoredAgent]
 ) -> tuple[RequestState, str]:
     """A request's state, and that state as a sentence."""
     offered = sorted({offer.device for agent in present for offer in agent.announcement.offers})
-    lacking = sorted(set(request.devices) - {job.device for job in own})
+    missing = sorted(set(request.devices) - {job.device for job in own})
     unserved = ", ".join(
-        name + projects.did_you_mean(name, [each for each in offered if each != name])
-        for name in lacking
+        name + projects.did_you_mean(name, [other for other in offered if other != name])
+        for name in missing
     )
     if not own:
         nobody = f"an agent that has {unserved}" if unserved else "an agent"
@@ -146,8 +146,10 @@ def standing(
     if not request.finished_at:
         begun = ended or any(job.state == "leased" or job.steps for job in own)
         return "running" if begun else "waiting", counted + absent + _delays(own, present)
-    said = (f"{job.bench} on {job.device}: {job.message}" for job in own if job.state != "done")
-    faults = " ".join(dict.fromkeys(said))
+    job_messages = (
+        f"{job.bench} on {job.device}: {job.message}" for job in own if job.state != "done"
+    )
+    faults = " ".join(dict.fromkeys(job_messages))
     if any(job.state == "done" for job in own):
         return "done", f"It has been measured.{absent} {faults}".strip()
     return "failed", faults

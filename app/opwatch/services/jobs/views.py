@@ -20,8 +20,8 @@ _TIMED_JOBS = 100
 
 def list_agents(db: Db, project: Project) -> list[Agent]:
     now = datetime.now(UTC)
-    found = [agents.item(agent, now) for agent in jobs.agents_of(db, project.id)]
-    return sorted(found, key=lambda agent: agent.host)
+    items = [agents.item(agent, now) for agent in jobs.agents_of(db, project.id)]
+    return sorted(items, key=lambda agent: agent.host)
 
 
 def queue(db: Db, project: Project) -> list[Job]:
@@ -34,9 +34,9 @@ def page(
     db: Db, project: Project, state: JobState | None, limit: int, before: int | None
 ) -> Page[Job]:
     """Newest first."""
-    found = jobs.newest(db, project.id, state=state, before=before, limit=limit + 1)
-    items = describe(db, project, found[:limit])
-    return Page(items=items, next=str(items[-1].id) if len(found) > limit else None)
+    stored = jobs.newest(db, project.id, state=state, before=before, limit=limit + 1)
+    items = describe(db, project, stored[:limit])
+    return Page(items=items, next=str(items[-1].id) if len(stored) > limit else None)
 
 
 def get(db: Db, project: Project, job_id: int) -> Job:
@@ -68,14 +68,14 @@ def finished_requests(db: Db, project: Project, since: datetime) -> list[Request
     return _statuses(db, project, jobs.requests_finished_since(db, project.id, since))
 
 
-def _statuses(db: Db, project: Project, found: Sequence[StoredRequest]) -> list[RequestStatus]:
-    stored = jobs.of_requests(db, [request.id for request in found])
+def _statuses(db: Db, project: Project, asked: Sequence[StoredRequest]) -> list[RequestStatus]:
+    stored = jobs.of_requests(db, [request.id for request in asked])
     items = describe(db, project, stored)
     present = agents.present(db, project, datetime.now(UTC))
     statuses = []
-    for request in found:
+    for request in asked:
         own = [job for job in stored if job.request_id == request.id]
-        state, message = requests.standing(request, own, present)
+        state, message = requests.state_and_message(request, own, present)
         statuses.append(
             RequestStatus(
                 **vars(request),

@@ -18,9 +18,9 @@ from opwatch_agent.wire.answers import Answer, Page
 from opwatch_agent.wire.jobs import Agent, Job
 
 # A device is quiet if the project has moved on without it for this long...
-_LEFT_BEHIND = timedelta(days=3)
+_MOST_LAG = timedelta(days=3)
 # ...or if neither it nor its agent has been heard from for this long.
-_UNHEARD = timedelta(days=7)
+_MOST_SILENCE = timedelta(days=7)
 _LISTED = 20
 
 
@@ -62,7 +62,7 @@ class DeviceView(Answer):
 def device_states(db: Db, project: Project) -> list[DeviceState]:
     known = devices.of_project(db, project.id).values()
     agents = sorted(jobs.list_agents(db, project), key=lambda agent: agent.last_contact)
-    heard = {offer.device: agent.last_contact for agent in agents for offer in agent.offers}
+    agent_seen_at = {offer.device: agent.last_contact for agent in agents for offer in agent.offers}
     line, now = history.of(db, project).trunk, datetime.now(UTC)
     moments = [line.time_of(line.commits[-1]) if line.commits else None]
     moments += [device.last_run_at for device in known]
@@ -70,8 +70,10 @@ def device_states(db: Db, project: Project) -> list[DeviceState]:
     newest = min(now, max(filter(None, moments), default=now))
     states = []
     for device in known:
-        contact = max(device.last_contact_at, heard.get(device.name, device.last_contact_at))
-        silent = newest - device.last_run_at > _LEFT_BEHIND or now - contact > _UNHEARD
+        contact = max(
+            device.last_contact_at, agent_seen_at.get(device.name, device.last_contact_at)
+        )
+        silent = newest - device.last_run_at > _MOST_LAG or now - contact > _MOST_SILENCE
         states.append(
             DeviceState(
                 **vars(device) | {"last_contact_at": contact}, quiet=silent and not device.retired
@@ -106,7 +108,7 @@ def device(db: Db, project: Project, name: str, before: int | None) -> DeviceVie
     ]
     unresolved = IncidentFilter(UNRESOLVED)
     return DeviceView(
-        device=next(each for each in device_states(db, project) if each.name == stored.name),
+        device=next(state for state in device_states(db, project) if state.name == stored.name),
         epochs=epochs[::-1],
         incidents=headlines.listed(db, project, unresolved, 1, _LISTED, device_id=stored.id),
         runs=runs.page(db, project, None, stored.name, _LISTED, before),
