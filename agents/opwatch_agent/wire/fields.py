@@ -13,8 +13,8 @@ LARGEST_NUMBER = 1e100
 _LONGEST_KEY_BYTES = 2000
 # In whole seconds, so that the last one still is a date after a trip through a float.
 _FIRST_MOMENT, _LAST_MOMENT = (
-    each.replace(microsecond=0, tzinfo=UTC)
-    for each in (datetime.min, datetime.max)  # noqa: DTZ901
+    limit.replace(microsecond=0, tzinfo=UTC)
+    for limit in (datetime.min, datetime.max)  # noqa: DTZ901
 )
 
 Scalar = str | int | float | bool | None

@@ -1,4 +1,4 @@
-"""The addresses that a project's notifications go to. They are an admin's alone."""
+"""The destinations that a project's notifications go to. They are an admin's alone."""
 
 from datetime import UTC, datetime
 
@@ -10,7 +10,11 @@ from opwatch.api.paging import Cursor, Limit, page_of
 from opwatch.services.access import projects
 from opwatch.services.ingest import validation
 from opwatch.services.notifications import destinations
-from opwatch.services.notifications.destinations import AddedAddress, Address, NewAddress
+from opwatch.services.notifications.destinations import (
+    AddedDestination,
+    Destination,
+    NewDestination,
+)
 from opwatch.store import notifications
 from opwatch_agent.wire.answers import Page
 
@@ -18,37 +22,37 @@ router = APIRouter(prefix="/projects/{project}/notifications", tags=["notificati
 
 
 @router.get("")
-def list_addresses(
+def list_destinations(
     project: ProjectName, _: Admin, db: Snapshot, limit: Limit = 100, cursor: Cursor = None
-) -> Page[Address]:
+) -> Page[Destination]:
     return page_of(destinations.of_project(db, projects.get(db, project)), limit, cursor)
 
 
-@router.post("", status_code=201, openapi_extra=takes(NewAddress))
-def add_address(
+@router.post("", status_code=201, openapi_extra=takes(NewDestination))
+def add_destination(
     project: ProjectName, _: Admin, body: Body, settings: Config, database: Store
-) -> AddedAddress:
-    """It hears of what happens from now on."""
-    new = parse(NewAddress, body)
+) -> AddedDestination:
+    """It gets messages about what happens from now on."""
+    new = parse(NewDestination, body)
     validation.check_name(project, settings, "project")
     with database.write() as db:
         return destinations.add(db, projects.revise_or_create(db, project), new)
 
 
 @router.delete("/{address_id}", status_code=204)
-def remove_address(project: ProjectName, address_id: Id, _: Admin, database: Store) -> None:
+def remove_destination(project: ProjectName, address_id: Id, _: Admin, database: Store) -> None:
     """What was waiting for it is dropped."""
     with database.write() as db:
-        address = destinations.get(db, projects.lock(db, project), address_id)
-        notifications.remove_address(db, address.id)
+        destination = destinations.get(db, projects.lock(db, project), address_id)
+        notifications.remove_destination(db, destination.id)
 
 
 @router.post("/{address_id}/test", status_code=202)
-def queue_test(project: ProjectName, address_id: Id, _: Admin, database: Store) -> Address:
+def queue_test(project: ProjectName, address_id: Id, _: Admin, database: Store) -> Destination:
     """Queue a test message. The list of addresses shows how it fared."""
     with database.write() as db:
         locked = projects.lock(db, project)
-        address = destinations.get(db, locked, address_id)
+        destination = destinations.get(db, locked, address_id)
         message = destinations.test_message(locked).model_dump(mode="json")
-        notifications.enqueue(db, address.id, message, datetime.now(UTC))
-        return destinations.describe(db, address)
+        notifications.enqueue(db, destination.id, message, datetime.now(UTC))
+        return destinations.describe(db, destination)

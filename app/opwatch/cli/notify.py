@@ -1,4 +1,4 @@
-"""`opwatch notify`: add, list, remove and test the addresses that notifications go to."""
+"""`opwatch notify`: add, list, remove and test the destinations that notifications go to."""
 
 import sys
 from typing import Annotated
@@ -11,7 +11,7 @@ from opwatch.errors import Invalid, Unavailable
 from opwatch.services.access import projects
 from opwatch.services.notifications import destinations, outbox
 from opwatch.services.notifications.calls import Undelivered
-from opwatch.services.notifications.destinations import NewAddress
+from opwatch.services.notifications.destinations import NewDestination
 from opwatch.store import notifications
 from opwatch.store import projects as project_store
 from opwatch.store.notifications import Kind
@@ -20,7 +20,7 @@ from opwatch_agent.wire.fields import Segment
 app = typer.Typer(help="Manage where a project's notifications go.", no_args_is_help=True)
 
 ProjectOption = Annotated[str, typer.Option(metavar="NAME")]
-AddressId = Annotated[int, typer.Argument(metavar="ID", help="From `opwatch notify list`.")]
+DestinationId = Annotated[int, typer.Argument(metavar="ID", help="From `opwatch notify list`.")]
 _EXPECTED = {"repository": "must be OWNER/NAME", "token": "must be one word, on standard input"}
 
 
@@ -46,53 +46,53 @@ def add(
 
 
 @app.command("list")
-def list_addresses(
+def list_destinations(
     project: Annotated[str | None, typer.Option(help="By default, every project.")] = None,
 ) -> None:
     """List addresses, and how their deliveries have fared."""
     with open_database() as database, database.read() as db:
         chosen = [projects.get(db, project)] if project else projects.visible_to(db, None)
         rows = [
-            (it.id, each.name, it.kind, it.target, it.waiting, it.sent, it.failed, it.error or "")
-            for each in chosen
-            for it in destinations.of_project(db, each)
+            (to.id, owner.name, to.kind, to.target, to.waiting, to.sent, to.failed, to.error or "")
+            for owner in chosen
+            for to in destinations.of_project(db, owner)
         ]
     print_table(("id", "project", "kind", "target", "waiting", "sent", "failed", "error"), rows)
 
 
 @app.command()
-def remove(address_id: AddressId, project: ProjectOption) -> None:
+def remove(destination_id: DestinationId, project: ProjectOption) -> None:
     """Remove an address, and drop what was waiting for it."""
     with open_database() as database, database.write() as db:
-        address = destinations.get(db, projects.lock(db, project), address_id)
-        notifications.remove_address(db, address.id)
-    say(f"Removed address {address_id}.")
+        destination = destinations.get(db, projects.lock(db, project), destination_id)
+        notifications.remove_destination(db, destination.id)
+    say(f"Removed address {destination_id}.")
 
 
 @app.command()
-def test(address_id: AddressId, project: ProjectOption) -> None:
+def test(destination_id: DestinationId, project: ProjectOption) -> None:
     """Send a test message now. For GitHub, only check that the token can see the repository."""
     settings = load_settings()
     with open_database(settings) as database:
         with database.read() as db:
-            found = projects.get(db, project)
-            address = destinations.get(db, found, address_id)
-        message, delivery_id = dict(destinations.test_message(found)), notifications.new_public_id()
+            owner = projects.get(db, project)
+            destination = destinations.get(db, owner, destination_id)
+        message, delivery_id = dict(destinations.test_message(owner)), notifications.new_public_id()
         try:
-            outbox.send(database, address, delivery_id, message, settings.public_url)
+            outbox.send(database, destination, delivery_id, message, settings.public_url)
         except Undelivered as error:
-            raise Unavailable(f"the test of address {address_id} failed: {error}") from None
-    say(f"Address {address_id} answered.")
+            raise Unavailable(f"the test of address {destination_id} failed: {error}") from None
+    say(f"Address {destination_id} answered.")
 
 
-def _checked(kind: Kind, target: str, project: str, api: str | None) -> NewAddress:
+def _checked(kind: Kind, target: str, project: str, api: str | None) -> NewDestination:
     if api and kind != "github":
         raise Invalid("is only for github", "--api")
     try:
         TypeAdapter(Segment).validate_python(project)
         if kind == "github":
-            return NewAddress(kind=kind, url=api, repository=target, token=_read_token())
-        return NewAddress(kind=kind, url=target)
+            return NewDestination(kind=kind, url=api, repository=target, token=_read_token())
+        return NewDestination(kind=kind, url=target)
     except ValidationError as error:
         first = error.errors()[0]
         field = str((*first["loc"], "--project")[0])

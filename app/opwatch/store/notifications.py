@@ -1,4 +1,4 @@
-"""Addresses, the record of what has been told, and the outbox."""
+"""Destinations, which the table `addresses` holds, the events already handled, and the outbox."""
 
 import secrets
 from collections.abc import Collection, Iterable, Mapping
@@ -23,7 +23,7 @@ ACCEPTED = "accepted"
 
 
 @dataclass(frozen=True)
-class StoredAddress:
+class StoredDestination:
     id: int
     project_id: int
     kind: Kind
@@ -44,8 +44,8 @@ class Delivery:
     created_at: datetime
 
 
-_ADDRESSES = sa.select(*(addresses.c[each.name] for each in fields(StoredAddress)))
-_DELIVERIES = sa.select(*(deliveries.c[each.name] for each in fields(Delivery)))
+_DESTINATIONS = sa.select(*(addresses.c[column.name] for column in fields(StoredDestination)))
+_DELIVERIES = sa.select(*(deliveries.c[column.name] for column in fields(Delivery)))
 _WAITING = deliveries.c.state == "waiting"
 _ON_A_PULL = runs.c.branch.startswith("pull/") & ~runs.c.imported & ~runs.c.dirty
 
@@ -57,38 +57,40 @@ _REACHED: dict[Milestone, sa.ColumnElement[bool]] = {
 }
 
 
-def _addresses(db: Db, query: Query) -> list[StoredAddress]:
-    return [StoredAddress(*row) for row in db.execute(query)]
+def _destinations(db: Db, query: Query) -> list[StoredDestination]:
+    return [StoredDestination(*row) for row in db.execute(query)]
 
 
-def addresses_of(db: Db, project_id: int) -> list[StoredAddress]:
-    query = _ADDRESSES.where(addresses.c.project_id == project_id)
-    return _addresses(db, query.order_by(addresses.c.id))
+def destinations_of(db: Db, project_id: int) -> list[StoredDestination]:
+    query = _DESTINATIONS.where(addresses.c.project_id == project_id)
+    return _destinations(db, query.order_by(addresses.c.id))
 
 
-def projects_with_addresses(db: Db) -> list[int]:
+def projects_with_destinations(db: Db) -> list[int]:
     return list(db.scalars(sa.select(addresses.c.project_id).distinct()))
 
 
-def add_address(db: Db, now: datetime, **values: Any) -> StoredAddress:
+def add_destination(db: Db, now: datetime, **values: Any) -> StoredDestination:
     statement = sa.insert(addresses).values(held_until=now, created_at=now, **values)
-    return StoredAddress(*db.execute(statement.returning(*_ADDRESSES.selected_columns)).one())
+    return StoredDestination(
+        *db.execute(statement.returning(*_DESTINATIONS.selected_columns)).one()
+    )
 
 
-def remove_address(db: Db, address_id: int) -> None:
-    db.execute(sa.delete(addresses).filter_by(id=address_id))
+def remove_destination(db: Db, destination_id: int) -> None:
+    db.execute(sa.delete(addresses).filter_by(id=destination_id))
 
 
-def set_through_run(db: Db, address_id: int, run_id: int) -> None:
-    db.execute(sa.update(addresses).filter_by(id=address_id).values(through_run_id=run_id))
+def set_through_run(db: Db, destination_id: int, run_id: int) -> None:
+    db.execute(sa.update(addresses).filter_by(id=destination_id).values(through_run_id=run_id))
 
 
 def unnoticed_incidents(db: Db, project_id: int, milestone: Milestone) -> list[int]:
     """Those that have reached it, unless that was noticed of them or of one merged into them."""
-    told = incidents.alias("told")
+    announced = incidents.alias("announced")
     noticed = (
-        sa.select(sa.func.coalesce(told.c.merged_into, told.c.id))
-        .join_from(notices, told, notices.c.subject == told.c.id)
+        sa.select(sa.func.coalesce(announced.c.merged_into, announced.c.id))
+        .join_from(notices, announced, notices.c.subject == announced.c.id)
         .where(notices.c.project_id == project_id, notices.c.event == milestone)
     )
     query = sa.select(incidents.c.id).where(
@@ -124,7 +126,7 @@ def unnoticed_requests(db: Db, project_id: int, since: datetime) -> list[int]:
 
 
 def notice(db: Db, project_id: int, event: str, subjects: Iterable[int]) -> None:
-    if rows := [{"project_id": project_id, "event": event, "subject": each} for each in subjects]:
+    if rows := [{"project_id": project_id, "event": event, "subject": key} for key in subjects]:
         db.execute(sa.insert(notices), rows)
 
 
@@ -149,50 +151,52 @@ def accepted_commits(db: Db, acceptance_ids: Collection[int]) -> list[str]:
     return list(db.scalars(query.where(among(db, acceptances.c.id, acceptance_ids), measured)))
 
 
-def enqueue(db: Db, address_id: int, message: Mapping[str, Any], now: datetime) -> None:
+def enqueue(db: Db, destination_id: int, message: Mapping[str, Any], now: datetime) -> None:
     row = {"public_id": new_public_id(), "message": message, "state": "waiting", "attempts": 0}
-    db.execute(sa.insert(deliveries).values(address_id=address_id, created_at=now, **row))
+    db.execute(sa.insert(deliveries).values(address_id=destination_id, created_at=now, **row))
 
 
 def new_public_id() -> str:
     return f"msg_{secrets.token_hex(16)}"
 
 
-def waiting(db: Db, address_id: int, limit: int | None = None) -> list[Delivery]:
+def waiting(db: Db, destination_id: int, limit: int | None = None) -> list[Delivery]:
     """Oldest first."""
-    query = _DELIVERIES.where(deliveries.c.address_id == address_id, _WAITING)
+    query = _DELIVERIES.where(deliveries.c.address_id == destination_id, _WAITING)
     return [Delivery(*row) for row in db.execute(query.order_by(deliveries.c.id).limit(limit))]
 
 
-def last_attempted(db: Db, address_id: int) -> Delivery | None:
-    query = _DELIVERIES.where(deliveries.c.address_id == address_id, deliveries.c.attempts > 0)
+def last_attempted(db: Db, destination_id: int) -> Delivery | None:
+    query = _DELIVERIES.where(deliveries.c.address_id == destination_id, deliveries.c.attempts > 0)
     row = db.execute(query.order_by(deliveries.c.id.desc()).limit(1)).first()
     return Delivery(*row) if row else None
 
 
-def count_by_state(db: Db, address_id: int | None = None) -> dict[DeliveryState, int]:
+def count_by_state(db: Db, destination_id: int | None = None) -> dict[DeliveryState, int]:
     query = sa.select(deliveries.c.state, sa.func.count()).group_by(deliveries.c.state)
-    if address_id is not None:
-        query = query.where(deliveries.c.address_id == address_id)
-    found = {row[0]: row[1] for row in db.execute(query)}
-    return {state: found.get(state, 0) for state in get_args(DeliveryState)}
+    if destination_id is not None:
+        query = query.where(deliveries.c.address_id == destination_id)
+    counts = {row[0]: row[1] for row in db.execute(query)}
+    return {state: counts.get(state, 0) for state in get_args(DeliveryState)}
 
 
-def due(db: Db, now: datetime) -> list[StoredAddress]:
-    """The addresses that have something to send and no sender, longest neglected first."""
+def due(db: Db, now: datetime) -> list[StoredDestination]:
+    """The destinations that have something to send and no sender, longest neglected first."""
     has_work = sa.exists().where(deliveries.c.address_id == addresses.c.id, _WAITING)
-    query = _ADDRESSES.where(addresses.c.held_until <= now, has_work)
-    return _addresses(db, query.order_by(addresses.c.held_until))
+    query = _DESTINATIONS.where(addresses.c.held_until <= now, has_work)
+    return _destinations(db, query.order_by(addresses.c.held_until))
 
 
-def lease(db: Db, address_id: int, holder: str, now: datetime, until: datetime) -> bool:
-    free = sa.update(addresses).where(addresses.c.id == address_id, addresses.c.held_until <= now)
+def lease(db: Db, destination_id: int, holder: str, now: datetime, until: datetime) -> bool:
+    free = sa.update(addresses).where(
+        addresses.c.id == destination_id, addresses.c.held_until <= now
+    )
     return db.execute(free.values(holder=holder, held_until=until)).rowcount > 0
 
 
-def release(db: Db, address_id: int, holder: str, not_before: datetime) -> bool:
-    """False if the lease lapsed and another sender took the address."""
-    held = sa.update(addresses).filter_by(id=address_id, holder=holder)
+def release(db: Db, destination_id: int, holder: str, not_before: datetime) -> bool:
+    """False if the lease lapsed and another sender took the destination."""
+    held = sa.update(addresses).filter_by(id=destination_id, holder=holder)
     return db.execute(held.values(holder=None, held_until=not_before)).rowcount > 0
 
 
@@ -200,6 +204,8 @@ def update_delivery(db: Db, delivery_id: int, **values: Any) -> None:
     db.execute(sa.update(deliveries).filter_by(id=delivery_id).values(**values))
 
 
-def forget_ended(db: Db, address_id: int, before: datetime) -> None:
+def forget_ended(db: Db, destination_id: int, before: datetime) -> None:
     old = deliveries.c.created_at < before
-    db.execute(sa.delete(deliveries).where(deliveries.c.address_id == address_id, old, ~_WAITING))
+    db.execute(
+        sa.delete(deliveries).where(deliveries.c.address_id == destination_id, old, ~_WAITING)
+    )

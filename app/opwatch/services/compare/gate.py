@@ -46,11 +46,11 @@ def decide(db: Db, project: Project, head: str, base: str | None, require: Seque
     fork = comparisons.fork_of(db, project, base, head_id)
     compared = comparisons.by_device(db, project, fork, head_id, also=required)
     verdicts = [
-        _device(known[key].name, each, fork, required=key in required)
-        for key, each in compared.items()
+        _device(known[key].name, comparison, fork, required=key in required)
+        for key, comparison in compared.items()
     ]
     verdicts += [_device(name, _ABSENT, fork, required=True) for name in named if not named[name]]
-    rows = comparisons.in_order(row for each in compared.values() for row in each.rows)
+    rows = comparisons.in_order(row for device in compared.values() for row in device.rows)
     merge_base = fork.line.sha(fork.position) if fork.position >= 0 else None
     return _gate(fork.line.graph[head_id].sha, merge_base, verdicts, rows, hint)
 
@@ -70,37 +70,42 @@ def _unknown(names: Sequence[str], known: Iterable[StoredDevice]) -> str:
     )
 
 
-def _device(name: str, found: DeviceComparison, fork: Fork | None, *, required: bool) -> GateDevice:
-    judged = [row for row in found.rows if row.verdict != "missing"]
+def _device(
+    name: str, comparison: DeviceComparison, fork: Fork | None, *, required: bool
+) -> GateDevice:
+    judged = [row for row in comparison.rows if row.verdict != "missing"]
     tested = [row for row in judged if not row.series.control] or judged
     verdict: GateVerdict = "pass"
     if any(row.fails_gate for row in judged):
         verdict = "fail"
-    elif not found.has_head or (required and found.awaited):
+    elif not comparison.has_head or (required and comparison.awaited):
         verdict = "pending"
     elif all(row.base is None for row in tested):
         verdict = "no_baseline"
     base = distance = None
-    if fork and found.base is not None:
-        base, distance = fork.line.sha(found.base), fork.line.distance(found.base, fork.position)
+    if fork and comparison.base is not None:
+        base, distance = (
+            fork.line.sha(comparison.base),
+            fork.line.distance(comparison.base, fork.position),
+        )
     return GateDevice(
         device=name,
         verdict=verdict,
         required=required,
         base=base,
         distance=distance,
-        awaited=found.awaited,
+        awaited=comparison.awaited,
     )
 
 
 def _gate(
     head: str, merge_base: str | None, verdicts: list[GateDevice], rows: list[Difference], hint: str
 ) -> Gate:
-    given = {each.verdict for each in verdicts} or {"pending"}
-    verdict = next(each for each in _RANKING if each in given)
-    verdicts.sort(key=lambda each: each.device)
+    given = {device.verdict for device in verdicts} or {"pending"}
+    verdict = next(ranked for ranked in _RANKING if ranked in given)
+    verdicts.sort(key=lambda device: device.device)
     deciding = wording.listing(
-        [each.device for each in verdicts if each.verdict == verdict], "device"
+        [device.device for device in verdicts if device.verdict == verdict], "device"
     )
     return Gate(
         verdict=verdict,

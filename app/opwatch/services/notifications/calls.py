@@ -12,7 +12,7 @@ from opwatch_agent import __version__
 # Far more than is shown, so that a secret in the part that is shown is whole and can be hidden.
 _LONGEST_ERROR = 16_384
 _RATE_LIMIT_SECONDS = 60
-_PASSING = (408, 425)
+_TRANSIENT = (408, 425)
 
 
 class Undelivered(Exception):
@@ -52,21 +52,21 @@ async def call(
         raise Undelivered(f"no answer ({type(error).__name__})", 0) from None
     if answer.is_success:
         return bytes(body[:most])
-    said = " ".join(body[:most].decode(errors="replace").split())
+    text = " ".join(body[:most].decode(errors="replace").split())
     if answer.is_redirect:
-        said = "a redirect, which is not followed: set the final address"
-    wait = _retry_after(answer.status_code, answer.headers, said)
-    raise Undelivered(f"HTTP {answer.status_code}: {said}".removesuffix(": "), wait)
+        text = "a redirect, which is not followed: set the final address"
+    wait = _retry_after(answer.status_code, answer.headers, text)
+    raise Undelivered(f"HTTP {answer.status_code}: {text}".removesuffix(": "), wait)
 
 
-def _retry_after(status: int, headers: Mapping[str, str], said: str) -> float | None:
+def _retry_after(status: int, headers: Mapping[str, str], text: str) -> float | None:
     asked = _wait(headers.get("retry-after", ""))
     # GitHub answers 403 both to a token without the right and to one over a rate limit.
     spent = headers.get("x-ratelimit-remaining") == "0"
-    if status == 429 or (status == 403 and (asked or spent or "rate limit" in said)):
+    if status == 429 or (status == 403 and (asked or spent or "rate limit" in text)):
         reset = _seconds(headers.get("x-ratelimit-reset", "")) if spent else 0
         return asked or (reset - time.time() if reset else _RATE_LIMIT_SECONDS)
-    return asked if status >= 500 or status in _PASSING else None
+    return asked if status >= 500 or status in _TRANSIENT else None
 
 
 def _wait(retry_after: str) -> float:

@@ -1,4 +1,4 @@
-"""Adding, listing and removing the addresses that a project's notifications go to."""
+"""Adding, listing and removing the destinations that a project's notifications go to."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Self
@@ -11,17 +11,17 @@ from opwatch.services.notifications import events, webhooks
 from opwatch.services.notifications.messages import Message
 from opwatch.store import notifications
 from opwatch.store.database import Db
-from opwatch.store.notifications import Kind, StoredAddress
+from opwatch.store.notifications import Kind, StoredDestination
 from opwatch.store.projects import Project
 from opwatch_agent.wire.answers import Answer
 from opwatch_agent.wire.fields import Document, Text
 
 GITHUB_API = "https://api.github.com"
-MOST_ADDRESSES = 20
+MOST_DESTINATIONS = 20
 _NAME = r"\.*[A-Za-z0-9_-][A-Za-z0-9_.-]*"
 
 
-def _web_address(text: str) -> str:
+def _web_url(text: str) -> str:
     try:
         url = httpx.URL(text.strip())
         if url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 2**16:
@@ -31,9 +31,9 @@ def _web_address(text: str) -> str:
     raise ValueError("must be a web address that starts with https:// or http://")
 
 
-class NewAddress(Document):
+class NewDestination(Document):
     kind: Kind
-    url: Annotated[Text, Field(max_length=2000), AfterValidator(_web_address)] | None = None
+    url: Annotated[Text, Field(max_length=2000), AfterValidator(_web_url)] | None = None
     """The receiver. For `github`, the API's base if it is not github.com's."""
     repository: Annotated[str, Field(max_length=200, pattern=f"^{_NAME}/{_NAME}$")] | None = None
     """OWNER/NAME, for `github`."""
@@ -49,7 +49,7 @@ class NewAddress(Document):
         return self
 
 
-class Address(Answer):
+class Destination(Answer):
     id: int
     kind: Kind
     target: str
@@ -62,25 +62,25 @@ class Address(Answer):
     created_at: datetime
 
 
-class AddedAddress(Address):
+class AddedDestination(Destination):
     secret: str | None
     """A webhook's signing key. It is shown only this once."""
 
 
-def add(db: Db, project: Project, new: NewAddress) -> AddedAddress:
+def add(db: Db, project: Project, new: NewDestination) -> AddedDestination:
     """The caller holds the project's lock."""
     url = new.url or GITHUB_API
     if new.kind == "github":
         url = f"{url.rstrip('/')}/repos/{new.repository}"
-    present = notifications.addresses_of(db, project.id)
-    if same := next((each for each in present if each.url == url), None):
+    present = notifications.destinations_of(db, project.id)
+    if same := next((other for other in present if other.url == url), None):
         raise Conflict(f"{project.name} has this address already, as {same.id}: remove that first")
-    if len(present) >= MOST_ADDRESSES:
-        raise Conflict(f"a project has at most {MOST_ADDRESSES} addresses: remove one first")
-    # Whatever has happened so far is for those who were listening.
-    events.tell(db, project, present)
+    if len(present) >= MOST_DESTINATIONS:
+        raise Conflict(f"a project has at most {MOST_DESTINATIONS} addresses: remove one first")
+    # Earlier events go only to the destinations that were there when they happened.
+    events.enqueue(db, project, present)
     key = webhooks.new_key() if new.kind == "webhook" else None
-    stored = notifications.add_address(
+    stored = notifications.add_destination(
         db,
         datetime.now(UTC),
         project_id=project.id,
@@ -89,34 +89,34 @@ def add(db: Db, project: Project, new: NewAddress) -> AddedAddress:
         secret=key or new.token or "",
         through_run_id=events.newest_run_id(db, project),
     )
-    return AddedAddress(**dict(describe(db, stored)), secret=key)
+    return AddedDestination(**dict(describe(db, stored)), secret=key)
 
 
-def get(db: Db, project: Project, address_id: int) -> StoredAddress:
-    for address in notifications.addresses_of(db, project.id):
-        if address.id == address_id:
-            return address
-    raise NotFound(f"{project.name} has no address {address_id}")
+def get(db: Db, project: Project, destination_id: int) -> StoredDestination:
+    for destination in notifications.destinations_of(db, project.id):
+        if destination.id == destination_id:
+            return destination
+    raise NotFound(f"{project.name} has no address {destination_id}")
 
 
-def of_project(db: Db, project: Project) -> list[Address]:
-    return [describe(db, each) for each in notifications.addresses_of(db, project.id)]
+def of_project(db: Db, project: Project) -> list[Destination]:
+    return [describe(db, stored) for stored in notifications.destinations_of(db, project.id)]
 
 
-def describe(db: Db, address: StoredAddress) -> Address:
-    url = httpx.URL(address.url)
-    repository = f" {url.path.rpartition('/repos/')[2]}" if address.kind == "github" else ""
-    latest = notifications.last_attempted(db, address.id)
-    counts = notifications.count_by_state(db, address.id)
-    return Address(
-        id=address.id,
-        kind=address.kind,
+def describe(db: Db, destination: StoredDestination) -> Destination:
+    url = httpx.URL(destination.url)
+    repository = f" {url.path.rpartition('/repos/')[2]}" if destination.kind == "github" else ""
+    latest = notifications.last_attempted(db, destination.id)
+    counts = notifications.count_by_state(db, destination.id)
+    return Destination(
+        id=destination.id,
+        kind=destination.kind,
         target=url.netloc.decode() + repository,
         waiting=counts["waiting"],
         sent=counts["sent"],
         failed=counts["failed"],
         error=latest.error if latest else None,
-        created_at=address.created_at,
+        created_at=destination.created_at,
     )
 
 

@@ -1,4 +1,4 @@
-"""Deciding what is news, and putting it in the outbox exactly once.
+"""Deciding which events are worth a message, and putting each in the outbox exactly once.
 
 Whoever writes here holds the project's lock, so two workers cannot both find an event unnoticed.
 """
@@ -9,13 +9,13 @@ from typing import get_args
 
 from opwatch.services import jobs
 from opwatch.services.incidents import listing, triage
-from opwatch.services.notifications.messages import Measured, Message
+from opwatch.services.notifications.messages import Message, VerdictUpdate
 from opwatch.store import incidents as incident_store
 from opwatch.store import jobs as job_store
 from opwatch.store import notifications, projects, runs
 from opwatch.store.database import Database, Db
 from opwatch.store.incidents import StoredIncident
-from opwatch.store.notifications import Milestone, StoredAddress
+from opwatch.store.notifications import Milestone, StoredDestination
 from opwatch.store.projects import Project
 from opwatch_agent.wire.answers import Incident
 from opwatch_agent.wire.jobs import Bisection
@@ -28,22 +28,22 @@ _MILESTONES: tuple[Milestone, ...] = get_args(Milestone)
 
 
 def announce(db: Db, project: Project) -> None:
-    """Queue what has happened since the last call, for the project's addresses."""
-    if addresses := notifications.addresses_of(db, project.id):
-        tell(db, project, addresses)
+    """Queue what has happened since the last call, for the project's destinations."""
+    if destinations := notifications.destinations_of(db, project.id):
+        enqueue(db, project, destinations)
 
 
 def sweep(database: Database) -> None:
     """Announce what no analysis follows: the end of a bisection or of a request."""
     with database.read() as db:
         now = datetime.now(UTC)
-        eventful = [
+        project_ids = [
             project_id
-            for project_id in notifications.projects_with_addresses(db)
+            for project_id in notifications.projects_with_destinations(db)
             if notifications.unnoticed_incidents(db, project_id, "bisected")
             or notifications.unnoticed_requests(db, project_id, now - _RECENT)
         ]
-    for project_id in eventful:
+    for project_id in project_ids:
         with database.write() as db:
             project = projects.by_id(db, project_id, lock=True)
             # Otherwise its incidents are about to change, and the analysis announces them.
@@ -51,11 +51,12 @@ def sweep(database: Database) -> None:
                 announce(db, project)
 
 
-def tell(db: Db, project: Project, addresses: Sequence[StoredAddress]) -> None:
-    """Queue the news for these addresses, which may be none. After that it is news no longer."""
+def enqueue(db: Db, project: Project, destinations: Sequence[StoredDestination]) -> None:
+    """Queue the new events for these destinations, which may be none, and mark them handled."""
     now = datetime.now(UTC)
     reached = {
-        each: notifications.unnoticed_incidents(db, project.id, each) for each in _MILESTONES
+        milestone: notifications.unnoticed_incidents(db, project.id, milestone)
+        for milestone in _MILESTONES
     }
     ended = notifications.unnoticed_requests(db, project.id, now - _RECENT)
     for milestone, ids in reached.items():
@@ -64,13 +65,13 @@ def tell(db: Db, project: Project, addresses: Sequence[StoredAddress]) -> None:
     accepted = notifications.unnoticed_acceptances(db, project.id, now - _RECENT)
     notifications.notice(db, project.id, notifications.ACCEPTED, accepted)
 
-    listeners = [address for address in addresses if address.kind != "github"]
-    for message in _messages(db, project, reached, now) if listeners else ():
-        for address in listeners:
-            notifications.enqueue(db, address.id, message.model_dump(mode="json"), now)
-    for address in addresses:
-        if address.kind == "github":
-            _queue_verdicts(db, project, address, ended, accepted, now)
+    webhooks = [destination for destination in destinations if destination.kind != "github"]
+    for message in _messages(db, project, reached, now) if webhooks else ():
+        for destination in webhooks:
+            notifications.enqueue(db, destination.id, message.model_dump(mode="json"), now)
+    for destination in destinations:
+        if destination.kind == "github":
+            _queue_verdicts(db, project, destination, ended, accepted, now)
 
 
 def newest_run_id(db: Db, project: Project) -> int:
@@ -81,13 +82,17 @@ def _messages(
     db: Db, project: Project, reached: dict[Milestone, list[int]], now: datetime
 ) -> Iterator[Message]:
     for milestone, ids in reached.items():
-        found = incident_store.by_ids(db, ids) if ids else []
-        worthy = [each for each in found if _is_news(each, milestone, reached["confirmed"])]
-        if not worthy:
+        incidents = incident_store.by_ids(db, ids) if ids else []
+        to_send = [
+            stored
+            for stored in incidents
+            if _is_worth_sending(stored, milestone, reached["confirmed"])
+        ]
+        if not to_send:
             continue
-        worthy.sort(key=lambda each: each.number)
-        bisections = jobs.bisections(db, project, [each.id for each in worthy])
-        for stored, incident in zip(worthy, listing.describe(db, project, worthy), strict=True):
+        to_send.sort(key=lambda stored: stored.number)
+        bisections = jobs.bisections(db, project, [stored.id for stored in to_send])
+        for stored, incident in zip(to_send, listing.describe(db, project, to_send), strict=True):
             bisection = bisections.get(stored.id)
             yield Message(
                 type=f"incident.{milestone}",
@@ -100,7 +105,9 @@ def _messages(
             )
 
 
-def _is_news(incident: StoredIncident, milestone: Milestone, confirmed: Collection[int]) -> bool:
+def _is_worth_sending(
+    incident: StoredIncident, milestone: Milestone, confirmed: Collection[int]
+) -> bool:
     """`confirmed` are the incidents that were confirmed only now."""
     if incident.imported:
         return False
@@ -125,24 +132,29 @@ def _text(milestone: Milestone, incident: Incident, bisection: Bisection | None)
 def _queue_verdicts(
     db: Db,
     project: Project,
-    address: StoredAddress,
+    destination: StoredDestination,
     ended: Sequence[int],
     accepted: Sequence[int],
     now: datetime,
 ) -> None:
-    uploaded = notifications.pull_request_commits(db, project.id, address.through_run_id)
-    notifications.set_through_run(db, address.id, newest_run_id(db, project))
+    uploaded = notifications.pull_request_commits(db, project.id, destination.through_run_id)
+    notifications.set_through_run(db, destination.id, newest_run_id(db, project))
     changed = [*uploaded, *((sha, None) for sha in notifications.accepted_commits(db, accepted))]
     # A verdict on a part of a request's runs would come and go.
     awaited = tuple(request.sha for request in job_store.open_requests(db, project.id))
-    due = [Measured(commit=sha, branch=on) for sha, on in changed if not sha.startswith(awaited)]
-    for request in (jobs.get_request(db, project, each) for each in ended):
+    due = [
+        VerdictUpdate(commit=sha, branch=on) for sha, on in changed if not sha.startswith(awaited)
+    ]
+    for request in (jobs.get_request(db, project, request_id) for request_id in ended):
         fault = request.message if request.state == "failed" else None
-        due.append(Measured(commit=request.commit, branch=request.branch, fault=fault))
+        due.append(VerdictUpdate(commit=request.commit, branch=request.branch, fault=fault))
     if not due:
         return
     # The oldest delivery may be on its way already, with a verdict from before these runs.
-    queued = {Measured(**each.message) for each in notifications.waiting(db, address.id)[1:]}
-    for measured in dict.fromkeys(due):
-        if measured not in queued:
-            notifications.enqueue(db, address.id, measured.model_dump(mode="json"), now)
+    queued = {
+        VerdictUpdate(**delivery.message)
+        for delivery in notifications.waiting(db, destination.id)[1:]
+    }
+    for update in dict.fromkeys(due):
+        if update not in queued:
+            notifications.enqueue(db, destination.id, update.model_dump(mode="json"), now)

@@ -11,10 +11,10 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from opwatch.services import history
 from opwatch.services.compare import gate
 from opwatch.services.notifications.calls import Undelivered, call
-from opwatch.services.notifications.messages import Measured, project_link
+from opwatch.services.notifications.messages import VerdictUpdate, project_link
 from opwatch.store import runs
 from opwatch.store.database import Db
-from opwatch.store.notifications import StoredAddress
+from opwatch.store.notifications import StoredDestination
 from opwatch.store.projects import Project
 from opwatch_agent.wire import markdown
 from opwatch_agent.wire.answers import GateVerdict
@@ -59,11 +59,11 @@ class _Comment(BaseModel):
     body: str = ""
 
 
-def verdict(db: Db, project: Project, measured: Measured, public_url: str) -> Verdict:
-    decided = gate.decide(db, project, measured.commit, None, ())
+def verdict(db: Db, project: Project, update: VerdictUpdate, public_url: str) -> Verdict:
+    decided = gate.decide(db, project, update.commit, None, ())
     state, reason = _STATES[decided.verdict], decided.reason
-    if measured.fault and decided.verdict == "pending":
-        state, reason = "error", measured.fault
+    if update.fault and decided.verdict == "pending":
+        state, reason = "error", update.fault
     if project.settings.simulated:
         reason = f"Simulated data. {reason}"
     ends = {"base": decided.merge_base, "head": decided.head}
@@ -79,7 +79,7 @@ def verdict(db: Db, project: Project, measured: Measured, public_url: str) -> Ve
     report = Report.of_gate(decided.model_copy(update={"reason": reason}))
     mark = f"<!-- opwatch: {name} -->\n"
     comment = mark + markdown.render(report, link)
-    return Verdict(decided.head, status, _pull(db, project, measured), mark, comment)
+    return Verdict(decided.head, status, _pull(db, project, update), mark, comment)
 
 
 def _description(reason: str) -> str:
@@ -87,11 +87,11 @@ def _description(reason: str) -> str:
     return text if len(text) <= _LONGEST_DESCRIPTION else text[: _LONGEST_DESCRIPTION - 1] + "…"
 
 
-def _pull(db: Db, project: Project, measured: Measured) -> int | None:
+def _pull(db: Db, project: Project, update: VerdictUpdate) -> int | None:
     """A late result for an earlier push must not replace the newest one's verdict."""
-    if not (commit := history.find_commit(db, project, measured.commit, "commit")):
+    if not (commit := history.find_commit(db, project, update.commit, "commit")):
         return None
-    branches = {measured.branch} if measured.branch else _branches_of(db, commit)
+    branches = {update.branch} if update.branch else _branches_of(db, commit)
     for pull in filter(None, map(_PULL.fullmatch, sorted(branches))):
         if history.find_commit(db, project, pull[0], "branch") in (commit, None):
             return int(pull[1])
@@ -105,7 +105,7 @@ def _branches_of(db: Db, commit_id: int) -> set[str]:
 @dataclass(frozen=True)
 class Repository:
     client: httpx.AsyncClient
-    address: StoredAddress
+    destination: StoredDestination
 
     async def publish(self, verdict: Verdict) -> None:
         """Safe to repeat: only the newest status is shown, and the comment is sought first."""
@@ -122,14 +122,16 @@ class Repository:
     async def check(self) -> None:
         """That the token is live and can see the repository. It writes nothing."""
         await self._own_user()
-        await self._call("GET", self.address.url)
+        await self._call("GET", self.destination.url)
 
     async def _status(self, verdict: Verdict) -> None:
         if _WHOLE_HASH.fullmatch(verdict.sha):
-            await self._call("POST", f"{self.address.url}/statuses/{verdict.sha}", verdict.status)
+            await self._call(
+                "POST", f"{self.destination.url}/statuses/{verdict.sha}", verdict.status
+            )
 
     async def _comment(self, verdict: Verdict) -> None:
-        issues, body = f"{self.address.url}/issues", {"body": verdict.comment}
+        issues, body = f"{self.destination.url}/issues", {"body": verdict.comment}
         earlier = await self._own_comment(f"{issues}/{verdict.pull}/comments", verdict.mark)
         if earlier is None:
             await self._call("POST", f"{issues}/{verdict.pull}/comments", body)
@@ -141,17 +143,17 @@ class Repository:
         user, page = await self._own_user(), 0
         while True:
             page += 1
-            found = await self._get(
+            comments = await self._get(
                 f"{url}?per_page={_COMMENTS_A_PAGE}&page={page}", list[_Comment]
             )
-            for comment in found:
+            for comment in comments:
                 if comment.user == user and comment.body.startswith(mark.strip()):
                     return comment
-            if len(found) < _COMMENTS_A_PAGE:
+            if len(comments) < _COMMENTS_A_PAGE:
                 return None
 
     async def _own_user(self) -> _User:
-        api = self.address.url.rsplit("/", 3)[0]
+        api = self.destination.url.rsplit("/", 3)[0]
         return await self._get(f"{api}/user", _User)
 
     async def _get(self, url: str, shape: type[Shape]) -> Shape:
@@ -162,7 +164,7 @@ class Repository:
 
     async def _call(self, method: str, url: str, body: Any = None) -> bytes:
         headers = {
-            "Authorization": f"Bearer {self.address.secret}",
+            "Authorization": f"Bearer {self.destination.secret}",
             "Accept": "application/vnd.github+json",
             "X-GitHub-Api-Version": "2022-11-28",
         }

@@ -25,7 +25,7 @@ class Message(Answer):
         return project_link(public_url, self.project, page)
 
 
-class Measured(Answer):
+class VerdictUpdate(Answer):
     """For GitHub: a commit whose verdict may have changed. It is worked out on sending."""
 
     version: Literal[1] = 1

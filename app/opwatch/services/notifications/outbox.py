@@ -11,10 +11,10 @@ from urllib.parse import unquote, urlsplit
 from opwatch.errors import Invalid
 from opwatch.services.notifications import github, webhooks
 from opwatch.services.notifications.calls import Undelivered, new_client
-from opwatch.services.notifications.messages import Measured, Message
+from opwatch.services.notifications.messages import Message, VerdictUpdate
 from opwatch.store import notifications, projects
 from opwatch.store.database import Database
-from opwatch.store.notifications import Delivery, StoredAddress
+from opwatch.store.notifications import Delivery, StoredDestination
 from opwatch_agent.wire.text import printable
 
 # For a whole attempt, however slowly its answers trickle in. The lease outlasts it.
@@ -38,108 +38,113 @@ def send_next(database: Database, public_url: str) -> bool:
     holder = secrets.token_hex(8)
     if not (taken := _take(database, holder)):
         return False
-    address, delivery = taken
+    destination, delivery = taken
     failure = None
     try:
-        send(database, address, delivery.public_id, delivery.message, public_url)
+        send(database, destination, delivery.public_id, delivery.message, public_url)
     except Undelivered as error:
         failure = error
-    _settle(database, address, delivery, holder, failure)
+    _record_attempt(database, destination, delivery, holder, failure)
     return True
 
 
 def send(
     database: Database,
-    address: StoredAddress,
+    destination: StoredDestination,
     delivery_id: str,
     message: Mapping[str, Any],
     public_url: str,
 ) -> None:
     """Raises Undelivered, with a cause that is safe to show."""
     try:
-        content = _content(database, address, message, public_url)
-        asyncio.run(_transmit(address, delivery_id, content, public_url))
+        content = _content(database, destination, message, public_url)
+        asyncio.run(_transmit(destination, delivery_id, content, public_url))
     except TimeoutError:
         raise Undelivered(f"no whole answer within {ATTEMPT_SECONDS:g} s", 0) from None
     except Invalid as error:
         raise Undelivered(str(error), None) from None
     except Undelivered as error:
-        raise Undelivered(_without_secrets(str(error), address), error.retry_after) from None
+        raise Undelivered(_without_secrets(str(error), destination), error.retry_after) from None
 
 
-def _take(database: Database, holder: str) -> tuple[StoredAddress, Delivery] | None:
+def _take(database: Database, holder: str) -> tuple[StoredDestination, Delivery] | None:
     with database.read() as db:
         due = notifications.due(db, datetime.now(UTC))
-    for address in due:
+    for destination in due:
         with database.write() as db:
             now = datetime.now(UTC)
-            if not notifications.lease(db, address.id, holder, now, now + LEASE):
+            if not notifications.lease(db, destination.id, holder, now, now + LEASE):
                 continue
-            for delivery in notifications.waiting(db, address.id, limit=1):
+            for delivery in notifications.waiting(db, destination.id, limit=1):
                 if delivery.attempts < MOST_ATTEMPTS:
                     # Counted first, so that one which kills its sender is given up too.
                     notifications.update_delivery(db, delivery.id, attempts=delivery.attempts + 1)
-                    return address, delivery
+                    return destination, delivery
                 cause = "the worker stopped or failed while sending it"
                 notifications.update_delivery(db, delivery.id, state="failed", error=cause)
-            notifications.release(db, address.id, holder, now)
+            notifications.release(db, destination.id, holder, now)
     return None
 
 
 def _content(
-    database: Database, address: StoredAddress, message: Mapping[str, Any], public_url: str
+    database: Database, destination: StoredDestination, message: Mapping[str, Any], public_url: str
 ) -> Message | github.Verdict:
     if "commit" not in message:
         return Message.model_validate(message)
     with database.read() as db:
-        if not (project := projects.by_id(db, address.project_id)):
+        if not (project := projects.by_id(db, destination.project_id)):
             raise Undelivered("the project was deleted", None)
-        return github.verdict(db, project, Measured.model_validate(message), public_url)
+        return github.verdict(db, project, VerdictUpdate.model_validate(message), public_url)
 
 
 async def _transmit(
-    address: StoredAddress, delivery_id: str, content: Message | github.Verdict, public_url: str
+    destination: StoredDestination,
+    delivery_id: str,
+    content: Message | github.Verdict,
+    public_url: str,
 ) -> None:
     async with new_client() as client, asyncio.timeout(ATTEMPT_SECONDS):
         if isinstance(content, github.Verdict):
-            await github.Repository(client, address).publish(content)
-        elif address.kind == "github":
-            await github.Repository(client, address).check()
-        elif address.kind == "slack":
-            await webhooks.send_to_slack(client, address, content, public_url)
+            await github.Repository(client, destination).publish(content)
+        elif destination.kind == "github":
+            await github.Repository(client, destination).check()
+        elif destination.kind == "slack":
+            await webhooks.send_to_slack(client, destination, content, public_url)
         else:
-            await webhooks.send_signed(client, address, delivery_id, content, public_url)
+            await webhooks.send_signed(client, destination, delivery_id, content, public_url)
 
 
-def _settle(
+def _record_attempt(
     database: Database,
-    address: StoredAddress,
+    destination: StoredDestination,
     delivery: Delivery,
     holder: str,
     failure: Undelivered | None,
 ) -> None:
     now, attempts = datetime.now(UTC), delivery.attempts + 1
-    state, pause = "failed" if failure else "sent", float(_PAUSE_SECONDS[address.kind])
+    state, pause = "failed" if failure else "sent", float(_PAUSE_SECONDS[destination.kind])
     if failure and failure.retry_after is not None:
         pause = max(pause, min(failure.retry_after, RETRY_SECONDS[-1]))
         if attempts < MOST_ATTEMPTS and now - delivery.created_at < _STALE:
             state, pause = "waiting", max(pause, RETRY_SECONDS[attempts - 1])
     if failure:
-        fate = f"another attempt in {pause:.0f} s" if state == "waiting" else "given up"
-        log.warning("A notification to address %d failed (%s): %s", address.id, fate, failure)
+        outcome = f"another attempt in {pause:.0f} s" if state == "waiting" else "given up"
+        log.warning(
+            "A notification to address %d failed (%s): %s", destination.id, outcome, failure
+        )
     with database.write() as db:
-        if notifications.release(db, address.id, holder, now + timedelta(seconds=pause)):
+        if notifications.release(db, destination.id, holder, now + timedelta(seconds=pause)):
             error = str(failure) if failure else None
             notifications.update_delivery(db, delivery.id, state=state, error=error)
-            notifications.forget_ended(db, address.id, now - _REMEMBERED)
+            notifications.forget_ended(db, destination.id, now - _REMEMBERED)
 
 
-def _without_secrets(cause: str, address: StoredAddress) -> str:
+def _without_secrets(cause: str, destination: StoredDestination) -> str:
     """Error pages often quote the request, whole or in parts, and decoded or not."""
-    url = urlsplit(address.url)
-    hidden = [address.secret, url.password or "", url.query]
+    url = urlsplit(destination.url)
+    hidden = [destination.secret, url.password or "", url.query]
     hidden += [pair.split("=", 1)[-1] for pair in url.query.split("&")]
-    if address.kind != "github":
+    if destination.kind != "github":
         hidden += [url.path, *url.path.split("/")]
     for secret in sorted({*hidden, *map(unquote, hidden)}, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:

@@ -11,7 +11,7 @@ import httpx
 
 from opwatch.services.notifications.calls import call
 from opwatch.services.notifications.messages import Message
-from opwatch.store.notifications import StoredAddress
+from opwatch.store.notifications import StoredDestination
 from opwatch_agent.wire.text import printable
 
 _KEY_PREFIX = "whsec_"
@@ -25,14 +25,14 @@ def new_key() -> str:
 
 async def send_signed(
     client: httpx.AsyncClient,
-    address: StoredAddress,
+    destination: StoredDestination,
     delivery_id: str,
     message: Message,
     public_url: str,
 ) -> None:
     body = json.dumps(message.model_dump(mode="json") | {"url": message.link(public_url)})
     timestamp = str(int(time.time()))
-    key = base64.b64decode(address.secret.removeprefix(_KEY_PREFIX))
+    key = base64.b64decode(destination.secret.removeprefix(_KEY_PREFIX))
     signature = hmac.digest(key, f"{delivery_id}.{timestamp}.{body}".encode(), "sha256")
     headers = {
         "Content-Type": "application/json",
@@ -40,11 +40,11 @@ async def send_signed(
         "Webhook-Timestamp": timestamp,
         "Webhook-Signature": f"v1,{base64.b64encode(signature).decode()}",
     }
-    await call(client, "POST", address.url, content=body, headers=headers)
+    await call(client, "POST", destination.url, content=body, headers=headers)
 
 
 async def send_to_slack(
-    client: httpx.AsyncClient, address: StoredAddress, message: Message, public_url: str
+    client: httpx.AsyncClient, destination: StoredDestination, message: Message, public_url: str
 ) -> None:
     project = f"{message.project} (simulated data)" if message.simulated else message.project
     lines = [f"{project}: {message.text}", *(message.incident.evidence if message.incident else ())]
@@ -60,7 +60,7 @@ async def send_to_slack(
         "unfurl_links": False,
         "blocks": [{"type": "section", "text": section} for section in sections],
     }
-    await call(client, "POST", address.url, json=body)
+    await call(client, "POST", destination.url, json=body)
 
 
 def _escaped(lines: list[str]) -> str:
