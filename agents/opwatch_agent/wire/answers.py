@@ -134,6 +134,14 @@ class Difference(Answer):
     noise: float | None = None
     """The run-to-run standard deviation, in the series' unit."""
     basis: Basis = "none"
+    judged_ratio: float | None = None
+    """The change that the verdict is about: the head's level over the baseline's."""
+    detectable: float | None = None
+    """The smallest slowdown that one run would have shown as a regression, as a share."""
+    implausible: bool = False
+    """The head's time is 0 or less, so the work probably did not run. It is `inconclusive`."""
+    incident: int | None = None
+    """The incident that holds this change, if it happened on the default branch."""
     muted: bool = False
     accepted: bool = False
     fails_gate: bool = False

@@ -41,6 +41,11 @@ class Rule:
     better: Better
     # The smallest change that matters, as a share of the level.
     smallest: float = 0.0
+    # Whether the values are times, which cannot really be 0.
+    is_time: bool = False
+
+    def is_plausible(self, value: float) -> bool:
+        return value > 0 or not self.is_time
 
     def kind_of(self, shift: float) -> Literal["regression", "improvement"]:
         return "regression" if (shift > 0) == (self.better == "lower") else "improvement"

@@ -8,7 +8,7 @@ from opwatch_agent.wire.answers import Series
 
 
 def rule_for(project: Project, series: Series) -> Rule:
-    return Rule(series.better or "lower", project.settings.smallest_change)
+    return Rule(series.better or "lower", project.settings.smallest_change, series.unit == "s")
 
 
 def located(line: BranchHistory, stored: StoredChange) -> Change | None:
