@@ -1,7 +1,6 @@
 """Measures suites on one device, starting a new child process after each case that fails."""
 
 import contextlib
-import hashlib
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from pydantic import ValidationError
 from opwatch_agent.errors import AgentError
 from opwatch_agent.host import facts
 from opwatch_agent.host.devices import HostDevice
+from opwatch_agent.measure import build_hash
 from opwatch_agent.measure.messages import Fault, Measured, Plan, Request
 from opwatch_agent.measure.supervisor import Supervision, run_child
 from opwatch_agent.measure.targets import Target, find_targets
@@ -35,11 +35,7 @@ class Measurement:
     libraries: list[Path] = field(default_factory=list)
 
     def libraries_hash(self) -> str | None:
-        digests = []
-        for path in set(self.libraries):
-            with path.open("rb") as file:
-                digests.append(hashlib.file_digest(file, "sha256").digest())
-        return hashlib.sha256(b"".join(sorted(digests))).hexdigest() if digests else None
+        return build_hash.of_files(self.libraries) if self.libraries else None
 
 
 def parse_options(values: Mapping[str, object], prefix: str = "params.") -> Options:

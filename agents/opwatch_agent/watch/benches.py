@@ -1,7 +1,6 @@
 """Running one bench on one build and device, so that whatever happens there is a run to upload."""
 
 import contextlib
-import hashlib
 import shlex
 import tempfile
 import uuid
@@ -13,6 +12,7 @@ from opwatch_agent.errors import AgentError
 from opwatch_agent.host import facts
 from opwatch_agent.host.devices import HostDevice, find_device
 from opwatch_agent.host.shell import run_shell, tail
+from opwatch_agent.measure import build_hash
 from opwatch_agent.measure.measurement import control, measure_bench, parse_options
 from opwatch_agent.terminal import warn
 from opwatch_agent.watch import uploads
@@ -138,8 +138,7 @@ def _run_suite(
     except AgentError as error:
         warn(f"{bench.name} failed: {error}")
         return Run(**header, results=[_failure(context, str(error)), *controls])
-    hashes = "".join(filter(None, [built.hash, measured.libraries_hash()]))
-    whole = hashlib.sha256(hashes.encode()).hexdigest() if hashes else None
+    whole = build_hash.combined(built.hash, measured.libraries_hash())
     measured_fields = {
         "environment": measured.environment,
         "conditions": header["conditions"] | measured.conditions,

@@ -1,12 +1,13 @@
 """The build cache: each build's artifacts, kept within a size limit, least recently used out."""
 
-import hashlib
 import json
 import os
 import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+
+from opwatch_agent.measure import build_hash
 
 _MANIFEST = "manifest.json"
 
@@ -44,7 +45,7 @@ class BuildCache:
         entry = self.folder / key
         if not (manifest := _read(entry)):
             return None
-        if digest(entry / "files", manifest.files) != manifest.digest:
+        if build_hash.of_files(manifest.files, entry / "files") != manifest.digest:
             shutil.rmtree(entry, ignore_errors=True)
             return None
         _copy(manifest.files, entry / "files", worktree)
@@ -62,21 +63,8 @@ class BuildCache:
 
 def describe(worktree: Path, files: Sequence[str], log: str) -> Manifest:
     size = sum((worktree / name).lstat().st_size for name in files)
-    return Manifest(files=list(files), digest=digest(worktree, files), log=log, size=size)
-
-
-def digest(root: Path, files: Iterable[str]) -> str:
-    """A hash of the files' names and contents, and of nothing that differs between equal builds."""
-    total = hashlib.sha256()
-    for name in sorted(files):
-        path = root / name
-        total.update(os.fsencode(name) + b"\0")
-        if path.is_symlink():
-            total.update(os.fsencode(path.readlink()) + b"\0")
-        elif path.is_file():
-            with path.open("rb") as file:
-                total.update(hashlib.file_digest(file, "sha256").digest())
-    return total.hexdigest()
+    digest = build_hash.of_files(files, worktree)
+    return Manifest(files=list(files), digest=digest, log=log, size=size)
 
 
 def _read(entry: Path) -> Manifest | None:
