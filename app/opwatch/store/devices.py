@@ -20,6 +20,17 @@ class StoredDevice:
     last_contact_at: datetime
     retired: bool
 
+    @property
+    def is_active(self) -> bool:
+        """Whether it counts: only an active device gets jobs, is awaited or can need attention.
+
+        A device that has gone quiet is still active, so that its silence is noticed.
+        """
+        return not self.retired
+
+
+# `StoredDevice.is_active`, for queries.
+IS_ACTIVE = ~devices.c.retired
 
 _SELECT = sa.select(*(devices.c[field.name] for field in fields(StoredDevice)))
 _FIND = _SELECT.join(device_names, device_names.c.device_id == devices.c.id).where(
@@ -38,6 +49,10 @@ def find(db: Db, project_id: int, name: str) -> StoredDevice | None:
 def of_project(db: Db, project_id: int) -> dict[int, StoredDevice]:
     query = _SELECT.where(devices.c.project_id == project_id).order_by(devices.c.id)
     return {row.id: StoredDevice(*row) for row in db.execute(query)}
+
+
+def active(db: Db, project_id: int) -> dict[int, StoredDevice]:
+    return {key: device for key, device in of_project(db, project_id).items() if device.is_active}
 
 
 def record_run(
