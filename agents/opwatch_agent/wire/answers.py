@@ -1,7 +1,7 @@
 """What the server answers. Values are in base units; a client ignores fields it does not know."""
 
 from datetime import datetime
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -145,10 +145,32 @@ class Difference(Answer):
     muted: bool = False
     accepted: bool = False
     fails_gate: bool = False
+    doubtful: bool = False
+    """It is inconclusive and at least 10% worse, or implausible, and not muted or accepted."""
+    lost: bool = False
+    """The base measured it, the head did not or skipped it, and it is not muted."""
+    rule: dict[str, Any] | None = None
+    """The policy's rule that decided it, as the policy has it."""
 
 
-class GateDevice(Answer):
+class DeviceMean(Answer):
     device: str
+    slowdown: float | None = None
+    """The geometric mean over the device's times and rates, above 1 when worse."""
+    cases: int = 0
+    """How many series are in that mean."""
+
+
+class DifferencePage(Page[Difference]):
+    """Part of a comparison's rows. The other fields are about all of them."""
+
+    reason: str = ""
+    doubtful: int = 0
+    lost: int = 0
+    devices: list[DeviceMean] = []
+
+
+class GateDevice(DeviceMean):
     verdict: GateVerdict
     required: bool
     base: str | None
@@ -165,6 +187,10 @@ class Gate(Answer):
     merge_base: str | None
     devices: list[GateDevice]
     rows: list[Difference]
+    doubtful: int = 0
+    lost: int = 0
+    counts: dict[str, int] = {}
+    """How many series have each verdict, whether or not `rows` lists them."""
 
 
 class DevicePair(Answer):
@@ -175,9 +201,12 @@ class DevicePair(Answer):
     a: float
     b: float
     ratio: float | None
-    """B over A."""
+    """B over A. Null unless both are positive, and both statuses are `ok`."""
     commit_a: str
     commit_b: str
+    status_a: Status = "ok"
+    """Of the newest result. Unless it is `ok`, `a` is the last good value, from `commit_a`."""
+    status_b: Status = "ok"
 
 
 class Change(Answer):

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from opwatch.analysis.ratios import size_of
-from opwatch.services.incidents import wording
-from opwatch_agent.wire import report, units
+from opwatch_agent.wire import report, units, wording
 from opwatch_agent.wire.answers import Series
 from opwatch_agent.wire.run import Scalar
 
@@ -24,13 +23,13 @@ def change(ratio: float | None, series: Series) -> str:
         return "–"
     if size_of(ratio) < 0.0005:
         return "same"
-    return f"{wording.amount(ratio)} {wording.direction(series, ratio > 1)}"
+    return wording.change(ratio, series)
 
 
 def tone(ratio: float | None, series: Series) -> str:
     if ratio is None or ratio == 1:
         return ""
-    return "worse" if (ratio > 1) == (series.better != "higher") else "better"
+    return "worse" if wording.is_worse(series, ratio > 1) else "better"
 
 
 def heat(ratio: float) -> int:

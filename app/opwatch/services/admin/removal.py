@@ -5,13 +5,13 @@ from datetime import UTC, datetime, timedelta
 from opwatch.errors import Invalid, NotFound
 from opwatch.services import history
 from opwatch.services.admin.plan import Plan
-from opwatch.services.incidents.wording import listing
 from opwatch.store import backlog, commits, pruning, runs
 from opwatch.store.database import Db
 from opwatch.store.projects import Project
 from opwatch.store.runs import StoredRun
 from opwatch_agent.wire import units
 from opwatch_agent.wire.text import counted
+from opwatch_agent.wire.wording import listing
 
 # As many days as a date can safely go back.
 MOST_DAYS = 36_500

@@ -8,12 +8,11 @@ from opwatch.services.access import projects
 from opwatch.services.compare import comparisons
 from opwatch.services.compare.comparisons import DeviceComparison, Fork
 from opwatch.services.history import commits
-from opwatch.services.incidents import wording
 from opwatch.store import acceptances, devices
 from opwatch.store.database import Db
 from opwatch.store.devices import StoredDevice
 from opwatch.store.projects import Project
-from opwatch_agent.wire import Commit
+from opwatch_agent.wire import Commit, wording
 from opwatch_agent.wire.answers import Difference, Gate, GateDevice, GateVerdict
 from opwatch_agent.wire.fields import Document, Key, Revision, Text
 

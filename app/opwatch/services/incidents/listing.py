@@ -17,6 +17,7 @@ from opwatch.store.incidents import IncidentFilter, StoredIncident
 from opwatch.store.projects import Project
 from opwatch.store.series import StoredSeries
 from opwatch_agent.wire.answers import Change, Event, Incident, Page
+from opwatch_agent.wire.wording import listing
 
 
 @dataclass(frozen=True)
@@ -188,7 +189,7 @@ def _evidence(
     if builds == control == {None} and not facts.environment:
         yield "The runs carry no build hash and no control to tell code from machine."
     if spared:
-        yield f"Measured and unaffected: {wording.listing(spared, 'device', most=6)}."
+        yield f"Measured and unaffected: {listing(spared, 'device', most=6)}."
     if stored.confirmed:
         yield "A rerun or later commits repeat it."
     else:

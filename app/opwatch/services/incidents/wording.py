@@ -1,13 +1,13 @@
 """Incidents and changes in plain words. A commit is blamed only where there is evidence."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from opwatch.analysis.ratios import size_of
-from opwatch_agent.wire import units
 from opwatch_agent.wire.answers import Cause, Change, IncidentKind, Series
 from opwatch_agent.wire.run import BUILD_RESULT, EPOCH_KEYS
 from opwatch_agent.wire.text import short
+from opwatch_agent.wire.wording import amount, direction, listing
 
 
 @dataclass(frozen=True)
@@ -23,30 +23,6 @@ class Facts:
     commits: int | None
     # Such as "driver 580 → 590".
     environment: Sequence[str]
-
-
-def listing(names: Iterable[str], noun: str, most: int = 3) -> str:
-    """Names as in "a and b", or "a, b and 5 other cases"."""
-    names = list(dict.fromkeys(names))
-    if len(names) > most:
-        names = [*names[: most - 1], f"{len(names) - most + 1:,} other {noun}s"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-
-
-def direction(series: Series, rose: bool) -> str:
-    """Slower or faster for times and rates, else worse or better."""
-    worse = rose == (series.better != "higher")
-    if units.parse(series.unit).metric in ("time", "rate", "bandwidth", "compute"):
-        return "slower" if worse else "faster"
-    return "worse" if worse else "better"
-
-
-def amount(ratio: float) -> str:
-    """How much slower or faster: "31%" or "2.1×", whether the series is a time or a rate."""
-    size = size_of(ratio)
-    if size >= 0.995:
-        return f"{size + 1:,.1f}×"
-    return f"{size:.0%}" if size >= 0.095 else f"{size:.1%}"
 
 
 def environment_difference(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
@@ -89,12 +65,17 @@ def _verbs(facts: Facts) -> tuple[str, str]:
             return "began to fail", "fail"
         case "unstable":
             return "began to flip between levels", "flip between levels"
-    largest = facts.changes[0]
-    word = direction(largest.series, (largest.after or 0) > (largest.before or 0))
-    ratios = sorted((change.ratio for change in facts.changes if change.ratio), key=size_of)
+    words = {
+        direction(change.series, (change.after or 0) > (change.before or 0))
+        for change in facts.changes
+    }
+    # Times and sizes in one incident have only the general word in common.
+    word = words.pop() if len(words) == 1 else "worse" if facts.kind == "regression" else "better"
+    ratios = [(change.ratio, change.series) for change in facts.changes if change.ratio]
+    ratios.sort(key=lambda pair: size_of(pair[0]))
     if ratios:
-        least, most = amount(ratios[0]), amount(ratios[-1])
-        is_wide = size_of(ratios[-1]) > 2 * size_of(ratios[0])
+        least, most = amount(*ratios[0]), amount(*ratios[-1])
+        is_wide = size_of(ratios[-1][0]) > 2 * size_of(ratios[0][0])
         size = most if least == most else f"up to {most}" if is_wide else f"{least} to {most}"
         word = f"{size} {word}"
     return f"became {word}", word

@@ -1,13 +1,12 @@
 """Two devices side by side, and how near each comes to its own ceilings."""
 
 from collections.abc import Sequence
-from statistics import geometric_mean
 
 from pydantic import Field
 
+from opwatch.analysis.means import mean_slowdown
 from opwatch.services import history
 from opwatch.services.history import devices, points
-from opwatch.services.incidents import wording
 from opwatch.store import runs, series
 from opwatch.store.database import Db
 from opwatch.store.devices import StoredDevice
@@ -37,6 +36,8 @@ class DeviceComparison(Answer):
     b: str | None = None
     speedup: float | None = None
     """How many times as fast as A B is: the geometric mean over times and rates."""
+    cases: int = 0
+    """How many pairs are in that mean."""
     pairs: list[DevicePair] = Field(default_factory=list)
     rooflines: list[Roofline] = Field(default_factory=list)
 
@@ -44,11 +45,7 @@ class DeviceComparison(Answer):
 def of(db: Db, project: Project, a: str, b: str, commit: str | None) -> DeviceComparison:
     first, second = devices.get(db, project, a, "a"), devices.get(db, project, b, "b")
     pairs = devices.side_by_side(db, project, a, b, commit)
-    speedups = [
-        pair.ratio if pair.series_a.better == "higher" else 1 / pair.ratio
-        for pair in pairs
-        if pair.ratio and _is_speed(pair.series_a) and not pair.series_a.control
-    ]
+    mean = mean_slowdown((pair.series_a, pair.ratio) for pair in pairs)
     sides = [
         (first, [(pair.series_a, pair.a, pair.commit_a) for pair in pairs]),
         (second, [(pair.series_b, pair.b, pair.commit_b) for pair in pairs]),
@@ -56,14 +53,11 @@ def of(db: Db, project: Project, a: str, b: str, commit: str | None) -> DeviceCo
     return DeviceComparison(
         a=first.name,
         b=second.name,
-        speedup=geometric_mean(speedups) if speedups else None,
+        speedup=1 / mean.slowdown if mean.slowdown else None,
+        cases=mean.cases,
         pairs=pairs,
         rooflines=[_roofline(db, project, device, measured) for device, measured in sides],
     )
-
-
-def _is_speed(item: Series) -> bool:
-    return wording.direction(item, rose=True) in ("slower", "faster")
 
 
 def _roofline(

@@ -1,0 +1,55 @@
+"""Which rows of a comparison are doubtful or lost, and which come first."""
+
+import math
+
+from opwatch_agent.wire import wording
+from opwatch_agent.wire.answers import Difference, Series
+
+DOUBTFUL_SHARE = 0.1
+"""An inconclusive row that is this much worse is doubtful."""
+ORDER = (
+    *("wrong", "failed", "regression", "doubtful", "lost"),
+    *("improvement", "inconclusive", "missing", "new", "unchanged"),
+)
+# A value that was typed as 10% more than another must not fall short of it by rounding.
+_DIGITS = 12
+
+
+def worsening(series: Series, before: float | None, after: float | None) -> float:
+    """How much worse `after` is, as a share: 1 for twice the time or half the rate."""
+    if before is None or after is None or before == after:
+        return 0.0
+    low, high = sorted((before, after))
+    scale = low if low > 0 else abs(before)
+    size = round((high - low) / scale, _DIGITS) if scale else math.inf
+    return size if wording.is_worse(series, after > before) else -size
+
+
+def worse_by(row: Difference) -> float:
+    """The worse of the row's changes from its base and from its baseline."""
+    ratios = list(filter(None, [row.ratio, row.judged_ratio]))
+    changes = (worsening(row.series, 1, ratio) for ratio in ratios)
+    return max(changes) if ratios else worsening(row.series, row.base, row.head)
+
+
+def is_doubtful(row: Difference) -> bool:
+    if row.verdict != "inconclusive" or row.series.control:
+        return False
+    return row.implausible or worse_by(row) >= DOUBTFUL_SHARE
+
+
+def is_lost(row: Difference) -> bool:
+    """Whether the base has a good result, and the head has none or skipped the case."""
+    return row.verdict == "missing" and row.base_status == "ok" and not row.series.control
+
+
+def is_notable(row: Difference) -> bool:
+    return row.fails_gate or row.doubtful or row.lost or row.verdict == "improvement"
+
+
+def urgency(row: Difference) -> tuple[bool, int, float, int]:
+    """A key that sorts what fails the gate first, then by kind, then the largest change first."""
+    kind = "doubtful" if row.doubtful else "lost" if row.lost else row.verdict
+    size = 0.0 if kind == "unchanged" else worse_by(row)
+    rank = ORDER.index(kind) if kind in ORDER else 0
+    return not row.fails_gate, rank, -size if row.doubtful else -abs(size), row.series.id

@@ -1,0 +1,113 @@
+"""The first sentence of a verdict. It leaves out no failure, no doubt and no lost case.
+
+The rows must be in the order of `doubt.urgency`, so that the worst is the one that is named.
+"""
+
+from collections.abc import Sequence
+
+from opwatch_agent.wire import doubt, wording
+from opwatch_agent.wire.answers import Difference
+from opwatch_agent.wire.text import counted
+
+_FAILINGS = {"wrong": "gave wrong results", "failed": "failed", "regression": "got worse"}
+_OVER_LIMIT = "went past the policy's limit"
+_LONGEST_NAME = 60
+_MOST_NAMES = 3
+
+
+def sentence(rows: Sequence[Difference], lead: str = "") -> str:
+    """What fails, what is doubtful and what is lost. `lead` says why there is no verdict."""
+    failures, concerns = _failures(rows), _concerns(rows)
+    if lead or failures:
+        return "; ".join(filter(None, [lead, failures, concerns])) + "."
+    if any(row.lost and row.fails_gate for row in rows):
+        return f"{concerns}."
+    tested = [row for row in rows if not row.series.control]
+    unsure = sum(row.verdict == "inconclusive" and not row.muted for row in tested)
+    if unsure and not concerns:
+        concerns = f"{unsure:,} series {'needs' if unsure == 1 else 'need'} a rerun to be sure"
+    return ", but ".join(filter(None, [_assurance(tested), concerns])) + "."
+
+
+def brief(rows: Sequence[Difference]) -> str:
+    """The counts first, for where the end may be cut off. Empty if nothing is amiss."""
+    amiss = [row for row in rows if row.fails_gate or row.doubtful or row.lost]
+    counts = {
+        "failing": sum(row.fails_gate and not row.lost for row in amiss),
+        "doubtful": sum(row.doubtful for row in amiss),
+        "lost": sum(row.lost for row in amiss),
+    }
+    parts = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
+    return f"{parts} series; the worst is {_described(amiss[0])}." if amiss else ""
+
+
+def _assurance(rows: Sequence[Difference]) -> str:
+    """The best that can truly be said of rows of which none fails."""
+    unexcused = [row for row in rows if not (row.muted or row.accepted)]
+    if any(row.doubtful or row.lost or _may_be_worse(row) for row in unexcused):
+        return "No slowdown is proven"
+    if any(row.verdict in _FAILINGS or row.accepted or _may_be_worse(row) for row in rows):
+        return "Only what is muted, accepted or already failing is worse"
+    if any(row.muted and doubt.is_lost(row) for row in rows):
+        return "Only what is muted is missing"
+    if any(doubt.worse_by(row) >= doubt.DOUBTFUL_SHARE for row in rows):
+        return "No slowdown is both beyond the noise and large enough to matter"
+    return "Nothing got worse"
+
+
+def _may_be_worse(row: Difference) -> bool:
+    return row.verdict == "inconclusive" and doubt.worse_by(row) > 0
+
+
+def _failures(rows: Sequence[Difference]) -> str:
+    failing = [row for row in rows if row.fails_gate and not row.lost]
+    by_failing: dict[str, list[Difference]] = {}
+    for row in failing:
+        by_failing.setdefault(_FAILINGS.get(row.verdict, _OVER_LIMIT), []).append(row)
+    parts = ", and ".join(f"{_cases(group)} {what}" for what, group in by_failing.items())
+    devices = wording.listing(sorted({row.series.device for row in failing} - {""}), "device")
+    return f"{parts} on {devices}" if devices else parts
+
+
+def _cases(rows: Sequence[Difference]) -> str:
+    """Many cases can share a name, so the rest are counted as cases and not as names."""
+    names = list(dict.fromkeys(_clipped(row.series.name) for row in rows))
+    cases = len({(row.series.title, row.series.metric) for row in rows})
+    if cases > max(len(names), _MOST_NAMES):
+        names = names[: _MOST_NAMES - 1]
+        return f"{', '.join(names)} and {counted(cases - len(names), 'other case')}"
+    return wording.listing(names, "case", _MOST_NAMES)
+
+
+def _concerns(rows: Sequence[Difference]) -> str:
+    parts = []
+    if doubtful := [row for row in rows if row.doubtful]:
+        parts.append(_count(len(doubtful), "doubtful", "worst:", _described(doubtful[0])))
+    if lost := [row for row in rows if row.lost]:
+        parts.append(_count(len(lost), "lost", "such as", _located(lost[0])))
+    return " and ".join(parts)
+
+
+def _count(count: int, state: str, introduction: str, example: str) -> str:
+    if count == 1:
+        return f"1 series is {state} ({example})"
+    return f"{count:,} series are {state} ({introduction} {example})"
+
+
+def _described(row: Difference) -> str:
+    """Such as "gemm on h100, 9.0× slower"."""
+    ratios = filter(None, [row.ratio, row.judged_ratio])
+    ratio = max(ratios, key=lambda ratio: doubt.worsening(row.series, 1, ratio), default=None)
+    if row.implausible:
+        return f"{_located(row)}, whose time is not believable"
+    if ratio and row.verdict in ("regression", "inconclusive"):
+        return f"{_located(row)}, {wording.change(ratio, row.series)}"
+    return _located(row)
+
+
+def _located(row: Difference) -> str:
+    return " on ".join(filter(None, map(_clipped, [row.series.name, row.series.device])))
+
+
+def _clipped(name: str) -> str:
+    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
