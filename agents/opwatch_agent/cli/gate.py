@@ -63,4 +63,5 @@ def gate(
     if repo and head and not answer.merge_base and not git.resolve(repo, head):
         warn(f"this checkout has no commit {head!r}. Fetch it, or check its spelling.")
     reports.show(Report.of_gate(answer), answer, format)
-    raise typer.Exit(EXIT_CODES[answer.verdict])
+    # A verdict that only a newer server knows is neither a pass nor a failure.
+    raise typer.Exit(EXIT_CODES.get(answer.verdict, EXIT_CODES["pending"]))

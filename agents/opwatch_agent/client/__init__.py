@@ -2,13 +2,14 @@
 
 from opwatch_agent.client.api import Client
 from opwatch_agent.client.delivery import Delivery, deliver, flush
-from opwatch_agent.client.http import RefusedError, ServerError, UnavailableError
+from opwatch_agent.client.http import RefusedError, ServerError, ServerTooOldError, UnavailableError
 
 __all__ = [
     "Client",
     "Delivery",
     "RefusedError",
     "ServerError",
+    "ServerTooOldError",
     "UnavailableError",
     "deliver",
     "flush",

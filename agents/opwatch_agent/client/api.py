@@ -38,7 +38,7 @@ class _Named(BaseModel):
 
 
 class Client(Connection):
-    """An opwatch server. Lists are read to their end, and passing faults are retried."""
+    """An opwatch server. Lists are read to their end, and transient faults are retried."""
 
     def health(self) -> Health:
         return self.call("GET", "/healthz", Health, prefix="")
@@ -91,8 +91,7 @@ class Client(Connection):
             self._post(path, encode(graph), GraphReceipt)
 
     def run(self, run_id: str) -> Run:
-        response = self.send("GET", f"/runs/{quote(run_id, safe='')}")
-        return Run.model_validate_json(response.content, extra="ignore")
+        return self.call("GET", f"/runs/{quote(run_id, safe='')}", Run)
 
     def series(self, project: str, **filters: str) -> list[Series]:
         """`device`, `backend`, `variant`, `suite` and `name` match exactly, and `q` searches."""

@@ -14,7 +14,7 @@ import filelock
 
 from opwatch_agent.checkout import UNKNOWN, warn_if_dirty
 from opwatch_agent.client.api import Client, encode, with_id
-from opwatch_agent.client.http import RefusedError, ServerError
+from opwatch_agent.client.http import RefusedError, ServerError, ServerTooOldError
 from opwatch_agent.client.spool import DamagedError, Entry, Envelope, NewerFormatError, Spool
 from opwatch_agent.errors import AgentError
 from opwatch_agent.terminal import say, warn
@@ -23,7 +23,7 @@ from opwatch_agent.wire.answers import Receipt
 from opwatch_agent.wire.text import counted
 
 # Answers that may be about one entry alone: its project, its size, or a fault that it sets off.
-_MAY_SPARE_THE_NEXT = {403, 413, 500}
+_ABOUT_ONE_ENTRY = {403, 413, 500}
 
 
 @dataclass
@@ -137,9 +137,13 @@ def _readable(spool: Spool, delivery: Delivery) -> Iterator[Entry]:
 
 
 def _send(client: Client, spool: Spool, entry: Entry, delivery: Delivery) -> bool:
-    """Whether the entry is settled: stored, or refused for good."""
+    """Whether the entry is finished with: stored, or refused for good."""
     try:
         delivery.receipts += _post(client, entry)
+    except ServerTooOldError as error:
+        # It stays queued for the upgraded server, and uploads that use nothing new go on.
+        delivery.obstacle = error
+        return False
     except RefusedError as error:
         delivery.refused += 1
         say(f"error: the server refused {entry.envelope.label}: {error}", "red")
@@ -147,7 +151,7 @@ def _send(client: Client, spool: Spool, entry: Entry, delivery: Delivery) -> boo
             say(f"  It is kept as {spool.set_aside(entry.name, spool.refused, str(error))}")
         return True
     except ServerError as error:
-        delivery.obstacle, delivery.blocked = error, error.status not in _MAY_SPARE_THE_NEXT
+        delivery.obstacle, delivery.blocked = error, error.status not in _ABOUT_ONE_ENTRY
         return False
     delivery.sent += 1
     with contextlib.suppress(OSError):

@@ -111,7 +111,7 @@ def _awaited(gate: Gate, status: RequestStatus | None) -> str | None:
     """What there is to wait for, if anything."""
     if status and status.state != "done":
         return status.message if status.state in _UNDER_WAY else None
-    late = [each.device for each in gate.devices if each.required and each.verdict == "pending"]
+    late = [part.device for part in gate.devices if part.required and part.verdict == "pending"]
     if late:
         return f"results from {', '.join(late)}"
     return gate.reason if gate.verdict == "pending" else None

@@ -3,8 +3,8 @@
 import contextlib
 import os
 import re
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
+from collections.abc import Iterable
+from functools import cached_property
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
@@ -13,8 +13,12 @@ import tenacity
 from pydantic import BaseModel, HttpUrl, ValidationError
 
 from opwatch_agent import __version__
+from opwatch_agent.client.newer_answers import read_answer
+from opwatch_agent.client.older_servers import ApiDescription, later_parameters, unknown_fields
 from opwatch_agent.errors import AgentError
+from opwatch_agent.terminal import warn
 from opwatch_agent.wire.answers import Problem
+from opwatch_agent.wire.headers import retry_after_seconds
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -22,9 +26,10 @@ Model = TypeVar("Model", bound=BaseModel)
 PATIENCE = 15.0
 TIMEOUT = 120.0
 
-_PASSING = {408, 429, 500, 502, 503, 504}
+_TRANSIENT = {408, 429, 500, 502, 503, 504}
 _ABOUT_THE_CONTENT = {400, 409, 413, 415, 422}
 _BACK_OFF = tenacity.wait_random_exponential(multiplier=0.25, min=0.05, max=8)
+_DESCRIPTION = "/openapi.json"
 _CHECK_THE_ADDRESS = "Check that OPWATCH_URL is the address of the server's front page."
 _HINTS = {
     401: "Set OPWATCH_TOKEN to a token from `opwatch token create`.",
@@ -48,6 +53,10 @@ class UnavailableError(ServerError):
 
 class RefusedError(ServerError):
     """The server found fault with what was sent. The same request would fail again."""
+
+
+class ServerTooOldError(RefusedError):
+    """The server lacks a route, a field or a query parameter that the request needs."""
 
 
 def project_path(project: str, rest: str) -> str:
@@ -93,7 +102,7 @@ class Connection:
         """`send`, with the answer read as a model."""
         response = self.send(method, path, **options)
         try:
-            return answer.model_validate_json(response.content)
+            return read_answer(answer, response.content)
         except ValidationError:
             raise ServerError(
                 f"{self.url} did not answer as an opwatch server does",
@@ -104,23 +113,59 @@ class Connection:
     def send(
         self, method: str, path: str, *, prefix: str = "/api/v1", **options: Any
     ) -> httpx.Response:
-        """Make a request, again and again while the fault may pass. It must be safe to repeat.
+        """Make a request, and retry it after a transient fault. It must be safe to repeat.
 
-        The options are httpx's, but a query parameter that is None is left out.
+        The options are httpx's, but a query parameter that is None or an empty list is left out.
+        Raises `ServerTooOldError` if the server lacks the route, a field or a parameter.
         """
         params = options.pop("params", {})
-        query = {name: value for name, value in params.items() if value is not None}
+        query = {name: value for name, value in params.items() if value not in (None, [], ())}
+        if names := later_parameters(path, query):
+            self._require_parameters(method, prefix + path, names)
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(UnavailableError),
             wait=_pause,
             stop=tenacity.stop_before_delay(self.patience),
             reraise=True,
         )
-        return retrying(self._attempt, method, self.url + prefix + path, params=query, **options)
+        return retrying(self._attempt, method, prefix + path, params=query, **options)
 
-    def _attempt(self, method: str, url: str, **options: Any) -> httpx.Response:
+    def _require_parameters(self, method: str, path: str, names: set[str]) -> None:
+        if not self._description:
+            warn(
+                f"cannot read {self.url}/openapi.json, so there is no telling whether the server "
+                f"has {_listed('parameter', names)}. An older one would ignore it."
+            )
+            return
+        offered = self._description.parameters(method, path)
+        # A route that is missing altogether is refused by the server itself.
+        if offered is not None and names - offered:
+            raise self._too_old(f"{_listed('parameter', names - offered)} in {method} {path}")
+
+    @cached_property
+    def _description(self) -> ApiDescription | None:
+        """None if the address gives no OpenAPI document, as behind a proxy that hides it."""
         try:
-            response = self._http.request(method, url, **options)
+            return self.call("GET", _DESCRIPTION, ApiDescription, prefix="")
+        except UnavailableError:
+            raise
+        except ServerError:
+            return None
+
+    def _lacks_route(self, method: str, path: str) -> bool:
+        description = self._description if path != _DESCRIPTION else None
+        return description is not None and description.parameters(method, path) is None
+
+    def _too_old(self, lacking: str, status: int | None = None) -> ServerTooOldError:
+        # The next request looks again, so an agent that runs for months sees an upgrade.
+        vars(self).pop("_description", None)
+        message = f"the server at {self.url} is too old for this: it does not have {lacking}"
+        hint = "Upgrade the server. If you typed that name yourself, check its spelling first."
+        return ServerTooOldError(self._redact(message), hint, status)
+
+    def _attempt(self, method: str, path: str, **options: Any) -> httpx.Response:
+        try:
+            response = self._http.request(method, self.url + path, **options)
         except (httpx.InvalidURL, UnicodeError) as error:
             raise ServerError(f"the request cannot be written as an address: {error}") from None
         except httpx.RequestError as error:
@@ -129,16 +174,23 @@ class Connection:
                 "Check that the server is running, and that OPWATCH_URL is its address.",
             ) from None
         if not response.is_success:
-            raise self._failure(response)
+            raise self._failure(method, path, response)
         return response
 
-    def _failure(self, response: httpx.Response) -> ServerError:
+    def _failure(self, method: str, path: str, response: httpx.Response) -> ServerError:
         status = response.status_code
-        cause = _cause(response)
+        problem = _problem(response)
+        if problem and (fields := unknown_fields(problem)):
+            return self._too_old(_listed("field", fields), status)
+        if problem and status in (404, 405) and problem.detail == problem.title:
+            if self._lacks_route(method, path):
+                return self._too_old(f"the route {method} {path}", status)
+            problem = None  # It only repeats the status, so the address is probably wrong.
+        cause = problem and _cause(problem)
         message = self._redact(cause or f"{self.url} answered {status} {response.reason_phrase}")
-        if status in _PASSING:
+        if status in _TRANSIENT:
             error = UnavailableError(message, "Try again later.", status)
-            error.retry_after = _retry_after(response)
+            error.retry_after = retry_after_seconds(response.headers.get("Retry-After", ""))
             return error
         # Without a problem document it was a proxy or another site that said no.
         if cause and status in _ABOUT_THE_CONTENT:
@@ -168,30 +220,25 @@ def _token(text: str) -> str:
     return text.strip()
 
 
-def _cause(response: httpx.Response) -> str | None:
+def _problem(response: httpx.Response) -> Problem | None:
     try:
-        problem = Problem.model_validate_json(response.content)
+        return Problem.model_validate_json(response.content)
     except ValidationError:
         return None
-    if problem.status in (404, 405) and problem.detail == problem.title:
-        return None  # There is no such route, and nothing more to say.
+
+
+def _cause(problem: Problem) -> str:
     unsaid = [error for error in problem.errors if error.message not in problem.detail]
     return "\n  ".join([problem.detail, *(f"{e.field}: {e.message}" for e in unsaid)])
 
 
-def _retry_after(response: httpx.Response) -> float:
-    """The header holds either seconds or a date."""
-    text = response.headers.get("Retry-After", "")
-    if text.isdecimal():
-        return float(text)
-    try:
-        return (parsedate_to_datetime(text) - datetime.now(UTC)).total_seconds()
-    except (TypeError, ValueError):
-        return 0.0
+def _listed(noun: str, names: Iterable[str]) -> str:
+    quoted = sorted(f"`{name}`" for name in names)
+    return f"the {noun}{'s' if len(quoted) > 1 else ''} {', '.join(quoted)}"
 
 
 def _pause(state: tenacity.RetryCallState) -> float:
     # The random part keeps agents that were turned away together from returning together.
     error = state.outcome.exception() if state.outcome else None
     asked = error.retry_after if isinstance(error, UnavailableError) else 0.0
-    return max(asked, 0.0) + _BACK_OFF(state)
+    return asked + _BACK_OFF(state)

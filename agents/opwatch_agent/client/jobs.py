@@ -40,4 +40,6 @@ class JobsClient:
 
     def _send(self, method: str, path: str, body: Document, answer: type[Model]) -> Model:
         address = project_path(self._project, path)
-        return self._server.call(method, address, answer, json=body.model_dump(mode="json"))
+        # Defaults are left out, so that an older server meets a newer field only where it is used.
+        fields = body.model_dump(mode="json", exclude_defaults=True)
+        return self._server.call(method, address, answer, json=fields)

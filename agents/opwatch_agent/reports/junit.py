@@ -6,7 +6,7 @@ from opwatch_agent.wire.answers import Difference
 from opwatch_agent.wire.report import Report, cells
 from opwatch_agent.wire.text import printable
 
-_NOT_JUDGED = ("inconclusive", "new", "missing")
+_JUDGED = ("regression", "improvement", "unchanged", "wrong", "failed")
 _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
@@ -16,7 +16,7 @@ def render(report: Report) -> bytes:
     for row in report.ranked():
         _add_row(suite, row)
     # Without this, a gate that has nothing to judge would look like a clean run.
-    if report.verdict in ("pending", "no_baseline"):
+    if report.verdict and report.verdict not in ("pass", "fail"):
         test = SubElement(suite, "testcase", classname="opwatch", name="verdict")
         SubElement(test, "error", type=report.verdict, message=printable(report.reason))
     counts = {name: str(len(suite.findall(f".//{tag}"))) for name, tag in _COUNTS.items()}
@@ -33,7 +33,7 @@ def _add_row(suite: Element, row: Difference) -> None:
     message = ", ".join(f"{name}: {text}" for name, text in texts.items() if text)
     if row.fails_gate:
         SubElement(test, "failure", type=row.verdict, message=message)
-    elif row.verdict in _NOT_JUDGED:
+    elif row.verdict not in _JUDGED:
         SubElement(test, "skipped", message=message)
     else:
         SubElement(test, "system-out").text = message

@@ -53,8 +53,7 @@ class Report:
             counted(counts[verdict], verdict)
             if verdict in ("regression", "improvement")
             else f"{counts[verdict]:,} {verdict}"
-            for verdict in _ORDER
-            if counts[verdict]
+            for verdict in sorted(counts, key=_rank)
         ]
         return f"{len(self.rows):,} series: {', '.join(parts)}" if parts else "No series"
 
@@ -62,7 +61,7 @@ class Report:
         """The rows with what fails first, then by verdict and size."""
         return sorted(
             self.rows,
-            key=lambda row: (not row.fails_gate, _ORDER.index(row.verdict), -_size(row)),
+            key=lambda row: (not row.fails_gate, _rank(row.verdict), -_size(row)),
         )
 
 
@@ -95,6 +94,11 @@ def case(series: Series) -> str:
 
 def place(series: Series) -> str:
     return " ".join(filter(None, [series.device, series.backend, series.variant]))
+
+
+def _rank(verdict: Verdict) -> int:
+    """A verdict that only a newer server knows comes first, where it is seen."""
+    return _ORDER.index(verdict) if verdict in _ORDER else -1
 
 
 def _size(row: Difference) -> float:

@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Mapping
-from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 import httpx
 
 from opwatch_agent import __version__
+from opwatch_agent.wire.headers import retry_after_seconds
 
 # Far more than is shown, so that a secret in the part that is shown is whole and can be hidden.
 _LONGEST_ERROR = 16_384
@@ -60,22 +60,13 @@ async def call(
 
 
 def _retry_after(status: int, headers: Mapping[str, str], text: str) -> float | None:
-    asked = _wait(headers.get("retry-after", ""))
+    asked = retry_after_seconds(headers.get("retry-after", ""))
     # GitHub answers 403 both to a token without the right and to one over a rate limit.
     spent = headers.get("x-ratelimit-remaining") == "0"
     if status == 429 or (status == 403 and (asked or spent or "rate limit" in text)):
         reset = _seconds(headers.get("x-ratelimit-reset", "")) if spent else 0
         return asked or (reset - time.time() if reset else _RATE_LIMIT_SECONDS)
     return asked if status >= 500 or status in _TRANSIENT else None
-
-
-def _wait(retry_after: str) -> float:
-    """The header holds seconds or a date."""
-    try:
-        date = parsedate_tz(retry_after)
-        return max(0, mktime_tz(date) - time.time()) if date else _seconds(retry_after)
-    except (ValueError, OverflowError):
-        return 0
 
 
 def _seconds(text: str) -> float:
