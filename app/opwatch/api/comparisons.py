@@ -63,9 +63,9 @@ def ask_gate(
 
 
 @router.post("/acceptances", status_code=201, openapi_extra=takes(Acceptance))
-def accept_slowdown(project: ProjectName, token: Writer, body: Body, database: Store) -> Acceptance:
+def accept_slowdown(project: ProjectName, actor: Writer, body: Body, database: Store) -> Acceptance:
     """Let an intended slowdown through the gate, for one commit."""
     acceptance = parse(Acceptance, body)
     with database.write() as db:
-        gate.accept(db, project, acceptance, token.name)
+        gate.accept(db, project, acceptance, actor.name)
     return acceptance

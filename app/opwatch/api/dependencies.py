@@ -10,11 +10,12 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from opwatch.errors import Invalid, Unauthenticated, Unavailable
-from opwatch.services.access import projects, tokens
+from opwatch.services.access import actors, projects, tokens
+from opwatch.services.access.actors import Actor
 from opwatch.settings import Settings
 from opwatch.store.database import Database, Db
 from opwatch.store.projects import Project
-from opwatch.store.tokens import Role, Token
+from opwatch.store.tokens import Role
 from opwatch_agent.wire.fields import Segment
 
 _QUEUE_SECONDS = 20
@@ -68,10 +69,10 @@ def _snapshot(database: Store) -> Iterator[Db]:
 Snapshot = Annotated[Db, Depends(_snapshot, scope="function")]
 
 
-async def look_up(request: Request, secret: str) -> Token:
-    """The token with this secret. A valid one is never limited, whoever shares its address."""
+async def look_up(request: Request, secret: str) -> Actor:
+    """The bearer of this secret. A valid token is never limited, whoever shares its address."""
 
-    def authenticate(database: Database) -> Token:
+    def authenticate(database: Database) -> Actor:
         with database.read() as db:
             return tokens.authenticate(db, secret)
 
@@ -85,53 +86,53 @@ async def look_up(request: Request, secret: str) -> Token:
 
 async def _caller(
     request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
-) -> Token | None:
+) -> Actor | None:
     return await look_up(request, bearer.credentials) if bearer else None
 
 
-Caller = Annotated[Token | None, Depends(_caller)]
+Caller = Annotated[Actor | None, Depends(_caller)]
 ProjectName = Annotated[Segment, Path()]
 # Ids are 32 bits wide.
 Id = Annotated[int, Path(ge=0, lt=2**31)]
 
 
-async def _reader(caller: Caller, settings: Config) -> Token | None:
-    return tokens.require_role(caller, "read") if settings.private else None
+async def _reader(caller: Caller, settings: Config) -> Actor | None:
+    return actors.require_role(caller, "read") if settings.private else None
 
 
-# The token whose scope limits what the caller may read, or None where reads are open.
-Reader = Annotated[Token | None, Depends(_reader)]
+# The actor whose scope limits what the caller may read, or None where reads are open.
+Reader = Annotated[Actor | None, Depends(_reader)]
 
 
 def _readable(project: ProjectName, reader: Reader, db: Snapshot) -> Project:
     if reader:
-        tokens.require(reader, "read", project)
+        actors.require(reader, "read", project)
     return projects.get(db, project)
 
 
 ReadableProject = Annotated[Project, Depends(_readable)]
 
 
-def _with_role(role: Role) -> Callable[..., Coroutine[Any, Any, Token]]:
-    async def check(project: ProjectName, caller: Caller) -> Token:
-        return tokens.require(caller, role, project)
+def _with_role(role: Role) -> Callable[..., Coroutine[Any, Any, Actor]]:
+    async def check(project: ProjectName, caller: Caller) -> Actor:
+        return actors.require(caller, role, project)
 
     return check
 
 
-async def _any_writer(caller: Caller) -> Token:
-    return tokens.require_role(caller, "write")
+async def _any_writer(caller: Caller) -> Actor:
+    return actors.require_role(caller, "write")
 
 
-async def _server_admin(caller: Caller) -> Token:
-    return tokens.require(caller, "admin", None)
+async def _server_admin(caller: Caller) -> Actor:
+    return actors.require(caller, "admin", None)
 
 
-# An admin's token that is not limited to a project.
-ServerAdmin = Annotated[Token, Depends(_server_admin)]
-# A token with that role in the project that the path names.
-Writer = Annotated[Token, Depends(_with_role("write"))]
-Ci = Annotated[Token, Depends(_with_role("ci"))]
-Admin = Annotated[Token, Depends(_with_role("admin"))]
-# For a route whose body names the project, and which checks the token's scope itself.
-AnyWriter = Annotated[Token, Depends(_any_writer)]
+# An admin who is not limited to a project.
+ServerAdmin = Annotated[Actor, Depends(_server_admin)]
+# An actor with that role in the project that the path names.
+Writer = Annotated[Actor, Depends(_with_role("write"))]
+Ci = Annotated[Actor, Depends(_with_role("ci"))]
+Admin = Annotated[Actor, Depends(_with_role("admin"))]
+# For a route whose body names the project, and which checks the actor's scope itself.
+AnyWriter = Annotated[Actor, Depends(_any_writer)]

@@ -38,10 +38,10 @@ def read_incident(project: ReadableProject, incident_id: Id, db: Snapshot) -> In
 
 @router.patch("/{incident_id}", openapi_extra=takes(Triage))
 def triage_incident(
-    project: ProjectName, incident_id: Id, token: Writer, body: Body, database: Store
+    project: ProjectName, incident_id: Id, actor: Writer, body: Body, database: Store
 ) -> Incident:
     said = parse(Triage, body)
     with database.write() as db:
         locked = projects.lock(db, project)
-        incident = triage.apply(db, triage.get(db, locked, incident_id), said, token.name)
+        incident = triage.apply(db, triage.get(db, locked, incident_id), said, actor.name)
         return listing.describe(db, locked, [incident])[0]

@@ -41,7 +41,7 @@ router = APIRouter(prefix="/projects/{project}", tags=["jobs"])
 
 @router.post("/requests", status_code=202, openapi_extra=takes(CommitRequest))
 def request_commit(
-    project: ProjectName, token: Writer, body: Body, settings: Config, database: Store
+    project: ProjectName, actor: Writer, body: Body, settings: Config, database: Store
 ) -> RequestStatus:
     """Ask the lab to measure a commit and its merge base, interleaved.
 
@@ -51,7 +51,7 @@ def request_commit(
     validation.check_name(project, settings, "project")
     with database.write() as db:
         locked = projects.revise_or_create(db, project)
-        return jobs.request(db, locked, asked, token.name, approved=token.role in ("ci", "admin"))
+        return jobs.request(db, locked, asked, actor.name, approved=actor.has_role("ci"))
 
 
 @router.get("/requests/{request_id}")
@@ -85,9 +85,9 @@ def read_job(project: ReadableProject, job_id: Id, db: Snapshot) -> Job:
 
 
 @router.post("/jobs/{job_id}/cancel")
-def cancel_job(project: ProjectName, job_id: Id, token: Writer, database: Store) -> Job:
+def cancel_job(project: ProjectName, job_id: Id, actor: Writer, database: Store) -> Job:
     with database.write() as db:
-        return jobs.cancel(db, projects.lock(db, project), job_id, token.name)
+        return jobs.cancel(db, projects.lock(db, project), job_id, actor.name)
 
 
 @router.get("/incidents/{incident_id}/bisection")
@@ -101,11 +101,11 @@ def read_bisection(project: ReadableProject, incident_id: Id, db: Snapshot) -> B
 
 @router.post("/incidents/{incident_id}/bisection", status_code=202)
 def start_bisection(
-    project: ProjectName, incident_id: Id, token: Writer, database: Store
+    project: ProjectName, incident_id: Id, actor: Writer, database: Store
 ) -> Bisection:
     """Start a bisection, unless one is under way."""
     with database.write() as db:
-        return jobs.start_bisection(db, projects.lock(db, project), incident_id, token.name)
+        return jobs.start_bisection(db, projects.lock(db, project), incident_id, actor.name)
 
 
 @router.get("/agents")

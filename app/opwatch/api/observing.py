@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from opwatch.api import problems
 from opwatch.api.dependencies import Reader, Store
 from opwatch.errors import Unavailable
-from opwatch.services.access import tokens
+from opwatch.services.access import actors
 from opwatch.store import backlog, notifications
 from opwatch.store.database import Database
 
@@ -107,7 +107,7 @@ def _template(scope: Scope) -> str:
 def read_metrics(reader: Reader, database: Store, request: Request) -> Response:
     """In Prometheus' text format. A private server wants a token that is for every project."""
     if reader:
-        tokens.require(reader, "read", None)
+        actors.require(reader, "read", None)
     registries = (request.app.state.metrics.registry, _stored_metrics(database))
     text = b"".join(map(prometheus.generate_latest, registries))
     return Response(text, media_type="text/plain; version=0.0.4")

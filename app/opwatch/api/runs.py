@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from opwatch.api.bodies import Body, parse, takes
 from opwatch.api.dependencies import AnyWriter, Config, ReadableProject, Reader, Snapshot, Store
 from opwatch.api.paging import Cursor, Limit
-from opwatch.services.access import tokens
+from opwatch.services.access import actors
 from opwatch.services.history import runs
 from opwatch.services.history.runs import RunSummary
 from opwatch.services.ingest import storing, validation
@@ -25,7 +25,7 @@ router = APIRouter(tags=["runs"])
     openapi_extra=takes(Run),
 )
 def upload_run(
-    token: AnyWriter,
+    actor: AnyWriter,
     body: Body,
     settings: Config,
     database: Store,
@@ -34,7 +34,7 @@ def upload_run(
 ) -> Receipt:
     """Store a run, whole or not at all. The answer comes once it is on disk."""
     run = parse(Run, body)
-    tokens.require(token, "write", run.project)
+    actors.require(actor, "write", run.project)
     upload = validation.prepare(run, settings)
     with database.write() as db:
         is_new = storing.store(db, upload)
@@ -47,7 +47,7 @@ def read_run(run_id: str, reader: Reader, db: Snapshot) -> Run:
     """The run document, in base units and with its defaults filled in."""
     run = runs.document(db, runs.get(db, run_id))
     if reader:
-        tokens.require(reader, "read", run.project)
+        actors.require(reader, "read", run.project)
     return run
 
 

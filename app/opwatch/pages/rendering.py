@@ -61,7 +61,7 @@ def render(request: Request, template: str, status: int = 200, **context: Any) -
     frame = {
         "project": project,
         "viewer": viewer,
-        "may_write": bool(project and session.may_write(viewer, project.name)),
+        "may_write": bool(project and viewer and viewer.may("write", project.name)),
         "csrf": session.csrf_token(session.form_key(request)),
         "to": Links(request, project),
         "query": request.query_params,

@@ -13,8 +13,8 @@ from fastapi import Depends, Request, Response
 from opwatch.api.dependencies import ProjectName, look_up
 from opwatch.errors import Forbidden, TooLarge, Unauthenticated
 from opwatch.pages.links import Links
-from opwatch.services.access import tokens
-from opwatch.store.tokens import Token
+from opwatch.services.access import actors
+from opwatch.services.access.actors import Actor
 
 TOKEN_COOKIE = "opwatch_token"
 # Stands in for the token as the key that protects the sign-in form.
@@ -74,7 +74,7 @@ async def _form(request: Request) -> dict[str, str]:
 Form = Annotated[dict[str, str], Depends(_form)]
 
 
-async def _viewer(request: Request) -> Token | None:
+async def _viewer(request: Request) -> Actor | None:
     scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
     secret = bearer if scheme.lower() == "bearer" else request.cookies.get(TOKEN_COOKIE)
     try:
@@ -85,10 +85,10 @@ async def _viewer(request: Request) -> Token | None:
     return viewer
 
 
-Viewer = Annotated[Token | None, Depends(_viewer)]
+Viewer = Annotated[Actor | None, Depends(_viewer)]
 
 
-async def _reader(request: Request, viewer: Viewer) -> Token | None:
+async def _reader(request: Request, viewer: Viewer) -> Actor | None:
     if not request.app.state.settings.private:
         return None
     if viewer is None:
@@ -96,22 +96,14 @@ async def _reader(request: Request, viewer: Viewer) -> Token | None:
     return viewer
 
 
-# The token whose scope limits what may be read, or None where reads are open.
-Reader = Annotated[Token | None, Depends(_reader)]
+# The actor whose scope limits what may be read, or None where reads are open.
+Reader = Annotated[Actor | None, Depends(_reader)]
 
 
-async def _writer(project: ProjectName, _: Form, viewer: Viewer) -> Token:
+async def _writer(project: ProjectName, _: Form, viewer: Viewer) -> Actor:
     if viewer is None:
         raise Unauthenticated("this needs a sign-in with a token that has the role 'write'")
-    return tokens.require(viewer, "write", project)
+    return actors.require(viewer, "write", project)
 
 
-Writer = Annotated[Token, Depends(_writer)]
-
-
-def may_write(viewer: Token | None, project: str) -> bool:
-    try:
-        tokens.require(viewer, "write", project)
-    except (Unauthenticated, Forbidden):
-        return False
-    return True
+Writer = Annotated[Actor, Depends(_writer)]

@@ -12,7 +12,7 @@ from opwatch.pages.links import Links
 from opwatch.pages.rendering import render
 from opwatch.pages.series_styles import SeriesStyles
 from opwatch.pages.session import Reader
-from opwatch.services.access import projects, tokens
+from opwatch.services.access import actors, projects
 from opwatch.store import devices
 from opwatch.store.projects import Project
 
@@ -48,7 +48,7 @@ def _visit(
     request: Request, project: ProjectName, reader: Reader, db: Snapshot, format: Format = "html"
 ) -> ProjectVisit:
     if reader:
-        tokens.require(reader, "read", project)
+        actors.require(reader, "read", project)
     # Kept on the request, so that an error's page is still one of this project's.
     stored = request.state.project = projects.get(db, project)
     names = [device.name for device in devices.of_project(db, stored.id).values()]

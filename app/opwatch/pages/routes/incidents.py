@@ -98,23 +98,23 @@ def show_report(visit: Visit, db: Snapshot, number: Id) -> Response:
 
 @router.post("/{number}/triage")
 def triage_incident(
-    request: Request, project: ProjectName, number: Id, token: Writer, form: Form, database: Store
+    request: Request, project: ProjectName, number: Id, actor: Writer, form: Form, database: Store
 ) -> Response:
     with database.write() as db:
         locked = request.state.project = projects.lock(db, project)
         stored, said = triage.get(db, locked, number), _edits(form)
         if said != Triage():
-            triage.apply(db, stored, said, token.name)
+            triage.apply(db, stored, said, actor.name)
     return see_other(Links(request, locked).incident(stored.number))
 
 
 @router.post("/{number}/bisection")
 def start_bisection(
-    request: Request, project: ProjectName, number: Id, token: Writer, database: Store
+    request: Request, project: ProjectName, number: Id, actor: Writer, database: Store
 ) -> Response:
     with database.write() as db:
         locked = request.state.project = projects.lock(db, project)
-        jobs.start_bisection(db, locked, number, token.name)
+        jobs.start_bisection(db, locked, number, actor.name)
     return see_other(Links(request, locked).incident(number))
 
 

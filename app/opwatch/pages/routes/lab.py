@@ -24,11 +24,11 @@ def show_lab(visit: Visit, db: Snapshot) -> Response:
 
 @router.post("/jobs/{job_id}/cancel")
 def cancel_job(
-    request: Request, project: ProjectName, job_id: Id, token: Writer, form: Form, database: Store
+    request: Request, project: ProjectName, job_id: Id, actor: Writer, form: Form, database: Store
 ) -> Response:
     with database.write() as db:
         locked = request.state.project = projects.lock(db, project)
-        job = jobs.cancel(db, locked, job_id, token.name)
+        job = jobs.cancel(db, locked, job_id, actor.name)
     links = Links(request, locked)
     if job.incident and form.get("back") == "incident":
         return see_other(links.incident(job.incident))

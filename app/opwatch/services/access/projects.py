@@ -5,11 +5,10 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from opwatch.errors import NotFound
-from opwatch.services.access import tokens
+from opwatch.services.access.actors import Actor
 from opwatch.store import backlog, projects
 from opwatch.store.database import Db
 from opwatch.store.projects import Project
-from opwatch.store.tokens import Token
 from opwatch_agent.wire.answers import Series
 
 
@@ -17,8 +16,8 @@ def get(db: Db, name: str) -> Project:
     return _found(name, projects.find(db, name))
 
 
-def visible_to(db: Db, reader: Token | None) -> list[Project]:
-    return [each for each in projects.every(db) if not reader or tokens.covers(reader, each.name)]
+def visible_to(db: Db, reader: Actor | None) -> list[Project]:
+    return [each for each in projects.every(db) if not reader or reader.covers(each.name)]
 
 
 def lock(db: Db, name: str) -> Project:

@@ -1,15 +1,13 @@
-"""Creating tokens, and deciding what their bearers may do."""
+"""Creating tokens, and recognising their bearers."""
 
 import hashlib
 import secrets
-from typing import get_args
 
-from opwatch.errors import Conflict, Forbidden, NotFound, Unauthenticated
+from opwatch.errors import Conflict, NotFound, Unauthenticated
+from opwatch.services.access.actors import Actor
 from opwatch.store import tokens
 from opwatch.store.database import Db
-from opwatch.store.tokens import Role, Token
-
-_ROLES = get_args(Role)
+from opwatch.store.tokens import Role
 
 
 def _digest(secret: str) -> str:
@@ -31,34 +29,10 @@ def revoke(db: Db, name: str) -> None:
         raise NotFound(f"no live token is named {name!r}: `opwatch token list` shows them")
 
 
-def authenticate(db: Db, secret: str) -> Token:
+def authenticate(db: Db, secret: str) -> Actor:
     token = tokens.find_live(db, _digest(secret))
     if token is None:
         raise Unauthenticated(
             "the token is unknown or revoked: `opwatch token create NAME` makes a new one"
         )
-    return token
-
-
-def covers(token: Token, project: str | None) -> bool:
-    """Whether the token is good for this project or, given None, for the whole server."""
-    return token.project in (None, project)
-
-
-def require_role(token: Token | None, role: Role) -> Token:
-    if token is None:
-        raise Unauthenticated(
-            f"this needs a token with the role {role!r}, sent as `Authorization: Bearer TOKEN`"
-        )
-    if _ROLES.index(token.role) < _ROLES.index(role):
-        raise Forbidden(
-            f"the token {token.name!r} has the role {token.role!r}: this needs {role!r}"
-        )
-    return token
-
-
-def require(token: Token | None, role: Role, project: str | None) -> Token:
-    token = require_role(token, role)
-    if not covers(token, project):
-        raise Forbidden(f"the token {token.name!r} is only for the project {token.project!r}")
-    return token
+    return Actor("token", token.name, token.role, token.project)
