@@ -2,6 +2,7 @@
 
 from importlib import metadata
 
+# The backends that have an extra of their own name.
 EXTRAS = ("cuda", "opencl", "torch")
 
 

@@ -126,5 +126,7 @@ class Suite:
     """The lines that follow the table, given the suite's results."""
     classic: Lines | None = None
     """What the original program prints, given the suite's results."""
+    by_default: bool = True
+    """Whether `run` measures it when no suite is named."""
     kernels: Mapping[str, str] = field(default_factory=dict)
     """For a suite from another package: by backend, the module that has its `prepare`."""
