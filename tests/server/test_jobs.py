@@ -1,79 +1,32 @@
 """Jobs through the API, served by a stand-in agent whose results are simulated."""
 
-import random
-import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from itertools import cycle
 
 import pytest
 import sqlalchemy as sa
 
 from opwatch.services import jobs
-from opwatch.services.access import projects, tokens
+from opwatch.services.access import projects
 from opwatch.services.admin import devices
 from opwatch.store.job_tables import agents as agent_rows
 from opwatch.store.job_tables import jobs as job_rows
 from opwatch.store.job_tables import requests as request_rows
 from support.api import PROJECT, commit, make_run, result, sha
-
-COMMITS = 130
-NUMBERS = {sha(number): number for number in range(COMMITS)}
-# With every eighth commit measured, it first shows as the range 80..88.
-CULPRIT = 83
-BROKEN_BUILD = {"name": "build", "status": "failed"}
-
-
-def slower_from(*steps):
-    return lambda at: result(value=1 + 0.5 * sum(at >= step for step in steps))
-
-
-class Agent:
-    """`truth(commit number)` is the result that it measures, before 0.5% of noise."""
-
-    def __init__(self, api, truth=None, name="one", device="h100", bench="ops", branch="main"):
-        self.api, self.name, self.device, self.bench = api, name, device, bench
-        self.truth = truth or slower_from(CULPRIT)
-        self.branch = branch
-        self.rng = random.Random(name)
-
-    def announce(self):
-        offers = [{"device": self.device, "bench": self.bench}]
-        body = {"host": f"host-{self.name}", "branch": self.branch, "offers": offers}
-        self.api.send("PUT", f"agents/{self.name}", body)
-        return self
-
-    def measure(self, at, **fields):
-        made = self.truth(at)
-        if "value" in made:
-            made = made | {"value": made["value"] * self.rng.gauss(1, 0.005)}
-        run = make_run(at, made, device=self.device, bench=self.bench, id=str(uuid.uuid4()))
-        self.api.upload(run | fields)
-
-    def measure_history(self, until=COMMITS, **fields):
-        for at in range(0, until, 8):
-            self.measure(at, **fields)
-        self.api.analyse()
-        return self
-
-    def lease(self, **body):
-        return self.api.send("POST", "leases", {"agent": self.name} | body)["job"]
-
-    def say(self, job, verb, **body):
-        claim = {"agent": self.name, "step": job["step"]}
-        return self.api.request("POST", f"jobs/{job['id']}/{verb}", json=claim | body)
-
-    def serve(self, job):
-        for _ in range(job["rounds"]):
-            for measured in job["commits"]:
-                self.measure(NUMBERS[measured], job=job["id"])
-        assert self.say(job, "report", outcome="measured").is_success
-        self.api.analyse()
-
-    def serve_all(self):
-        while job := self.lease():
-            self.serve(job)
+from support.simulated_agent import (
+    BROKEN_BUILD,
+    COMMITS,
+    CULPRIT,
+    Agent,
+    ask,
+    bearer,
+    set_back,
+    slower_from,
+    span,
+    states,
+)
 
 
 @pytest.fixture
@@ -86,26 +39,6 @@ def investigated(api, truth):
     Agent(api, truth).announce().measure_history().serve_all()
     [incident] = api.incidents(state="open")
     return incident, api.get(f"incidents/{incident['id']}/bisection")
-
-
-def span(incident):
-    return NUMBERS[incident["last_good"]], NUMBERS[incident["first_bad"]]
-
-
-def states(api):
-    return [(job["kind"], job["state"]) for job in api.items("jobs")[::-1]]
-
-
-def set_back(database, column, **interval):
-    with database.write() as db:
-        db.execute(
-            sa.update(column.table).values({column: datetime.now(UTC) - timedelta(**interval)})
-        )
-
-
-def bearer(database, role):
-    with database.write() as db:
-        return {"Authorization": f"Bearer {tokens.create(db, role, role)}"}
 
 
 def test_an_incident_gives_the_whole_range_until_a_bisection_narrows_it(api):
@@ -256,10 +189,6 @@ def test_several_workers_and_replicas_neither_open_nor_lease_a_job_twice(
     with ThreadPoolExecutor(len(agents)) as pool:
         assert len(list(filter(None, pool.map(race, agents)))) == 1
     assert states(api) == [("confirm", "leased")]
-
-
-def ask(api, at=100, **fields):
-    return api.send("POST", "requests", {"commit": sha(at)} | fields)
 
 
 def test_a_lease_lasts_while_its_heart_beats_and_is_tried_three_times(api, database):

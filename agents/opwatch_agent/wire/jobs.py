@@ -13,6 +13,8 @@ from opwatch_agent.wire.fields import Document, Key, Text
 
 # A bench that broke down is one failed result of this suite, under the bench's name.
 BENCH_SUITE = "bench"
+# How many of the commits that wait for a watch it names.
+MOST_UPCOMING = 10
 
 # In the order in which they are served.
 JobKind = Literal["request", "confirm", "bisect"]
@@ -27,6 +29,7 @@ Hash = Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{7,64}$", to_lower
 AgentId = Annotated[str, StringConstraints(pattern=r"^[0-9a-z-]{1,64}$")]
 Name = Annotated[Key, Field(max_length=1000)]
 Sentence = Annotated[Text, Field(max_length=1000)]
+Count = Annotated[int, Field(ge=0, lt=2**31)]
 
 
 class Offer(Document):
@@ -35,6 +38,17 @@ class Offer(Document):
     device: Name
     bench: Name
     variant: Sentence = ""
+
+
+class Backlog(Document):
+    """How far a watch has come with the commits of its branch."""
+
+    measured: Count
+    """How many commits it has finished, whatever came of them."""
+    waiting: Count
+    """How many it has yet to begin."""
+    upcoming: Annotated[list[Hash], Field(max_length=MOST_UPCOMING, fail_fast=True)]
+    """The first of those that wait, in the order in which it will measure them."""
 
 
 class Announcement(Document):
@@ -46,6 +60,9 @@ class Announcement(Document):
     pull_requests: bool = False
     """Whether its watch file lets it build approved commits off the branch."""
     activity: Sentence = ""
+    backlog: Backlog | None = None
+    stopped: bool = False
+    """The agent is exiting. It is away from now on, and gives back the job that it holds."""
 
 
 class LeaseRequest(Document):
@@ -57,7 +74,7 @@ class Claim(Document):
     """Which step of a job an agent believes that it holds."""
 
     agent: AgentId
-    step: Annotated[int, Field(ge=0, lt=2**31)]
+    step: Count
 
 
 class Report(Claim):
@@ -86,7 +103,10 @@ class Job(Answer):
     variant: str
     step: int
     commits: list[Hash]
-    """What this step measures, interleaved. To a request's commit the agent adds the merge base."""
+    """What this step measures, interleaved. To a request's commit the agent adds the merge base.
+
+    A bisection that has ended gives its answer: the commits that it still suspects.
+    """
     rounds: int
     """How many times this step measures each of them."""
     branch: str | None
@@ -124,7 +144,13 @@ class Agent(Answer):
     activity: str
     last_contact: datetime
     present: bool
-    """Whether it has been heard from within the length of a lease."""
+    """Whether it has been heard from within the length of a lease, and has not stopped."""
+    stopped: bool = False
+    """It said that it was exiting. An agent that was killed is only no longer present."""
+    backlog: Backlog | None = None
+    """As of its last contact. Null for an agent of release 0.1."""
+    retired_devices: list[str] = Field(default_factory=list)
+    """Those among its offers that get no jobs."""
 
 
 class RequestStatus(Answer):

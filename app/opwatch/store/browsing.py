@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from opwatch.store.analysis_tables import incidents, trends
 from opwatch.store.database import Db
+from opwatch.store.devices import IS_ACTIVE
 from opwatch.store.tables import cases, devices, runs, series
 from opwatch_agent.wire.answers import IncidentKind, State
 
@@ -116,9 +117,9 @@ def incident_counts(
 
 
 def activity(db: Db) -> dict[int, tuple[int, datetime]]:
-    """By project id, its number of devices and the start of its newest run."""
+    """By project id, its number of active devices and the start of its newest run."""
     query = sa.select(
-        devices.c.project_id, sa.func.count(), sa.func.max(devices.c.last_run_at)
+        devices.c.project_id, sa.func.count().filter(IS_ACTIVE), sa.func.max(devices.c.last_run_at)
     ).group_by(devices.c.project_id)
     return {project_id: (count, newest) for project_id, count, newest in db.execute(query)}
 

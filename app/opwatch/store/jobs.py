@@ -13,9 +13,10 @@ import sqlalchemy as sa
 
 from opwatch.store.analysis_tables import analyses, incidents
 from opwatch.store.database import Db
+from opwatch.store.devices import IS_ACTIVE
 from opwatch.store.dialect import among, upsert
 from opwatch.store.job_tables import agents, jobs, requests
-from opwatch.store.tables import device_names, devices
+from opwatch.store.tables import device_names, devices, runs
 from opwatch_agent.wire.jobs import Announcement, JobKind, JobState, Offer
 
 UNFINISHED: tuple[JobState, ...] = ("queued", "leased")
@@ -28,6 +29,8 @@ class StoredAgent:
     last_contact_at: datetime
     # By offer, what the agent itself calls the device.
     own_names: dict[Offer, str]
+    # The offers that get jobs: those that it announced, but for retired devices.
+    offers: list[Offer]
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,10 @@ class StoredJob:
     def offer(self) -> Offer:
         return Offer(device=self.device, bench=self.bench, variant=self.variant)
 
+    def is_running(self, now: datetime) -> bool:
+        """Whether an agent holds it, and has renewed its lease in time."""
+        return self.state == "leased" and now < self.held_until
+
 
 _PRESENT_NAME = sa.select(devices.c.name).join_from(
     devices, device_names, device_names.c.device_id == devices.c.id
@@ -96,17 +103,24 @@ def present_names(db: Db, project_id: int, names: Iterable[str]) -> dict[str, st
     return unchanged | {former: present for present, former in db.execute(query)}
 
 
+def retired_names(db: Db, project_id: int) -> set[str]:
+    query = sa.select(devices.c.name).where(devices.c.project_id == project_id, ~IS_ACTIVE)
+    return set(db.scalars(query))
+
+
 def agents_of(db: Db, project_id: int) -> list[StoredAgent]:
     query = sa.select(agents).filter_by(project_id=project_id).order_by(agents.c.id)
     rows = [(row, Announcement.model_validate(row.announcement)) for row in db.execute(query)]
     names = present_names(
         db, project_id, (o.device for _, announced in rows for o in announced.offers)
     )
+    retired = retired_names(db, project_id) if rows else set()
     stored = []
     for row, announced in rows:
         own = {o.model_copy(update={"device": names[o.device]}): o.device for o in announced.offers}
         announcement = announced.model_copy(update={"offers": list(own)})
-        stored.append(StoredAgent(row.id, announcement, row.last_contact_at, own))
+        active = [offer for offer in own if offer.device not in retired]
+        stored.append(StoredAgent(row.id, announcement, row.last_contact_at, own, active))
     return stored
 
 
@@ -148,6 +162,17 @@ def requests_by_ids(db: Db, project_id: int, ids: Iterable[int]) -> dict[int, St
 def open_requests(db: Db, project_id: int) -> list[StoredRequest]:
     query = _REQUESTS.where(requests.c.finished_at.is_(None)).order_by(requests.c.id)
     return _requests(db, project_id, query)
+
+
+def newest_requests(db: Db, project_id: int, limit: int) -> list[StoredRequest]:
+    return _requests(db, project_id, _REQUESTS.order_by(requests.c.id.desc()).limit(limit))
+
+
+def requests_for(db: Db, project_id: int, sha: str) -> list[StoredRequest]:
+    """Those that name the commit by its whole hash or by the start of it, oldest first."""
+    starts = [sha[:length] for length in range(1, len(sha) + 1)]
+    query = _REQUESTS.where(among(db, requests.c.sha, starts))
+    return _requests(db, project_id, query.order_by(requests.c.id))
 
 
 def requests_finished_since(db: Db, project_id: int, moment: datetime) -> list[StoredRequest]:
@@ -201,8 +226,18 @@ def find(db: Db, project_id: int, job_id: int) -> StoredJob | None:
     return next(iter(_jobs(db, _JOBS.filter_by(project_id=project_id, id=job_id))), None)
 
 
-def investigation_of(db: Db, job_id: int) -> Any:
-    return db.scalar(sa.select(jobs.c.inquiry).filter_by(id=job_id))
+def investigations_of(db: Db, job_ids: Iterable[int]) -> dict[int, Any]:
+    query = sa.select(jobs.c.id, jobs.c.inquiry).where(among(db, jobs.c.id, job_ids))
+    return {row.id: row.inquiry for row in db.execute(query)}
+
+
+def projects_with_open_work(db: Db) -> list[int]:
+    """Those with a job or a request that has not ended."""
+    query = sa.union(
+        sa.select(jobs.c.project_id).where(jobs.c.state.in_(UNFINISHED)),
+        sa.select(requests.c.project_id).where(requests.c.finished_at.is_(None)),
+    )
+    return list(db.scalars(query))
 
 
 def unfinished(db: Db, project_id: int) -> list[StoredJob]:
@@ -216,6 +251,18 @@ def newest(
     query = _JOBS.filter_by(project_id=project_id, **({"state": state} if state else {}))
     query = query if before is None else query.where(jobs.c.id < before)
     return _jobs(db, query.order_by(jobs.c.id.desc()).limit(limit))
+
+
+def commits_run_for(db: Db, device_id: int, job: StoredJob) -> set[int]:
+    """The ids of the commits at which the job has runs."""
+    query = sa.select(runs.c.commit_id).filter_by(device_id=device_id, job=str(job.id))
+    # An earlier run with this job's number came from another server, in an export.
+    return set(db.scalars(query.where(runs.c.received_at >= job.created_at)))
+
+
+def last_ended(db: Db, project_id: int, limit: int) -> list[StoredJob]:
+    query = _JOBS.filter_by(project_id=project_id).where(jobs.c.finished_at.is_not(None))
+    return _jobs(db, query.order_by(jobs.c.finished_at.desc(), jobs.c.id.desc()).limit(limit))
 
 
 def of_incidents(db: Db, incident_ids: Iterable[int]) -> list[StoredJob]:

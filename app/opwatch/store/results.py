@@ -1,12 +1,13 @@
 """The narrow rows that hold each result's value."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from opwatch.store.database import Db, Query, Row
-from opwatch.store.dialect import among_parameter, built_once, insert_columns
+from opwatch.store.dialect import among, among_parameter, built_once, insert_columns
 from opwatch.store.tables import results
 from opwatch_agent.wire import Status
 
@@ -58,6 +59,19 @@ def of_runs(db: Db, blocks: Iterable[_Block]) -> list[Row]:
             given |= {f"first{index}": min(series_ids), f"last{index}": max(series_ids)}
         rows += db.execute(_blocks(db, len(batch), unbroken), given).all()
     return rows
+
+
+def count_faults(db: Db, run_ids: Collection[int]) -> Counter[tuple[int, Status]]:
+    """By run id and status, how many of these runs' results are wrong or failed."""
+    faulty = results.c.status.in_([STATUSES.index("wrong"), STATUSES.index("failed")])
+    query = (
+        sa.select(results.c.run_id, results.c.status, sa.func.count())
+        .where(among(db, results.c.run_id, run_ids), faulty)
+        .group_by(results.c.run_id, results.c.status)
+    )
+    return Counter(
+        {(run_id, STATUSES[status]): count for run_id, status, count in db.execute(query)}
+    )
 
 
 @built_once

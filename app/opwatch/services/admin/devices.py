@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from opwatch.errors import Conflict, Invalid
+from opwatch.services import jobs
 from opwatch.services.admin.plan import Plan
 from opwatch.services.admin.series import check_joinable, common_facts
 from opwatch.services.history.devices import get
@@ -27,8 +28,9 @@ def rename(db: Db, project: Project, name: str, new_name: str) -> None:
 
 
 def set_retired(db: Db, project: Project, name: str, retired: bool) -> None:
-    """A retired device keeps its history, and is no longer reported as quiet."""
+    """A retired device keeps its history. It loses its jobs, and nothing waits for it."""
     devices.edit(db, replace(get(db, project, name), retired=retired))
+    jobs.expire(db, project)
 
 
 def merge(db: Db, project: Project, name: str, into: str) -> Plan:

@@ -2,20 +2,25 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Literal
 
 from opwatch.errors import NotFound
 from opwatch.services.history import branches
 from opwatch.services.history.devices import get as get_device
-from opwatch.store import changes, commits, devices, runs
+from opwatch.store import changes, commits, devices, results, runs, series
 from opwatch.store.database import Db
 from opwatch.store.projects import Project
 from opwatch.store.runs import StoredRun
 from opwatch_agent.wire import Run
 from opwatch_agent.wire.answers import Answer, Page
+from opwatch_agent.wire.jobs import BENCH_SUITE
 
 # A run is unusual if at least this many of its series, and this share, jump and then return.
 UNUSUAL_SERIES = 3
 UNUSUAL_SHARE = 0.2
+
+# Where a run broke down before it could measure anything.
+Stage = Literal["build", "bench"]
 
 
 class RunSummary(Answer):
@@ -31,6 +36,11 @@ class RunSummary(Answer):
     hidden: bool
     unusual: bool
     """Many of its series jumped and then returned together."""
+    broken: Stage | None
+    """Its build or its bench failed as a whole, so it measured nothing."""
+    wrong: int
+    failed: int
+    """How many of its results failed. A broken build or bench is one."""
 
 
 def get(db: Db, public_id: str) -> StoredRun:
@@ -63,7 +73,8 @@ def page(
 def summaries(db: Db, project: Project, listed: Sequence[StoredRun]) -> list[RunSummary]:
     shas = commits.by_ids(db, {run.commit_id for run in listed})
     names = devices.of_project(db, project.id)
-    odd = unusual(db, listed)
+    odd, stages = unusual(db, listed), broken_stages(db, project, listed)
+    faults = results.count_faults(db, [run.id for run in listed if run.ok_count < run.result_count])
     return [
         RunSummary(
             id=run.public_id,
@@ -77,9 +88,28 @@ def summaries(db: Db, project: Project, listed: Sequence[StoredRun]) -> list[Run
             dirty=run.dirty,
             hidden=run.hidden,
             unusual=run.id in odd,
+            broken=stages.get(run.id),
+            wrong=faults[run.id, "wrong"],
+            failed=faults[run.id, "failed"],
         )
         for run in listed
     ]
+
+
+def broken_stages(db: Db, project: Project, listed: Sequence[StoredRun]) -> dict[int, Stage]:
+    """By id, those of these runs whose build or whose bench failed, and which of the two."""
+    flawed = [run for run in listed if run.ok_count < run.result_count]
+    if not flawed:
+        return {}
+    stages: dict[int, Stage] = {
+        stored.id: "bench" if stored.item.suite == BENCH_SUITE else "build"
+        for stored in series.builds_of(db, project.id)
+    }
+    return {
+        row.run_id: stages[row.series_id]
+        for row in results.of_runs(db, [(stages, [run.id for run in flawed])])
+        if results.STATUSES[row.status] == "failed"
+    }
 
 
 def unusual(db: Db, listed: Sequence[StoredRun]) -> set[int]:

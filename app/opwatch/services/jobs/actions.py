@@ -29,10 +29,15 @@ from opwatch_agent.wire.jobs import (
 
 def advance(db: Db, project: Project) -> None:
     """Take back lapsed leases, and open the jobs that requests and incidents now need."""
+    expire(db, project)
+    follow_up.advance(db, project, datetime.now(UTC))
+
+
+def expire(db: Db, project: Project) -> None:
+    """End what has lapsed, has waited too long, or is for a device that is now retired."""
     now = datetime.now(UTC)
     leases.reclaim(db, project, now)
     requests.advance(db, project, now)
-    follow_up.advance(db, project, now)
 
 
 def announce(db: Db, project: Project, agent_id: str, announcement: Announcement) -> Agent:
@@ -40,7 +45,10 @@ def announce(db: Db, project: Project, agent_id: str, announcement: Announcement
     before = agents.offers_of(agents.remembered(db, project, now), announcement.branch)
     jobs.save_agent(db, project.id, agent_id, announcement, now)
     agent = agents.get(db, project, agent_id)
-    if not before.issuperset(agent.announcement.offers):
+    if announcement.stopped:
+        leases.reclaim(db, project, now, released_by=agent_id)
+        requests.advance(db, project, now)
+    elif not before.issuperset(agent.offers):
         _open_due_jobs(db, project, now)
     return agents.item(agent, now)
 
@@ -48,7 +56,7 @@ def announce(db: Db, project: Project, agent_id: str, announcement: Announcement
 def lease(db: Db, project: Project, asked: LeaseRequest) -> Lease:
     now = datetime.now(UTC)
     agent = leases.mark_seen(db, project, asked.agent, now)
-    leases.reclaim(db, project, now, asking=agent.id)
+    leases.reclaim(db, project, now, released_by=agent.id)
     follow_up.cancel_needless(db, project, now)
     requests.advance(db, project, now)
     job, more = leases.grant(db, project, agent, asked.kinds, now)

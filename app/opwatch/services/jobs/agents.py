@@ -28,28 +28,27 @@ def remembered(db: Db, project: Project, now: datetime) -> list[StoredAgent]:
     return [agent for agent in announced if now - agent.last_contact_at < REMEMBERED]
 
 
-def present(db: Db, project: Project, now: datetime) -> list[StoredAgent]:
-    return [agent for agent in jobs.agents_of(db, project.id) if is_present(agent, now)]
-
-
 def offers_of(agents: Iterable[StoredAgent], branch: str) -> set[Offer]:
-    """What the agents that watch this branch offer."""
-    watching = (agent.announcement for agent in agents if agent.announcement.branch == branch)
-    return {offer for announcement in watching for offer in announcement.offers}
+    """What the agents that watch this branch offer on active devices."""
+    watching = (agent for agent in agents if agent.announcement.branch == branch)
+    return {offer for agent in watching for offer in agent.offers}
 
 
 def can_take(agent: StoredAgent, job: StoredJob) -> bool:
-    return agent.announcement.branch == job.watched and job.offer in agent.announcement.offers
+    return agent.announcement.branch == job.watched and job.offer in agent.offers
 
 
 def is_present(agent: StoredAgent, now: datetime) -> bool:
-    return now - agent.last_contact_at < LEASE
+    """Whether it has been heard from lately, and did not then say that it was stopping."""
+    return now - agent.last_contact_at < LEASE and not agent.announcement.stopped
 
 
 def item(agent: StoredAgent, now: datetime) -> Agent:
+    unused = set(agent.announcement.offers) - set(agent.offers)
     return Agent(
         id=agent.id,
         last_contact=agent.last_contact_at,
         present=is_present(agent, now),
+        retired_devices=sorted({offer.device for offer in unused}),
         **dict(agent.announcement),
     )

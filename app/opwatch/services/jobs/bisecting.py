@@ -1,5 +1,6 @@
 """Bisecting an incident's range, step by step, and saying what that has found."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from statistics import median
 
@@ -55,12 +56,8 @@ def judge(db: Db, project: Project, job: StoredJob, now: datetime) -> None:
     jobs.finish(db, job.id, "done", _answer(investigation, decision), now, decision.outcome)
     if decision.outcome != "not_repeated":
         [incident] = incidents.by_ids(db, [job.incident_id or 0])
-        _pin(
-            db,
-            project,
-            incident,
-            [(investigation.line[a], investigation.line[b]) for a, b in decision.spans],
-        )
+        line = investigation.line
+        _pin(db, project, incident, [(line[good], line[bad]) for good, bad in decision.spans])
 
 
 def progress(db: Db, job: StoredJob, item: Job) -> Bisection:
@@ -91,6 +88,17 @@ def progress(db: Db, job: StoredJob, item: Job) -> Bisection:
             for position, assessment in decision.assessments.items()
         ],
     )
+
+
+def answers(db: Db, ended: Sequence[StoredJob]) -> dict[int, list[str]]:
+    """By id, the commits that each of these bisections still suspects, oldest first."""
+    suspected = {}
+    for job_id, stored in jobs.investigations_of(db, [job.id for job in ended]).items():
+        investigation = Investigation.model_validate(stored)
+        decision = _decide(investigation)
+        spans = [] if decision.outcome == "not_repeated" else decision.spans
+        suspected[job_id] = [investigation.line[at] for span in spans for at in suspects(*span)]
+    return suspected
 
 
 def _decide(investigation: Investigation) -> Decision:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 
 from opwatch.errors import Conflict
 from opwatch.services import history
@@ -33,7 +33,7 @@ def advance(db: Db, project: Project, now: datetime) -> None:
         return
     jobs.move_to_merged_incidents(db, project.id)
     cancel_needless(db, project, now)
-    names = {offer.device for agent in known for offer in agent.announcement.offers}
+    names = {offer.device for agent in known for offer in agent.offers}
     watched = {device.id for name in names if (device := devices.find(db, project.id, name))}
     candidates = [
         incident
@@ -41,8 +41,11 @@ def advance(db: Db, project: Project, now: datetime) -> None:
         if incident.last_good_id and not incident.imported and watched & set(incident.device_ids)
     ]
     jobs_by_incident = defaultdict(list)
+    retired = jobs.retired_names(db, project.id)
     for job in jobs.of_incidents(db, [incident.id for incident in candidates]):
-        jobs_by_incident[job.incident_id].append(job)
+        # What a retired device left unfinished is for another device to take up.
+        if job.state == "done" or job.device not in retired:
+            jobs_by_incident[job.incident_id].append(job)
     for incident in candidates:
         own = jobs_by_incident[incident.id]
         if all(job.kind == "confirm" and job.state in ("done", "failed", "refused") for job in own):
@@ -56,24 +59,43 @@ def bisect_on_demand(
     own = jobs.of_incidents(db, [incident.id])
     if any(job.kind == "bisect" and not job.finished_at for job in own):
         return
-    project_history = history.of(db, project)
-    line = bisecting.range_of(project_history.trunk, incident)
+    offer, investigation = _plan_bisection(db, project, incident, now)
+    branch = history.of(db, project).default_branch
+    _open(db, incident, "bisect", offer, investigation, branch, now, actor)
+
+
+def bisection_obstacle(db: Db, project: Project, incident: StoredIncident) -> str | None:
+    """Why starting a bisection would be refused, or None if it would not."""
+    try:
+        _plan_bisection(db, project, incident, datetime.now(UTC))
+    except Conflict as refusal:
+        return str(refusal)
+    return None
+
+
+def _plan_bisection(
+    db: Db, project: Project, incident: StoredIncident, now: datetime
+) -> tuple[Offer, Investigation]:
+    """Raises Conflict, with the reason, if the incident cannot be bisected."""
+    known = history.of(db, project)
+    line = bisecting.range_of(known.trunk, incident)
     if incident.cause == "environment":
         raise Conflict("the environment changed here, so there is no commit to look for")
+    if incident.last_good_id is None:
+        raise Conflict("no good commit is known before it")
     if not line:
-        raise Conflict(f"its range is not a known stretch of {project_history.default_branch}")
+        raise Conflict(f"its range is not a known stretch of {known.default_branch}")
     if len(line) == 2:
         raise Conflict("its range is one commit already")
-    offers = agents.offers_of(agents.remembered(db, project, now), project_history.default_branch)
+    offers = agents.offers_of(agents.remembered(db, project, now), known.default_branch)
     by_offer = investigations.subjects_by_offer(db, project, incident, offers)
-    if not (offer := next(filter(None, by_offer), None)):
+    if not by_offer:
         raise Conflict(
-            "no agent has a bench for these results on an affected device"
-            if by_offer
-            else "none of its changes can be a commit's: they are controls, or of equal builds"
+            "it has no change to follow: controls, equal builds and retired devices do not count"
         )
-    investigation = Investigation(line=line, subjects=by_offer[offer][:1])
-    _open(db, incident, "bisect", offer, investigation, project_history.default_branch, now, actor)
+    if not (offer := next(filter(None, by_offer), None)):
+        raise Conflict("no agent has a bench for these results on an affected device")
+    return offer, Investigation(line=line, subjects=by_offer[offer][:1])
 
 
 def cancel_needless(db: Db, project: Project, now: datetime) -> None:
@@ -102,16 +124,16 @@ def _open_next(
     known: Sequence[StoredAgent],
     now: datetime,
 ) -> None:
-    project_history = history.of(db, project)
-    branch, line = (
-        project_history.default_branch,
-        bisecting.range_of(project_history.trunk, incident),
-    )
+    commits = history.of(db, project)
+    branch, line = commits.default_branch, bisecting.range_of(commits.trunk, incident)
     offers = agents.offers_of(known, branch)
-    if repeated := next((job for job in confirmations if job.outcome == "repeated"), None):
-        if len(line) > 2 and incident.kind in _BISECTED and repeated.offer in offers:
-            investigation = bisecting.after_confirmation(Investigation.of(db, repeated), line)
-            _open(db, incident, "bisect", repeated.offer, investigation, branch, now)
+    repeated = [job for job in confirmations if job.outcome == "repeated"]
+    if repeated and (len(line) <= 2 or incident.kind not in _BISECTED):
+        return
+    # If the device that repeated it is gone, another one confirms it first.
+    if confirmed := next((job for job in repeated if job.offer in offers), None):
+        investigation = bisecting.after_confirmation(Investigation.of(db, confirmed), line)
+        _open(db, incident, "bisect", confirmed.offer, investigation, branch, now)
         return
     by_offer = investigations.subjects_by_offer(db, project, incident, offers) if line else {}
     tried = {job.offer for job in confirmations}

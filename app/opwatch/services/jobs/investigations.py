@@ -48,7 +48,7 @@ class Investigation(BaseModel):
 
     @classmethod
     def of(cls, db: Db, job: StoredJob) -> Self:
-        return cls.model_validate(jobs.investigation_of(db, job.id))
+        return cls.model_validate(jobs.investigations_of(db, [job.id])[job.id])
 
     def save(self, db: Db, job: StoredJob) -> None:
         jobs.update(db, job.id, inquiry=self.model_dump(mode="json"))
@@ -59,9 +59,11 @@ def subjects_by_offer(
 ) -> dict[Offer | None, list[Subject]]:
     """An incident's changes by the offer that measures them, if any does, the clearest first."""
     rows = changes.of_incidents(db, [incident.id])
+    active = devices.active(db, project.id)
     known = {
-        one_series.id: one_series
-        for one_series in series.by_ids(db, [row.series_id for row in rows])
+        changed.id: changed
+        for changed in series.by_ids(db, [row.series_id for row in rows])
+        if changed.device_id in active
     }
     # No commit can change a control, nor the speed of a binary that stayed the same.
     rows = [

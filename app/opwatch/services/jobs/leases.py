@@ -17,6 +17,7 @@ MOST_ATTEMPTS = 3
 # Times the number of attempts so far: how long a step that failed waits for its next one.
 RETRY_PAUSE = timedelta(seconds=5)
 _RECENT_RUNS = 100
+_LOST_AGENT = "the agent stopped or fell silent"
 
 
 def in_order(queued: Iterable[StoredJob]) -> list[StoredJob]:
@@ -34,21 +35,37 @@ def mark_seen(db: Db, project: Project, agent_id: str, now: datetime) -> StoredA
     return agents.get(db, project, agent_id)
 
 
-def reclaim(db: Db, project: Project, now: datetime, asking: str | None = None) -> None:
+def reclaim(db: Db, project: Project, now: datetime, released_by: str | None = None) -> None:
     """End the leases that have lapsed, and the jobs that no agent is left to take.
 
-    An agent that is `asking` for a job has dropped the one that it held.
+    `released_by` is an agent that has dropped its job: it has stopped, or asks for another.
     """
-    known = agents.remembered(db, project, now)
-    for job in jobs.unfinished(db, project.id):
-        if job.state == "leased" and (job.held_until <= now or job.agent == asking):
+    if not (unfinished := jobs.unfinished(db, project.id)):
+        return
+    known, retired = agents.remembered(db, project, now), jobs.retired_names(db, project.id)
+    for job in unfinished:
+        if job.device in retired:
+            jobs.finish(db, job.id, "cancelled", f"{job.device} was retired.", now)
+        elif job.state == "queued":
+            if not any(agents.can_take(agent, job) for agent in known):
+                message = f"No agent runs {job.bench} on {job.device} any more."
+                jobs.finish(db, job.id, "failed", message, now)
+        elif job.agent == released_by or not job.is_running(now):
             if _has_progressed(db, project, job):
                 jobs.update(db, job.id, state="queued", held_until=now, attempts=job.attempts - 1)
             else:
-                retry(db, job, "the agent stopped or fell silent", now, now)
-        elif job.state == "queued" and not any(agents.can_take(agent, job) for agent in known):
-            message = f"No agent runs {job.bench} on {job.device} any more."
-            jobs.finish(db, job.id, "failed", message, now)
+                retry(db, job, _LOST_AGENT, now, now)
+
+
+def as_of(job: StoredJob, now: datetime) -> StoredJob:
+    """The job as it is shown. One whose lease has lapsed is queued, even before it is reclaimed."""
+    if job.state == "leased" and not job.is_running(now):
+        return replace(job, state="queued", message=_failed_attempt(job, _LOST_AGENT))
+    return job
+
+
+def _failed_attempt(job: StoredJob, cause: str) -> str:
+    return f"Attempt {job.attempts} failed: {cause}."
 
 
 def _has_progressed(db: Db, project: Project, job: StoredJob) -> bool:
@@ -63,7 +80,7 @@ def retry(db: Db, job: StoredJob, cause: str, now: datetime, not_before: datetim
     if job.attempts >= MOST_ATTEMPTS:
         jobs.finish(db, job.id, "failed", f"Given up after {job.attempts} attempts: {cause}.", now)
     else:
-        message = f"Attempt {job.attempts} failed: {cause}."
+        message = _failed_attempt(job, cause)
         jobs.update(db, job.id, state="queued", held_until=not_before, message=message)
 
 

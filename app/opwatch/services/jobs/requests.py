@@ -1,19 +1,22 @@
 """Requests to measure a commit beside its merge base, which become a job for each offer."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 
 from opwatch.analysis.bisect.trials import ROUNDS
-from opwatch.errors import Conflict, Invalid
+from opwatch.errors import Conflict
 from opwatch.services import history
 from opwatch.services.access import projects
 from opwatch.services.compare import comparisons
+from opwatch.services.history.runs import Stage, broken_stages
 from opwatch.services.jobs import agents
-from opwatch.store import devices, jobs, runs
+from opwatch.store import commits, devices, jobs, runs
 from opwatch.store.database import Db
 from opwatch.store.jobs import StoredAgent, StoredJob, StoredRequest
 from opwatch.store.projects import Project
+from opwatch.store.runs import StoredRun
 from opwatch_agent.wire.jobs import CommitRequest, Offer, RequestState
+from opwatch_agent.wire.text import counted, short
 
 MOST_OPEN = 1000
 # While a verdict is inconclusive, a request gets further steps, up to this many.
@@ -47,7 +50,8 @@ def advance(db: Db, project: Project, now: datetime) -> None:
         return
     known = agents.remembered(db, project, now)
     present = [agent for agent in known if agents.is_present(agent, now)]
-    watched = _branches(db, project, known)
+    watched = branches_by_offer(db, project, known)
+    retired = jobs.retired_names(db, project.id)
     request_jobs = jobs.of_requests(db, [request.id for request in under_way])
     for request in under_way:
         own = [job for job in request_jobs if job.request_id == request.id]
@@ -57,13 +61,24 @@ def advance(db: Db, project: Project, now: datetime) -> None:
                 if not any(agents.can_take(agent, job) for agent in present):
                     jobs.finish(db, job.id, "failed", "No agent took it within a day.", now)
                     waiting.remove(job)
-        elif _add_jobs(db, project, request, own, watched, now) or not own:
-            continue
+        else:
+            awaits_agent = not own and not _only_retired(request, known, retired)
+            if _add_jobs(db, project, request, own, watched, now) or awaits_agent:
+                continue
         if not waiting:
             jobs.finish_request(db, request.id, now)
 
 
-def _branches(db: Db, project: Project, known: Sequence[StoredAgent]) -> dict[Offer, str]:
+def _only_retired(
+    request: StoredRequest, known: Sequence[StoredAgent], retired: Collection[str]
+) -> list[str]:
+    """The devices that a request is for, if they are all retired and it would wait in vain."""
+    offered = {offer.device for agent in known for offer in agent.announcement.offers}
+    wanted = request.devices or sorted(offered)
+    return wanted if all(name in retired for name in wanted) else []
+
+
+def branches_by_offer(db: Db, project: Project, known: Sequence[StoredAgent]) -> dict[Offer, str]:
     """By offer, the branch whose agent serves it. The gate's base is on the default branch."""
     names = sorted({agent.announcement.branch for agent in known})
     if len(names) > 1:
@@ -102,57 +117,97 @@ def _add_jobs(
 
 
 def judge(db: Db, project: Project, job: StoredJob, now: datetime) -> None:
-    if len(job.steps) < MOST_STEPS and _is_inconclusive(db, project, job):
+    """End the job with what its runs show, or queue another step if that could settle a verdict."""
+    job_runs = _runs_of(db, project, job)
+    stages = broken_stages(db, project, job_runs)
+    stored = commits.by_ids(db, {run.commit_id for run in job_runs})
+    requested = job.commits[0]
+    at_head = [run for run in job_runs if stored[run.commit_id].sha.startswith(requested)]
+    at_base = [run for run in job_runs if run not in at_head]
+    if not at_head:
+        jobs.finish(db, job.id, "failed", f"No run of {short(requested)} reached the server.", now)
+        return
+    head = stored[at_head[0].commit_id].sha
+    if breakage := _breakage(head, at_head, stages):
+        jobs.finish(db, job.id, "failed", f"{breakage}.", now)
+    elif len(job.steps) < MOST_STEPS and _is_inconclusive(db, project, head, at_head):
         jobs.queue(db, job.id, job.commits, ROUNDS, now)
     else:
-        jobs.finish(db, job.id, "done", f"Measured {ROUNDS * len(job.steps)} times.", now)
+        message = f"Measured {counted(sum(run.id not in stages for run in at_head), 'time')}."
+        if at_base and (breakage := _breakage(stored[at_base[0].commit_id].sha, at_base, stages)):
+            message += f" It has no base to compare with: {breakage}."
+        jobs.finish(db, job.id, "done", message, now)
 
 
-def _is_inconclusive(db: Db, project: Project, job: StoredJob) -> bool:
-    """Whether more runs of this job could settle a verdict."""
-    try:
-        head = history.find_commit(db, project, job.commits[0], "commit")
-    except Invalid:
-        return False  # A short hash that has become ambiguous.
-    device = devices.find(db, project.id, job.device)
-    if head is None or device is None:
-        return False
-    own = [run for run in runs.at_commits(db, [head], [device.id]) if run.job == str(job.id)]
-    measured = {series_id for ids in runs.series_ids(db, own).values() for series_id in ids}
+def _runs_of(db: Db, project: Project, job: StoredJob) -> list[StoredRun]:
+    if not (device := devices.find(db, project.id, job.device)):
+        return []
+    commit_ids = jobs.commits_run_for(db, device.id, job)
+    return [run for run in runs.at_commits(db, commit_ids, [device.id]) if run.job == str(job.id)]
+
+
+def _breakage(sha: str, at_commit: Sequence[StoredRun], stages: Mapping[int, Stage]) -> str | None:
+    """Why none of a commit's runs has results, if none has."""
+    if not all(run.id in stages for run in at_commit):
+        return None
+    if stages[at_commit[-1].id] == "build":
+        return f"{short(sha)} does not build"
+    return f"{short(sha)} builds, but the bench gives no results there"
+
+
+def _is_inconclusive(db: Db, project: Project, sha: str, at_head: Sequence[StoredRun]) -> bool:
+    """Whether more runs like these could settle a verdict."""
+    measured = {series_id for ids in runs.series_ids(db, at_head).values() for series_id in ids}
     return any(
         row.verdict == "inconclusive" and row.series.id in measured and not row.series.control
-        for row in comparisons.between(db, project, None, job.commits[0])
+        for row in comparisons.between(db, project, None, sha)
     )
 
 
 def state_and_message(
-    request: StoredRequest, own: Sequence[StoredJob], present: Sequence[StoredAgent]
+    request: StoredRequest,
+    own: Sequence[StoredJob],
+    known: Sequence[StoredAgent],
+    retired: Collection[str],
+    now: datetime,
 ) -> tuple[RequestState, str]:
     """A request's state, and that state as a sentence."""
-    offered = sorted({offer.device for agent in present for offer in agent.announcement.offers})
+    present = [agent for agent in known if agents.is_present(agent, now)]
+    offered = sorted({offer.device for agent in present for offer in agent.offers})
     missing = sorted(set(request.devices) - {job.device for job in own})
     unserved = ", ".join(
         name + projects.did_you_mean(name, [other for other in offered if other != name])
         for name in missing
+        if name not in retired
     )
     if not own:
         nobody = f"an agent that has {unserved}" if unserved else "an agent"
-        if request.finished_at:
-            return "failed", f"It waited in vain for {nobody}."
-        return "waiting", f"It is waiting for {nobody} to start watching."
-    ended = sum(bool(job.finished_at) for job in own)
-    counted = f"{ended} of {len(own)} {'job has' if len(own) == 1 else 'jobs have'} ended."
+        if not request.finished_at:
+            return "waiting", f"It is waiting for {nobody} to start watching."
+        if names := _only_retired(request, known, retired):
+            return "failed", f"It is only for retired devices: {', '.join(names)}."
+        return "failed", f"It waited in vain for {nobody}."
     absent = f" No agent has {unserved}." if unserved else ""
+    absent += "".join(f" {name} is retired." for name in missing if name in retired)
     if not request.finished_at:
-        begun = ended or any(job.state == "leased" or job.steps for job in own)
-        return "running" if begun else "waiting", counted + absent + _delays(own, present)
-    job_messages = (
-        f"{job.bench} on {job.device}: {job.message}" for job in own if job.state != "done"
+        ended = sum(bool(job.finished_at) for job in own)
+        tally = f"{ended} of {len(own)} {'job has' if len(own) == 1 else 'jobs have'} ended."
+        is_running = any(job.is_running(now) for job in own)
+        # Between two steps it is still running, but not once its agents have gone.
+        goes_on = any(job.steps or job.finished_at for job in own) and any(
+            agents.can_take(agent, job) for agent in present for job in own if not job.finished_at
+        )
+        return "running" if is_running or goes_on else "waiting", tally + absent + _delays(
+            own, present
+        )
+    faults = " ".join(
+        dict.fromkeys(
+            f"{job.bench} on {job.device}: {job.message}" for job in own if job.state != "done"
+        )
     )
-    faults = " ".join(dict.fromkeys(job_messages))
-    if any(job.state == "done" for job in own):
-        return "done", f"It has been measured.{absent} {faults}".strip()
-    return "failed", faults
+    if not any(job.state == "done" for job in own):
+        return "failed", faults
+    return "done", f"It has been measured{' in part' if faults else ''}.{absent} {faults}".strip()
 
 
 def _delays(own: Sequence[StoredJob], present: Sequence[StoredAgent]) -> str:

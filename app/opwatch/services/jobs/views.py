@@ -26,15 +26,29 @@ def list_agents(db: Db, project: Project) -> list[Agent]:
 
 def queue(db: Db, project: Project) -> list[Job]:
     """What is running, and then what is queued, in the order in which it will be served."""
-    ordered = leases.in_order(jobs.unfinished(db, project.id))
-    return describe(db, project, sorted(ordered, key=lambda job: job.state != "leased"))
+    items = describe(db, project, leases.in_order(jobs.unfinished(db, project.id)))
+    return sorted(items, key=lambda job: job.state != "leased")
+
+
+def last_ended(db: Db, project: Project, limit: int) -> list[Job]:
+    """The latest first."""
+    return describe(db, project, jobs.last_ended(db, project.id, limit))
 
 
 def page(
     db: Db, project: Project, state: JobState | None, limit: int, before: int | None
 ) -> Page[Job]:
     """Newest first."""
-    stored = jobs.newest(db, project.id, state=state, before=before, limit=limit + 1)
+    if state in jobs.UNFINISHED:
+        # The table still has a lapsed lease as leased.
+        now = datetime.now(UTC)
+        stored = [
+            job
+            for job in reversed(jobs.unfinished(db, project.id))
+            if leases.as_of(job, now).state == state and (before is None or job.id < before)
+        ]
+    else:
+        stored = jobs.newest(db, project.id, state=state, before=before, limit=limit + 1)
     items = describe(db, project, stored[:limit])
     return Page(items=items, next=str(items[-1].id) if len(stored) > limit else None)
 
@@ -68,14 +82,37 @@ def finished_requests(db: Db, project: Project, since: datetime) -> list[Request
     return _statuses(db, project, jobs.requests_finished_since(db, project.id, since))
 
 
+def requests_for(db: Db, project: Project, sha: str) -> list[RequestStatus]:
+    """The requests for one commit, oldest first."""
+    return _statuses(db, project, jobs.requests_for(db, project.id, sha))
+
+
+def requests_without_jobs(db: Db, project: Project, recent: int) -> list[RequestStatus]:
+    """Those that wait for their first job, or are `recent` and ended without one. Newest first."""
+    candidates = {
+        request.id: request
+        for request in jobs.open_requests(db, project.id)
+        + jobs.newest_requests(db, project.id, recent)
+    }
+    served = {job.request_id for job in jobs.of_requests(db, candidates)}
+    return _statuses(
+        db,
+        project,
+        [candidates[key] for key in sorted(candidates, reverse=True) if key not in served],
+    )
+
+
 def _statuses(db: Db, project: Project, asked: Sequence[StoredRequest]) -> list[RequestStatus]:
+    if not asked:
+        return []
     stored = jobs.of_requests(db, [request.id for request in asked])
     items = describe(db, project, stored)
-    present = agents.present(db, project, datetime.now(UTC))
+    now = datetime.now(UTC)
+    known, retired = agents.remembered(db, project, now), jobs.retired_names(db, project.id)
     statuses = []
     for request in asked:
         own = [job for job in stored if job.request_id == request.id]
-        state, message = requests.state_and_message(request, own, present)
+        state, message = requests.state_and_message(request, own, known, retired, now)
         statuses.append(
             RequestStatus(
                 **vars(request),
@@ -91,6 +128,10 @@ def _statuses(db: Db, project: Project, asked: Sequence[StoredRequest]) -> list[
 def describe(db: Db, project: Project, stored: Sequence[StoredJob]) -> list[Job]:
     if not stored:
         return []
+    now = datetime.now(UTC)
+    stored = [leases.as_of(job, now) for job in stored]
+    ended_bisections = [job for job in stored if job.kind == "bisect" and job.finished_at]
+    answers = bisecting.answers(db, ended_bisections) if ended_bisections else {}
     asked = jobs.requests_by_ids(db, project.id, filter(None, (j.request_id for j in stored)))
     about = incidents.by_ids(db, filter(None, (job.incident_id for job in stored)))
     numbers = {incident.id: incident.number for incident in about}
@@ -101,7 +142,7 @@ def describe(db: Db, project: Project, stored: Sequence[StoredJob]) -> list[Job]
     def item(job: StoredJob) -> Job:
         request = asked.get(job.request_id or 0)
         return Job(
-            **vars(job),
+            **vars(job) | {"commits": answers.get(job.id, job.commits)},
             step=len(job.steps),
             branch=request.branch if request else job.watched,
             approved=bool(request and request.approved),
@@ -128,7 +169,7 @@ def _waits(db: Db, project: Project, known: Sequence[jobs.StoredAgent]) -> dict[
     present = [agent for agent in known if agents.is_present(agent, now)]
     hosts = {agent.id: agent.announcement.host for agent in present}
     free_in = dict.fromkeys(hosts.values(), 0.0)
-    unfinished = leases.in_order(jobs.unfinished(db, project.id))
+    unfinished = leases.in_order(leases.as_of(job, now) for job in jobs.unfinished(db, project.id))
     for job in unfinished:
         if job.state == "leased" and job.leased_at and (host := hosts.get(job.agent or "")):
             free_in[host] += max(0.0, duration(job) - (now - job.leased_at).total_seconds())

@@ -2,20 +2,23 @@
 
 from datetime import UTC, datetime, timedelta
 
+from pydantic import Field
+
 from opwatch.services import history, jobs
 from opwatch.services.history import runs
 from opwatch.services.history.devices import get as get_device
 from opwatch.services.history.runs import RunSummary
 from opwatch.services.incidents import wording
 from opwatch.services.incidents.triage import UNRESOLVED
-from opwatch.services.views import headlines
+from opwatch.services.views import headlines, watches
 from opwatch.services.views.headlines import Headlines
+from opwatch.services.views.watches import Watch
 from opwatch.store import browsing, devices
 from opwatch.store.database import Db
 from opwatch.store.incidents import IncidentFilter
 from opwatch.store.projects import Project
 from opwatch_agent.wire.answers import Answer, Page
-from opwatch_agent.wire.jobs import Agent, Job
+from opwatch_agent.wire.jobs import Agent, Job, RequestStatus
 
 # A device is quiet if the project has moved on without it for this long...
 _MOST_LAG = timedelta(days=3)
@@ -31,14 +34,20 @@ class DeviceState(Answer):
     last_contact_at: datetime
     """Its last upload, or the last word from an agent that offers it."""
     retired: bool
+    active: bool
     quiet: bool
 
 
 class Lab(Answer):
     devices: list[DeviceState]
     agents: list[Agent]
+    watches: list[Watch]
     queue: list[Job]
+    requests: list[RequestStatus]
+    """Those that have no job: they wait for an agent, or have lately ended without one."""
     finished: list[Job]
+    known_commits: set[str] = Field(exclude=True)
+    """Those of the commits named above that have a page."""
 
 
 class Epoch(Answer):
@@ -76,21 +85,31 @@ def device_states(db: Db, project: Project) -> list[DeviceState]:
         silent = newest - device.last_run_at > _MOST_LAG or now - contact > _MOST_SILENCE
         states.append(
             DeviceState(
-                **vars(device) | {"last_contact_at": contact}, quiet=silent and not device.retired
+                **vars(device) | {"last_contact_at": contact},
+                active=device.is_active,
+                quiet=silent and device.is_active,
             )
         )
     return states
 
 
 def of(db: Db, project: Project) -> Lab:
-    queue = jobs.queue(db, project)
-    newest = jobs.page(db, project, None, _LISTED + len(queue), None).items
-    finished = sorted((job.finished_at, job.id, job) for job in newest if job.finished_at)
+    agents, queue = jobs.list_agents(db, project), jobs.queue(db, project)
+    requests = jobs.requests_without_jobs(db, project, _LISTED)
+    finished = jobs.last_ended(db, project, _LISTED)
+    named = {request.commit for request in requests}
+    named.update(*(job.commits for job in queue + finished))
+    named.update(*(agent.backlog.upcoming for agent in agents if agent.backlog))
     return Lab(
         devices=device_states(db, project),
-        agents=jobs.list_agents(db, project),
+        agents=agents,
+        watches=watches.of(db, project, agents, queue),
         queue=queue,
-        finished=[job for _, _, job in finished[::-1][:_LISTED]],
+        requests=requests,
+        finished=finished,
+        known_commits=named.intersection(
+            node.sha for node in history.of(db, project).graph.values()
+        ),
     )
 
 

@@ -6,15 +6,18 @@ import time
 from collections.abc import Callable
 
 from opwatch.errors import Unavailable
+from opwatch.services import jobs
 from opwatch.services.notifications import events, outbox
 from opwatch.services.worker import backlog_pass
-from opwatch.store import backlog
+from opwatch.store import backlog, projects
 from opwatch.store.database import Database
+from opwatch.store.jobs import projects_with_open_work
 from opwatch.store.projects import Project
 
 _IDLE_SECONDS = 0.2
 _RETRY_SECONDS = 1
 _NOTIFY_SECONDS = 1
+_EXPIRY_SECONDS = 30
 _SENDERS = 4
 
 log = logging.getLogger(__name__)
@@ -22,7 +25,26 @@ log = logging.getLogger(__name__)
 
 def work(database: Database, stop: threading.Event) -> None:
     """Analyse until told to stop. One project's fault does not hold up the others."""
+    expiry = threading.Thread(target=_keep_expiring, args=(database, stop), daemon=True)
+    expiry.start()
     _repeat("Analysis", lambda: step(database), _IDLE_SECONDS, stop)
+    expiry.join()
+
+
+def _keep_expiring(database: Database, stop: threading.Event) -> None:
+    # Agents that outlasted a stop of the server get the time to renew their leases first.
+    stop.wait(_EXPIRY_SECONDS)
+    _repeat("Expiring jobs", lambda: expire_jobs(database), _EXPIRY_SECONDS, stop)
+
+
+def expire_jobs(database: Database) -> None:
+    """End lapsed leases and requests, which nothing else does while no agent calls."""
+    with database.read() as db:
+        project_ids = projects_with_open_work(db)
+    for project_id in project_ids:
+        with database.write() as db:
+            if project := projects.by_id(db, project_id, lock=True):
+                jobs.expire(db, project)
 
 
 def start_notifying(database: Database, public_url: str, stop: threading.Event) -> None:
