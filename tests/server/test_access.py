@@ -18,7 +18,7 @@ NEEDS = {
     r"GET /(healthz|openapi\.json|static/.*)|\w+ /sign-(in|out)": None,
     r"GET /api/v1/backup": "admin",
     rf"\w+ {P}/(notifications.*|prune|reanalyse|export|devices/merge|series/.*/join)": "admin",
-    rf"PATCH {P}/(settings|devices|runs/.*)|DELETE .*": "admin",
+    rf"PATCH {P}/(settings|devices|runs/.*)|PUT {P}/policy|DELETE .*": "admin",
     rf"POST {P}/acceptances": "write",
     r"GET .*": "read",
     r".*": "write",

@@ -164,7 +164,8 @@ def test_a_broken_build_fails_the_gate_and_is_no_base(api):
     broken = {"name": "build", "status": "failed", "message": "k.c:7: error"}
     api.upload(*history({"add_bias": FLAT[:BASE]}), make_run(BASE, broken))
     answer = api.get("gate", head=sha(BASE))
-    assert (answer["verdict"], answer["reason"]) == ("fail", "build failed on h100.")
+    assert answer["verdict"] == "fail"
+    assert answer["reason"] == "build failed on h100; 1 series is lost (add_bias on h100)."
     assert [row["message"] for row in answer["rows"]] == ["k.c:7: error", None]
     propose(api)
     assert (gate(api)["verdict"], gate(api)["devices"][0]["base"]) == ("pass", sha(BASE - 1))
@@ -190,7 +191,9 @@ def test_a_slow_machine_is_not_the_commits_fault(api):
         "inconclusive",
     )
 
-    assert gate(api)["reason"] == "Nothing got worse, but 1 series needs a rerun to be sure."
+    assert gate(api)["reason"].startswith(
+        "No slowdown is proven, but 1 series is doubtful (add_bias"
+    )
 
     same = {"build": {"hash": "same"}}
     api.upload(*history({"add_bias": FLAT}, device="b200", extra=lambda _: same))

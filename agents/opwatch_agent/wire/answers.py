@@ -178,6 +178,8 @@ class GateDevice(DeviceMean):
     """How many commits the base lies before the merge base. Null across a break in the graph."""
     awaited: list[str] = []
     """The suites and variants that the base has and the head does not have yet."""
+    held: bool = False
+    """It is pending because it has a doubtful row, and the policy says to hold."""
 
 
 class Gate(Answer):

@@ -11,6 +11,7 @@ from opwatch.api import (
     jobs,
     notifications,
     observing,
+    policies,
     problems,
     projects,
     runs,
@@ -19,7 +20,18 @@ from opwatch.api import (
 from opwatch.api.failures import FailureLimit
 
 router = APIRouter(prefix=observing.PREFIX, responses=problems.RESPONSES)
-for module in (runs, imports, projects, series, comparisons, incidents, jobs, notifications, admin):
+for module in (
+    runs,
+    imports,
+    projects,
+    series,
+    comparisons,
+    policies,
+    incidents,
+    jobs,
+    notifications,
+    admin,
+):
     router.include_router(module.router)
 
 

@@ -1,6 +1,6 @@
 """Comparing commits and devices, and the gate that CI asks."""
 
-from typing import Annotated
+from typing import Annotated, Literal, cast
 
 from fastapi import APIRouter, Query
 
@@ -11,12 +11,16 @@ from opwatch.api.spreadsheets import ALSO_CSV, Format, in_format
 from opwatch.services.compare import comparisons, gate
 from opwatch.services.compare.gate import Acceptance
 from opwatch.services.history import devices
-from opwatch_agent.wire.answers import DevicePair, Difference, Gate, Page
+from opwatch_agent.wire.answers import DevicePair, Difference, DifferencePage, Gate, Page
 
 router = APIRouter(prefix="/projects/{project}", tags=["comparisons"])
 
 Head = Annotated[str, Query(min_length=1, description="A commit, or a branch's name")]
 Base = Annotated[str | None, Query(description="By default, the merge base of the head")]
+Rows = Annotated[
+    Literal["all", "notable"],
+    Query(description="`notable` gives the worst 200 that fail, are doubtful or lost, or improved"),
+]
 
 
 @router.get("/compare", responses=ALSO_CSV)
@@ -28,10 +32,11 @@ def compare_commits(
     limit: Limit = LARGEST_PAGE,
     cursor: Cursor = None,
     format: Format = "json",
-) -> Page[Difference]:
+) -> DifferencePage:
     """Compare every series measured at either commit, the most urgent first."""
-    rows = comparisons.between(db, project, base, head)
-    return in_format(page_of(rows, limit, cursor), Difference, format)
+    whole = comparisons.summarised(db, project, base, head)
+    page = whole.model_copy(update=dict(page_of(whole.items, limit, cursor)))
+    return cast(DifferencePage, in_format(page, Difference, format))
 
 
 @router.get("/compare-devices", responses=ALSO_CSV)
@@ -57,9 +62,11 @@ def ask_gate(
     head: Head,
     require: Annotated[list[str], Query(default_factory=list, max_length=200)],
     base: Base = None,
+    rows: Rows = "all",
 ) -> Gate:
     """May this commit merge? `require` names a device that must have reported, and may repeat."""
-    return gate.decide(db, project, head, base, require)
+    decided = gate.decide(db, project, head, base, require)
+    return gate.shortened(decided) if rows == "notable" else decided
 
 
 @router.post("/acceptances", status_code=201, openapi_extra=takes(Acceptance))

@@ -8,8 +8,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from opwatch.pages import phrases, session, sparklines
 from opwatch.pages.links import Links
-from opwatch.services.incidents import wording
-from opwatch_agent.wire import report, text
+from opwatch_agent.wire import report, text, wording
 from opwatch_agent.wire.text import short
 
 HEADERS = {

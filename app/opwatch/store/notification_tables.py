@@ -35,6 +35,24 @@ notices = sa.Table(
     column("subject", sa.Integer, primary_key=True),
 )
 
+# The commits whose verdict was queued for GitHub, so that it can be kept up to date.
+posted_verdicts = sa.Table(
+    "posted_verdicts",
+    metadata,
+    owner("address_id", "addresses", primary_key=True),
+    column("sha", sa.Text, primary_key=True),
+    column("branch", sa.Text, nullable=True),
+    # Why the lab could not measure the commit.
+    column("fault", sa.Text, nullable=True),
+    # The project's revision when it was last checked, and a hash of what else it depended on.
+    column("revision", sa.BigInteger),
+    column("inputs", sa.Text),
+    # A hash of the status and the comment that GitHub last took.
+    column("sent", sa.Text, nullable=True),
+    # When the commit last had a run, a request or an acceptance.
+    column("active_at", UtcTime),
+)
+
 deliveries = sa.Table(
     "deliveries",
     metadata,

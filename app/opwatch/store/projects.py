@@ -1,7 +1,7 @@
 """Projects, their settings, and the lock that orders their writes."""
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -13,6 +13,7 @@ from opwatch.store.database import Db, Row
 from opwatch.store.dialect import upsert
 from opwatch.store.tables import projects
 from opwatch_agent.wire.fields import Document, Facts, Key, Text
+from opwatch_agent.wire.policy import Policy
 
 
 class ProjectSettings(Document):
@@ -38,6 +39,7 @@ class Project:
     settings: ProjectSettings
     revision: int
     generation: str
+    policy_json: str | None = None
 
 
 _REVISE = (
@@ -50,7 +52,7 @@ _REVISE = (
 
 def _project(row: Row) -> Project:
     settings = ProjectSettings.model_validate(row.settings)
-    return Project(row.id, row.name, settings, row.revision, row.generation)
+    return Project(row.id, row.name, settings, row.revision, row.generation, row.policy)
 
 
 def find(db: Db, name: str) -> Project | None:
@@ -96,6 +98,13 @@ def create(db: Db, name: str) -> None:
 def save_settings(db: Db, project_id: int, settings: ProjectSettings) -> None:
     stored = settings.model_dump(mode="json", exclude_defaults=True)
     db.execute(sa.update(projects).where(projects.c.id == project_id).values(settings=stored))
+
+
+def save_policy(db: Db, project: Project, policy: Policy) -> Project:
+    """Returns the project with its new policy."""
+    text = None if policy == Policy() else policy.model_dump_json()
+    db.execute(sa.update(projects).where(projects.c.id == project.id).values(policy=text))
+    return replace(project, policy_json=text)
 
 
 def void_cached_history(db: Db, project_id: int) -> None:

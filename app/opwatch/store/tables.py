@@ -44,6 +44,8 @@ projects = sa.Table(
     # A random mark, replaced when commits are deleted, which voids every cached history.
     column("generation", sa.Text),
     column("created_at", UtcTime),
+    # JSON, kept as text so that the many requests that do not need it do not parse it.
+    column("policy", sa.Text, nullable=True),
     sqlite_autoincrement=True,
 )
 

@@ -2,29 +2,29 @@
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import get_args
 
 from opwatch.analysis import order
+from opwatch.analysis.means import MeanSlowdown, mean_slowdown
 from opwatch.analysis.model import Point
 from opwatch.analysis.order import BranchHistory
-from opwatch.analysis.ratios import size_of
 from opwatch.services import history
-from opwatch.services.access import projects
 from opwatch.services.compare import judged_series
+from opwatch.services.compare.weighing import weigh
 from opwatch.services.history import points
+from opwatch.services.policy import rules
 from opwatch.store import acceptances, runs, series
 from opwatch.store.database import Db
 from opwatch.store.projects import Project
 from opwatch.store.runs import StoredRun
 from opwatch.store.series import StoredSeries
-from opwatch_agent.wire.answers import Difference, Verdict
+from opwatch_agent.wire import doubt, summary, wording
+from opwatch_agent.wire.answers import DeviceMean, Difference, DifferencePage, Series, Verdict
 
 # How many of a device's nearest commits are tried for one that built and ran.
 _BASE_CANDIDATES = 20
 _FAULTS: tuple[Verdict, ...] = ("wrong", "failed")
-_URGENCY: tuple[Verdict, ...] = (*_FAULTS, *get_args(Verdict))
 
 
 @dataclass(frozen=True)
@@ -44,14 +44,36 @@ class DeviceComparison:
     # The suites and variants that the base has and the head lacks.
     awaited: list[str]
 
+    @property
+    def mean(self) -> MeanSlowdown:
+        measured = (row for row in self.rows if row.verdict not in _FAULTS)
+        return mean_slowdown((row.series, row.ratio) for row in measured)
+
 
 def between(db: Db, project: Project, base: str | None, head: str) -> list[Difference]:
     """Every series measured at either commit, most urgent first."""
+    return rows_of(_compare(db, project, base, head))
+
+
+def summarised(db: Db, project: Project, base: str | None, head: str) -> DifferencePage:
+    """The rows of `between` as one page, with what they come to."""
+    compared = _compare(db, project, base, head)
+    rows = rows_of(compared)
+    named = {device.rows[0].series.device: device for device in compared.values() if device.rows}
+    return DifferencePage(
+        items=rows,
+        reason=_reason(rows, sorted(name for name in named if not named[name].has_head)),
+        doubtful=sum(row.doubtful for row in rows),
+        lost=sum(row.lost for row in rows),
+        devices=[DeviceMean(device=name, **named[name].mean._asdict()) for name in sorted(named)],
+    )
+
+
+def _compare(db: Db, project: Project, base: str | None, head: str) -> dict[int, DeviceComparison]:
     head_id = history.get_commit(db, project, head, "head")
     fork = fork_of(db, project, base, head_id)
     at_base = fork.line.graph[fork.line.commits[fork.position]].measured if base else ()
-    compared = by_device(db, project, fork, head_id, also={device for device, _ in at_base})
-    return in_order(row for device in compared.values() for row in device.rows)
+    return by_device(db, project, fork, head_id, also={device for device, _ in at_base})
 
 
 def fork_of(db: Db, project: Project, base: str | None, head_id: int) -> Fork:
@@ -65,22 +87,28 @@ def fork_of(db: Db, project: Project, base: str | None, head_id: int) -> Fork:
     return Fork(known.trunk, -1 if position is None else position)
 
 
-def in_order(rows: Iterable[Difference]) -> list[Difference]:
-    return sorted(
-        rows,
-        key=lambda row: (
-            not row.fails_gate,
-            _URGENCY.index(row.verdict),
-            -size_of(row.ratio or 1),
-            row.series.id,
-        ),
-    )
+def rows_of(compared: Mapping[int, DeviceComparison]) -> list[Difference]:
+    """The most urgent first."""
+    return sorted((row for device in compared.values() for row in device.rows), key=doubt.urgency)
+
+
+def _reason(rows: Sequence[Difference], unmeasured: Sequence[str]) -> str:
+    """`unmeasured` are the devices that measured the base and not the head."""
+    lead = ""
+    if unmeasured:
+        lead = f"The head has no results from {wording.listing(unmeasured, 'device')}"
+    elif all(row.base is None and not row.fails_gate for row in rows):
+        lead = "No series has a value at the base to compare with"
+    return summary.sentence(rows, lead)
 
 
 def by_device(
-    db: Db, project: Project, fork: Fork, head_id: int, also: Collection[int]
+    db: Db, project: Project, fork: Fork, head_id: int, also: Collection[int], *, wait: bool = False
 ) -> dict[int, DeviceComparison]:
-    """By id, each device that measured the head, and those of `also`."""
+    """By id, each device that measured the head, and those of `also`.
+
+    With `wait`, a suite that one of `also` has not reported is awaited, and so not lost.
+    """
     line = fork.line
     head_runs = runs.at_commits(db, [head_id])
     epochs: dict[int, set[str]] = {device: set() for device in also}
@@ -99,7 +127,6 @@ def by_device(
         db, project, line, fork.position, head_id, judged, at_head, at_base
     )
 
-    accepted = acceptances.patterns(db, head_id)
     messages = _messages(db, judged, head_runs)
     rows: defaultdict[int, list[Difference]] = defaultdict(list)
     suites: defaultdict[int, dict[str, bool]] = defaultdict(dict)
@@ -117,17 +144,27 @@ def by_device(
         else:
             continue
         rows[stored.device_id].append(row)
-        name = " ".join(filter(None, [stored.item.suite or "(no suite)", stored.item.variant]))
+        name = _suite_of(stored.item)
         suites[stored.device_id][name] = suites[stored.device_id].get(name, False) or bool(heads)
-    return {
-        device: DeviceComparison(
-            bool(head_epochs),
-            bases.get(device),
-            _weigh(project, rows[device], accepted),
-            sorted(name for name, reported in suites[device].items() if not reported),
+
+    rulebook, accepted = rules.of(project), acceptances.patterns(db, head_id)
+    compared = {}
+    for device, head_epochs in epochs.items():
+        unreported = {name for name, reported in suites[device].items() if not reported}
+        awaited = unreported if not head_epochs or (wait and device in also) else set()
+        weighed = [
+            weigh(row, rulebook, accepted, is_awaited=_suite_of(row.series) in awaited)
+            for row in rows[device]
+        ]
+        compared[device] = DeviceComparison(
+            bool(head_epochs), bases.get(device), weighed, sorted(unreported)
         )
-        for device, head_epochs in epochs.items()
-    }
+    return compared
+
+
+def _suite_of(item: Series) -> str:
+    """A suite and a variant, which a device usually reports in one run."""
+    return " ".join(filter(None, [item.suite or "(no suite)", item.variant]))
 
 
 def _nearest(measured: list[int], fork: Fork, count: int) -> list[int]:
@@ -202,19 +239,3 @@ def _missing(line: BranchHistory, stored: StoredSeries, base: Point) -> Differen
         base_commit=line.sha(base.position),
         base_status=base.status,
     )
-
-
-def _weigh(
-    project: Project, rows: Sequence[Difference], accepted: Sequence[str]
-) -> list[Difference]:
-    """Decide which of one device's rows fail the gate."""
-    weighed = []
-    for row in rows:
-        regressed = row.verdict == "regression" and not row.series.control
-        broke = row.verdict == "wrong" or (row.verdict == "failed" and row.base_status != "failed")
-        muted = projects.matches(row.series, project.settings.muted)
-        let_through = regressed and projects.matches(row.series, accepted)
-        fails = not muted and (broke or (regressed and not let_through))
-        edits = {"muted": muted, "accepted": let_through, "fails_gate": fails}
-        weighed.append(row.model_copy(update=edits))
-    return weighed

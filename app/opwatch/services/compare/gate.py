@@ -1,24 +1,27 @@
 """The one answer that CI needs: may this commit merge?"""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from itertools import islice
 
 from opwatch.services import history
 from opwatch.services.access import projects
 from opwatch.services.compare import comparisons
 from opwatch.services.compare.comparisons import DeviceComparison, Fork
 from opwatch.services.history import commits
+from opwatch.services.policy import rules
 from opwatch.store import acceptances, devices
 from opwatch.store.database import Db
 from opwatch.store.devices import StoredDevice
 from opwatch.store.projects import Project
-from opwatch_agent.wire import Commit, wording
+from opwatch_agent.wire import Commit, doubt, summary, wording
 from opwatch_agent.wire.answers import Difference, Gate, GateDevice, GateVerdict
 from opwatch_agent.wire.fields import Document, Key, Revision, Text
 
 # Each outranks those after it.
 _RANKING: tuple[GateVerdict, ...] = ("fail", "pending", "no_baseline", "pass")
-_FAILINGS = {"wrong": "gave wrong results", "failed": "failed", "regression": "got worse"}
+MOST_NOTABLE_ROWS = 200
 _MOST_HINTS = 3
 _ABSENT = DeviceComparison(has_head=False, base=None, rows=[], awaited=[])
 
@@ -36,22 +39,36 @@ def decide(db: Db, project: Project, head: str, base: str | None, require: Seque
     head_id = history.find_commit(db, project, head, "head")
     known = devices.of_project(db, project.id)
     named = {name: devices.find(db, project.id, name) for name in require}
-    hint = _unknown([name for name in named if not named[name]], known.values())
+    hint = _hints(named, known.values())
+    named = {name: device for name, device in named.items() if not device or device.is_active}
     if head_id is None:
-        waiting = [_device(name, _ABSENT, None, required=True) for name in dict.fromkeys(require)]
+        waiting = [_device(name, _ABSENT, None, required=True) for name in named]
         return _gate(head, None, waiting, [], hint)
 
     required = {device.id for device in named.values() if device}
     fork = comparisons.fork_of(db, project, base, head_id)
-    compared = comparisons.by_device(db, project, fork, head_id, also=required)
+    compared = comparisons.by_device(db, project, fork, head_id, also=required, wait=True)
+    hold = rules.of(project).policy.gate.doubt == "hold"
     verdicts = [
-        _device(known[key].name, comparison, fork, required=key in required)
+        _device(
+            known[key].name,
+            comparison,
+            fork,
+            required=key in required,
+            hold=hold and known[key].is_active,
+        )
         for key, comparison in compared.items()
     ]
     verdicts += [_device(name, _ABSENT, fork, required=True) for name in named if not named[name]]
-    rows = comparisons.in_order(row for device in compared.values() for row in device.rows)
+    rows = comparisons.rows_of(compared)
     merge_base = fork.line.sha(fork.position) if fork.position >= 0 else None
     return _gate(fork.line.graph[head_id].sha, merge_base, verdicts, rows, hint)
+
+
+def shortened(gate: Gate) -> Gate:
+    """With only the worst of the rows that fail, are doubtful or lost, or improved."""
+    notable = islice(filter(doubt.is_notable, gate.rows), MOST_NOTABLE_ROWS)
+    return gate.model_copy(update={"rows": list(notable)})
 
 
 def accept(db: Db, name: str, acceptance: Acceptance, actor: str) -> None:
@@ -60,33 +77,41 @@ def accept(db: Db, name: str, acceptance: Acceptance, actor: str) -> None:
     acceptances.add(db, commit_id, acceptance.series, acceptance.note, actor, datetime.now(UTC))
 
 
-def _unknown(names: Sequence[str], known: Iterable[StoredDevice]) -> str:
+def _hints(named: Mapping[str, StoredDevice | None], known: Iterable[StoredDevice]) -> str:
     """A misspelt device would be awaited for ever, but a new one may yet report."""
     known_names = [device.name for device in known]
+    unawaitable = [name for name, device in named.items() if not (device and device.is_active)]
     return "".join(
-        f" No device is called {name!r} yet{projects.did_you_mean(name, known_names)}."
-        for name in names[:_MOST_HINTS]
+        f" {name} is retired, so it is not waited for."
+        if named[name]
+        else f" No device is called {name!r} yet{projects.did_you_mean(name, known_names)}."
+        for name in unawaitable[:_MOST_HINTS]
     )
 
 
 def _device(
-    name: str, comparison: DeviceComparison, fork: Fork | None, *, required: bool
+    name: str,
+    comparison: DeviceComparison,
+    fork: Fork | None,
+    *,
+    required: bool,
+    hold: bool = False,
 ) -> GateDevice:
+    """With `hold`, a doubtful row keeps the device pending."""
     judged = [row for row in comparison.rows if row.verdict != "missing"]
     tested = [row for row in judged if not row.series.control] or judged
+    is_held = hold and any(row.doubtful for row in judged)
     verdict: GateVerdict = "pass"
-    if any(row.fails_gate for row in judged):
+    if any(row.fails_gate for row in comparison.rows):
         verdict = "fail"
-    elif not comparison.has_head or (required and comparison.awaited):
+    elif is_held or not comparison.has_head or (required and comparison.awaited):
         verdict = "pending"
     elif all(row.base is None for row in tested):
         verdict = "no_baseline"
     base = distance = None
     if fork and comparison.base is not None:
-        base, distance = (
-            fork.line.sha(comparison.base),
-            fork.line.distance(comparison.base, fork.position),
-        )
+        base = fork.line.sha(comparison.base)
+        distance = fork.line.distance(comparison.base, fork.position)
     return GateDevice(
         device=name,
         verdict=verdict,
@@ -94,6 +119,8 @@ def _device(
         base=base,
         distance=distance,
         awaited=comparison.awaited,
+        held=is_held and verdict == "pending",
+        **comparison.mean._asdict(),
     )
 
 
@@ -103,46 +130,40 @@ def _gate(
     given = {device.verdict for device in verdicts} or {"pending"}
     verdict = next(ranked for ranked in _RANKING if ranked in given)
     verdicts.sort(key=lambda device: device.device)
-    deciding = wording.listing(
-        [device.device for device in verdicts if device.verdict == verdict], "device"
-    )
+    deciding = [device for device in verdicts if device.verdict == verdict]
+    reason = summary.sentence(rows, _lead(verdict, deciding, merge_base, rows))
+    if verdict == "no_baseline" and merge_base is None:
+        reason += " Send its history with `opwatch-agent commits`, or name a base."
     return Gate(
         verdict=verdict,
-        reason=_reason(verdict, deciding, merge_base, rows) + hint,
+        reason=reason + hint,
         head=head,
         merge_base=merge_base,
         devices=verdicts,
         rows=rows,
+        doubtful=sum(row.doubtful for row in rows),
+        lost=sum(row.lost for row in rows),
+        counts=Counter(row.verdict for row in rows),
     )
 
 
-def _reason(verdict: GateVerdict, on: str, merge_base: str | None, rows: list[Difference]) -> str:
+def _lead(
+    verdict: GateVerdict, deciding: list[GateDevice], merge_base: str | None, rows: list[Difference]
+) -> str:
+    """Why there is neither a pass nor a fail, if that is so."""
+    late = [device for device in deciding if not device.held] or deciding
+    on = wording.listing([device.device for device in late], "device")
     match verdict:
-        case "fail":
-            parts = [
-                f"{wording.listing(names, 'case')} {what}"
-                for kind, what in _FAILINGS.items()
-                if (names := [r.series.name for r in rows if r.fails_gate and r.verdict == kind])
-            ]
-            return f"{', and '.join(parts)} on {on}."
+        case "pending" if not deciding:
+            return "No results for this commit yet"
+        case "pending" if late[0].held:
+            return f"The policy holds the gate for reruns on {on}"
         case "pending":
-            return f"Waiting for results from {on}." if on else "No results for this commit yet."
+            return f"Waiting for results from {on}"
         case "no_baseline" if merge_base is None:
-            return (
-                "No ancestor of this commit is known on the default branch. "
-                "Send its history with `opwatch-agent commits`, or name a base."
-            )
+            return "No ancestor of this commit is known on the default branch"
         case "no_baseline" if all(row.verdict == "missing" for row in rows):
-            return f"Every case was skipped on {on}, so there is nothing to compare."
+            return f"Every case was skipped on {on}, so there is nothing to compare"
         case "no_baseline":
-            return f"No ancestor has these cases measured on {on} in the same environment."
-    tested = [row for row in rows if not row.series.control]
-    excused = any(row.verdict in _FAILINGS for row in tested)
-    fine = (
-        "Only what is muted, accepted or already failing is worse"
-        if excused
-        else "Nothing got worse"
-    )
-    unsure = sum(row.verdict == "inconclusive" for row in tested)
-    need = "needs" if unsure == 1 else "need"
-    return f"{fine}, but {unsure:,} series {need} a rerun to be sure." if unsure else f"{fine}."
+            return f"No ancestor has these cases measured on {on} in the same environment"
+    return ""

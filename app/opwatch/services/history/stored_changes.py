@@ -2,13 +2,15 @@
 
 from opwatch.analysis.model import Change, Rule
 from opwatch.analysis.order import BranchHistory
+from opwatch.services.policy import rules
 from opwatch.store.changes import StoredChange
 from opwatch.store.projects import Project
 from opwatch_agent.wire.answers import Series
 
 
 def rule_for(project: Project, series: Series) -> Rule:
-    return Rule(series.better or "lower", project.settings.smallest_change, series.unit == "s")
+    smallest = rules.of(project).resolve(series).smallest
+    return Rule(series.better or "lower", smallest, series.unit == "s")
 
 
 def located(line: BranchHistory, stored: StoredChange) -> Change | None:

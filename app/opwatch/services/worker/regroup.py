@@ -13,9 +13,9 @@ from opwatch.analysis.model import Change
 from opwatch.analysis.order import BranchHistory
 from opwatch.analysis.ratios import size_of
 from opwatch.analysis.verdicts import controls
-from opwatch.services.access import projects
 from opwatch.services.history.stored_changes import located
 from opwatch.services.incidents import triage
+from opwatch.services.policy import rules
 from opwatch.store import changes, devices, incidents, runs, series
 from opwatch.store.changes import StoredChange
 from opwatch.store.database import Db
@@ -149,7 +149,7 @@ def _spans(
 ) -> Iterable[grouping.Span]:
     for member in members:
         row, change, item = member.row, member.change, member.series.item
-        if row.outcome and not projects.matches(item, project.settings.muted):
+        if row.outcome and not rules.of(project).resolve(item).mute:
             cause = grouping.cause_of(
                 change,
                 is_control=item.control,

@@ -1,0 +1,73 @@
+"""Applying the policy and the acceptances to a judged row: whether it fails, and by which rule."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from opwatch.services.access import projects
+from opwatch.services.policy.rules import EffectiveRule, Rulebook
+from opwatch_agent.wire import doubt, units, wording
+from opwatch_agent.wire.answers import Difference
+
+_FAULTS = ("wrong", "failed")
+
+
+def weigh(
+    row: Difference, rulebook: Rulebook, accepted: Sequence[str], *, is_awaited: bool = False
+) -> Difference:
+    """With `is_awaited`, the device may yet report the series, so its absence is no loss."""
+    rule = rulebook.resolve(row.series)
+    if rule.mute:
+        return row.model_copy(update={"muted": True, **_decided_by(rule, "mute")})
+    if row.verdict in _FAULTS:
+        is_new = row.verdict == "wrong" or row.base_status != "failed"
+        return row.model_copy(update={"fails_gate": is_new})
+
+    edits = _policy_edits(row, rule)
+    regressed = row.verdict == "regression" and not row.series.control
+    lost = doubt.is_lost(row) and not is_awaited
+    fails = regressed or "fails_gate" in edits or (lost and rulebook.policy.gate.lost == "fail")
+    doubtful = not fails and doubt.is_doubtful(row)
+    if (fails or doubtful) and projects.matches(row.series, accepted):
+        edits |= {"accepted": True, "fails_gate": False, "lost": lost}
+    elif fails or doubtful or lost:
+        edits |= {"fails_gate": fails, "doubtful": doubtful, "lost": lost}
+    return row.model_copy(update=edits) if edits else row
+
+
+def _policy_edits(row: Difference, rule: EffectiveRule) -> dict[str, Any]:
+    if row.head is None or row.series.control or not rule.sources:
+        return {}
+    level = row.baseline.level if row.baseline else row.base
+    worse = doubt.worsening(row.series, level, row.head)
+    if rule.limit is not None and doubt.worsening(row.series, rule.limit, row.head) > 0:
+        limit = units.show(rule.limit, row.series.unit)
+        reason = f"past the limit of {limit} in rule {rule.sources['limit'].number}"
+        return {"fails_gate": True, "reason": reason, **_decided_by(rule, "limit")}
+    if level is not None and _is_past_ceiling(row, level, rule):
+        source = rule.sources["ceiling"]
+        reason = f"past the ceiling of {source.document['ceiling']} in rule {source.number}"
+        if level > 0 and row.head > 0:
+            reason = f"{wording.change(row.head / level, row.series)} than the baseline, {reason}"
+        edits = {"fails_gate": True, "verdict": "regression", "reason": reason}
+        return edits | _decided_by(rule, "ceiling")
+    is_beyond_noise = level is not None and abs(row.head - level) > 2 * (row.noise or 0)
+    if row.verdict == "unchanged" and is_beyond_noise and abs(worse) < rule.smallest:
+        return _decided_by(rule, "smallest")
+    return {}
+
+
+def _is_past_ceiling(row: Difference, level: float, rule: EffectiveRule) -> bool:
+    if rule.ceiling is None or row.implausible:
+        return False
+
+    def is_past(before: float | None, after: float | None) -> bool:
+        worse = doubt.worsening(row.series, before, after)
+        return worse > 0 and worse >= max(rule.ceiling or 0, rule.smallest)
+
+    # A slowdown that has just landed in the base is not this commit's.
+    is_inherited = row.verdict in ("unchanged", "improvement") and is_past(level, row.base)
+    return is_past(row.base if is_inherited else level, row.head)
+
+
+def _decided_by(rule: EffectiveRule, key: str) -> dict[str, Any]:
+    return {"rule": rule.sources[key].document} if key in rule.sources else {}
