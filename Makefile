@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test test-slow test-all surface lint
 
 setup: .venv/.installed
 
@@ -14,7 +15,16 @@ demo: setup
 	$(BIN)/opwatch demo
 
 test: setup
-	$(BIN)/pytest --numprocesses auto --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-slow: setup
+	$(PYTEST) -m slow
+
+test-all: setup
+	$(PYTEST)
+
+surface: setup
+	PYTHONPATH=tests $(BIN)/python -m support.surface.record
 
 lint: setup
 	$(BIN)/ruff check .

@@ -6,33 +6,26 @@ import shlex
 import subprocess
 
 import pytest
-import typer
 
-import opwatch.cli
-import opwatch_agent.cli
 from opwatch.settings import Settings
 from opwatch.store.projects import ProjectSettings
 from opwatch_agent import wire
 from support import needs
 from support.processes import BIN
+from support.surface import product
 
 PAGES = {
     page: page.read_text() for page in (needs.ROOT / "README.md", *needs.ROOT.glob("docs/*/*.md"))
 }
 MANUAL = "\n".join(PAGES.values())
-PROGRAMS = {
-    "opwatch": typer.main.get_command(opwatch.cli.app),
-    "opwatch-agent": typer.main.get_command(opwatch_agent.cli.app),
-}
 
 
-def commands(group=PROGRAMS, prefix=""):
-    for name, command in group.items():
-        if hasattr(command, "commands"):
-            inner = {each: command.get_command(None, each) for each in command.list_commands(None)}
-            yield from commands(inner, f"{prefix}{name} ")
-        else:
-            yield prefix + name, command
+def commands():
+    """Those that do something, without the groups that hold them."""
+    for program in product.PROGRAMS.items():
+        for name, command in product.commands(*program):
+            if not hasattr(command, "commands"):
+                yield name, command
 
 
 def options(command):
@@ -55,8 +48,7 @@ def test_every_command_and_option_is_documented_on_a_page_that_names_the_command
 
 def test_every_setting_and_field_is_documented():
     variables = {f"OPWATCH_{name.upper()}" for name in Settings.model_fields}
-    for source in needs.ROOT.glob("agents/opwatch_agent/**/*.py"):
-        variables.update(re.findall(r"\bOPWATCH_[A-Z_]+", source.read_text()))
+    variables |= product.agent_variables()
     settings = PAGES[needs.ROOT / "docs/reference/settings.md"]
     assert [name for name in sorted(variables) if f"`{name}`" not in settings] == []
     models = (ProjectSettings, wire.Run, wire.Result, wire.Commit, wire.Device, wire.Build)
