@@ -277,16 +277,19 @@ def test_triage_has_a_history_and_survives_reanalysis(api):
 
 
 def test_the_oldest_id_survives_a_merge_with_both_histories(api):
-    def with_hash(number):
-        return {"build": {"hash": str(number)}}
-
-    api.upload(*history({"add_bias": SLOWER}, device="a", extra=with_hash))
+    levels = {"add_bias": SLOWER}
+    api.upload(*history(levels, device="a"))
     api.analyse()
-    api.upload(*history({"add_bias": SLOWER}, device="b"))
-    first, second = (each["id"] for each in api.incidents())
+    api.upload(*history(levels, device="b"))
+    controls = [
+        run | {"id": f"c{n}"} for n, run in enumerate(history({"peak": SLOWER}, device="b"))
+    ]
+    api.upload(*controls[:18])
+    first, second = (incident["id"] for incident in api.incidents())
     api.send("PATCH", f"incidents/{second}", {"note": "Seen on b."})
-    # With a control on both sides, b's change has the same cause as a's.
-    api.upload(*history({"peak": FLAT}, device="b"))
+    # Without the control that moved, b's change has the same cause as a's.
+    for run in controls[16:18]:
+        api.send("PATCH", f"runs/{run['id']}", {"hidden": True})
     (merged,) = api.incidents()
     assert (merged["id"], merged["devices"], merged["note"]) == (first, ["a", "b"], "Seen on b.")
     assert api.get(f"incidents/{second}") == merged

@@ -14,6 +14,9 @@ GateVerdict = Literal["pass", "fail", "pending", "no_baseline"]
 IncidentKind = Literal["regression", "improvement", "wrong_result", "failure", "unstable"]
 Cause = Literal["commit", "environment", "machine", "unknown"]
 State = Literal["open", "acknowledged", "expected", "noise", "recovered"]
+# What an incident's changes amount to at the head: one is still there, they were undone, their
+# series are no longer measured, or they have left the results.
+Standing = Literal["stands", "undone", "unmeasured", "vanished"]
 # Where a verdict's noise came from.
 Basis = Literal["history", "samples", "none"]
 
@@ -222,6 +225,8 @@ class Change(Answer):
     remaining: float | None
     """The share of the change that is still there at the head, from 0 to 1."""
     recovered_in: str | None
+    at_head: float | None = None
+    """The head's level over `before`. Null if the series is no longer measured, or has no ratio."""
 
 
 class Event(Answer):
@@ -260,3 +265,14 @@ class Incident(Answer):
     link: str | None
     history: list[Event]
     opened_at: datetime
+    needs_attention: bool | None = None
+    """Whether it is work for someone. Null only from a server that does not say."""
+    standing: Standing | None = None
+    """What is left of it at the head. Null until it has been analysed."""
+
+
+class IncidentPage(Page[Incident]):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    analysed: bool | None = None
+    """False while there are runs that the incidents do not yet reflect."""

@@ -11,7 +11,7 @@ from opwatch.services.access import projects
 from opwatch.services.incidents import listing, triage
 from opwatch.services.incidents.triage import Triage
 from opwatch.store.incidents import IncidentFilter
-from opwatch_agent.wire.answers import Cause, Incident, IncidentKind, Page, State
+from opwatch_agent.wire.answers import Cause, Incident, IncidentKind, IncidentPage, State
 
 router = APIRouter(prefix="/projects/{project}/incidents", tags=["incidents"])
 
@@ -23,11 +23,13 @@ def list_incidents(
     state: Annotated[list[State], Query(default_factory=list)],
     kind: Annotated[list[IncidentKind], Query(default_factory=list)],
     cause: Annotated[list[Cause], Query(default_factory=list)],
+    needs_attention: bool | None = None,
     limit: Limit = 100,
     cursor: Cursor = None,
-) -> Page[Incident]:
-    """The most recently opened first. Each filter may repeat."""
-    return listing.page(db, project, IncidentFilter(state, kind, cause), limit, cursor)
+) -> IncidentPage:
+    """The most recently opened first. `state`, `kind` and `cause` may repeat."""
+    wanted = IncidentFilter(state, kind, cause, needs_attention)
+    return listing.page(db, project, wanted, limit, cursor)
 
 
 @router.get("/{incident_id}")

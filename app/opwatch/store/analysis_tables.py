@@ -8,6 +8,20 @@ import sqlalchemy as sa
 from opwatch.store.dialect import UtcTime
 from opwatch.store.tables import column, identity, metadata, owner
 
+
+class _Ids(sa.TypeDecorator[tuple[int, ...]]):
+    """A few ids as text, which unlike JSON both databases can group by."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: tuple[int, ...] | None, dialect: sa.Dialect) -> str:
+        return " ".join(map(str, value or ()))
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> tuple[int, ...]:
+        return tuple(map(int, (value or "").split()))
+
+
 # How far each project has been analysed, and which worker is at it.
 analyses = sa.Table(
     "analyses",
@@ -19,6 +33,8 @@ analyses = sa.Table(
     column("line", sa.LargeBinary, nullable=True),
     # Set while changes may be newer than the incidents that group them.
     column("ungrouped", sa.Boolean, default=False),
+    # Set by an upgrade until the next pass ends: the newest run that the old release had analysed.
+    column("upgraded_at_run_id", sa.Integer, nullable=True),
     column("claim", sa.Text, nullable=True),
     # Seconds since 1970 on the database's clock.
     column("claimed_until", sa.Double, default=0),
@@ -47,6 +63,12 @@ trends = sa.Table(
     # The level after its recent changes over the level before them.
     column("ratio", sa.Double, nullable=True),
     column("severity", sa.Double),
+    # The commits of its newest points that were not skipped, and the level that those have.
+    column("tried_ids", _Ids, server_default=""),
+    column("epoch", sa.Text, server_default=""),
+    column("level", sa.Double, nullable=True),
+    # False once its device is retired, or has gone on without it.
+    column("measured", sa.Boolean, server_default=sa.true()),
     sa.Index(None, "project_id", "severity"),
 )
 
@@ -71,6 +93,15 @@ incidents = sa.Table(
     column("state", sa.Text),
     column("triaged_cause", sa.Text, nullable=True),
     column("triaged_state", sa.Text, default="open"),
+    # The newest measured commit when its state was last set. Null if what was seen is not recorded.
+    column("triaged_head_id", sa.Integer, nullable=True),
+    # Someone opened it although it had recovered.
+    column("held_open", sa.Boolean, server_default=sa.false()),
+    # The results have overruled a dismissal of it.
+    column("reopened", sa.Boolean, server_default=sa.false()),
+    # Null until its changes have been analysed.
+    column("standing", sa.Text, nullable=True),
+    column("needs_attention", sa.Boolean, server_default=sa.false()),
     column("confirmed", sa.Boolean),
     column("last_good_id", sa.Integer, nullable=True),
     column("first_bad_id", sa.Integer, index=True),
@@ -104,6 +135,20 @@ incident_events = sa.Table(
     column("link", sa.Text, nullable=True),
 )
 
+# The changes that an incident had, as they were, when its state was last set.
+seen_changes = sa.Table(
+    "seen_changes",
+    metadata,
+    identity(),
+    owner("incident_id", "incidents", index=True),
+    owner("series_id", "series", index=True),
+    column("outcome", sa.Text),
+    column("last_good_id", sa.Integer, nullable=True),
+    column("first_bad_id", sa.Integer),
+    column("before", sa.Double, nullable=True),
+    column("after", sa.Double, nullable=True),
+)
+
 changes = sa.Table(
     "changes",
     metadata,
@@ -125,6 +170,8 @@ changes = sa.Table(
     # The kind of incident that it belongs in. Null if it only undoes or repeats another change.
     column("outcome", sa.Text, nullable=True),
     column("remaining", sa.Double),
+    # The size of what remains, as a share of the level before it.
+    column("severity", sa.Double, server_default="0"),
     column("recovered_in_id", sa.Integer, nullable=True),
     # Null if the runs on either side carry no control.
     column("control_moved", sa.Boolean, nullable=True),

@@ -25,6 +25,7 @@ class Progress:
     through_run_id: int
     line: list[int]
     ungrouped: bool
+    upgraded_at_run_id: int | None
 
 
 def _insert(db: Db) -> Upsert:
@@ -134,7 +135,7 @@ def _set_claim(
 def progress(db: Db, project_id: int) -> Progress:
     row = db.execute(sa.select(analyses).filter_by(project_id=project_id)).one()
     line = packing.unpack_ids(row.line) if row.line else []
-    return Progress(row.through_run_id, line, row.ungrouped)
+    return Progress(row.through_run_id, line, row.ungrouped, row.upgraded_at_run_id)
 
 
 def begin(db: Db, project_id: int, through_run_id: int, line: list[int]) -> None:
@@ -143,5 +144,5 @@ def begin(db: Db, project_id: int, through_run_id: int, line: list[int]) -> None
 
 
 def finish(db: Db, project_id: int, revision: int) -> None:
-    values = {"revision": revision, "ungrouped": False}
+    values = {"revision": revision, "ungrouped": False, "upgraded_at_run_id": None}
     db.execute(sa.update(analyses).filter_by(project_id=project_id), values)

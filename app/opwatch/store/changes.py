@@ -29,6 +29,7 @@ class StoredChange:
     same_build: bool | None
     outcome: IncidentKind | None
     remaining: float
+    severity: float
     recovered_in_id: int | None
     control_moved: bool | None = None
     incident_id: int | None = None
@@ -45,6 +46,10 @@ class Trend:
     value: float | None
     ratio: float | None
     severity: float
+    tried_ids: tuple[int, ...]
+    epoch: str
+    level: float | None
+    measured: bool
 
 
 _SELECT = sa.select(*(changes.c[field.name] for field in fields(StoredChange)))
@@ -81,6 +86,10 @@ def of_series_ending_at(
 
 def of_incidents(db: Db, incident_ids: Iterable[int]) -> list[StoredChange]:
     return _fetch(db, among(db, changes.c.incident_id, incident_ids))
+
+
+def count_in(db: Db, incident_id: int) -> int:
+    return db.scalar(sa.select(sa.func.count()).where(changes.c.incident_id == incident_id)) or 0
 
 
 def of_project(db: Db, project_id: int) -> list[StoredChange]:

@@ -7,10 +7,10 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from opwatch.store.analysis_tables import incident_events, incidents
+from opwatch.store.analysis_tables import incident_events, incidents, seen_changes
 from opwatch.store.database import Db, Query
 from opwatch.store.dialect import among
-from opwatch_agent.wire.answers import Cause, Event, IncidentKind, State
+from opwatch_agent.wire.answers import Cause, Event, IncidentKind, Standing, State
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +27,11 @@ class StoredIncident:
     state: State = "open"
     triaged_cause: Cause | None = None
     triaged_state: State = "open"
+    triaged_head_id: int | None = None
+    held_open: bool = False
+    reopened: bool = False
+    standing: Standing | None = None
+    needs_attention: bool = False
     confirmed: bool = False
     pinned_last_good_id: int | None = None
     pinned_first_bad_id: int | None = None
@@ -46,6 +51,7 @@ class IncidentFilter:
     states: Collection[State] = ()
     kinds: Collection[IncidentKind] = ()
     causes: Collection[Cause] = ()
+    needs_attention: bool | None = None
 
 
 _SELECT = sa.select(*(incidents.c[field.name] for field in fields(StoredIncident)))
@@ -90,6 +96,8 @@ def listed(
     query = _SELECT.where(incidents.c.project_id == project_id, incidents.c.listed)
     chosen = {"state": wanted.states, "kind": wanted.kinds, "cause": wanted.causes}
     query = query.where(*(incidents.c[name].in_(list(its)) for name, its in chosen.items() if its))
+    if wanted.needs_attention is not None:
+        query = query.filter_by(needs_attention=wanted.needs_attention)
     if before is not None:
         query = query.where(incidents.c.number < before)
     return _fetch(db, query.order_by(incidents.c.number.desc()).limit(limit))
@@ -117,9 +125,11 @@ def save(db: Db, edited: Iterable[StoredIncident]) -> None:
 
 def merge(db: Db, loser: int, survivor: int) -> None:
     """Hand an incident's history, and its number, to another."""
-    db.execute(sa.update(incident_events).filter_by(incident_id=loser).values(incident_id=survivor))
+    for table in (incident_events, seen_changes):
+        db.execute(sa.update(table).filter_by(incident_id=loser).values(incident_id=survivor))
     gone = (incidents.c.id == loser) | (incidents.c.merged_into == loser)
-    db.execute(sa.update(incidents).where(gone).values(merged_into=survivor, listed=False))
+    merged = {"merged_into": survivor, "listed": False, "needs_attention": False}
+    db.execute(sa.update(incidents).where(gone).values(merged))
 
 
 def add_event(db: Db, incident_id: int, event: Event) -> None:

@@ -6,7 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import sqlalchemy as sa
 
 from opwatch.store import packing
-from opwatch.store.analysis_tables import backlog, changes, excursions, incidents, trends
+from opwatch.store.analysis_tables import (
+    backlog,
+    changes,
+    excursions,
+    incidents,
+    seen_changes,
+    trends,
+)
 from opwatch.store.database import Db, Row
 from opwatch.store.dialect import among
 from opwatch.store.tables import (
@@ -72,7 +79,8 @@ def join(db: Db, device_id: int, targets: Mapping[int, int]) -> None:
             db.execute(sa.update(layouts).filter_by(id=layout_id).values(series_ids=moved))
     # Changes move too, so that those that are found again stay in their incidents.
     moves = [{"old": source, "new": target} for source, target in targets.items()]
-    db.execute(sa.update(changes).filter_by(series_id=_OLD).values(series_id=_NEW), moves)
+    for table in (changes, seen_changes):
+        db.execute(sa.update(table).filter_by(series_id=_OLD).values(series_id=_NEW), moves)
     earlier = sa.select(series.c.id, series.c.joined_to).filter_by(device_id=device_id)
     homes: dict[int, int | None] = {
         row.id: targets[row.joined_to] for row in db.execute(earlier) if row.joined_to in targets

@@ -17,7 +17,7 @@ from opwatch.store.tables import acceptances, commits, runs
 
 Kind = Literal["webhook", "slack", "github"]
 DeliveryState = Literal["waiting", "sent", "failed"]
-Milestone = Literal["confirmed", "bisected", "recovered"]
+Milestone = Literal["confirmed", "bisected", "recovered", "reopened"]
 REQUEST_ENDED = "request ended"
 ACCEPTED = "accepted"
 
@@ -51,7 +51,10 @@ _ON_A_PULL = runs.c.branch.startswith("pull/") & ~runs.c.imported & ~runs.c.dirt
 
 _ANSWERED = jobs.c.outcome.in_(["culprit", "two_culprits", "range"])
 _REACHED: dict[Milestone, sa.ColumnElement[bool]] = {
-    "confirmed": incidents.c.confirmed,
+    # One that is neither there nor mended is held back, since it may yet come to stand.
+    "confirmed": incidents.c.confirmed
+    & ((incidents.c.standing == "stands") | incidents.c.recovered_in_id.is_not(None)),
+    "reopened": incidents.c.confirmed & incidents.c.reopened,
     "bisected": sa.exists().where(jobs.c.incident_id == incidents.c.id, _ANSWERED),
     "recovered": incidents.c.confirmed & incidents.c.recovered_in_id.is_not(None),
 }

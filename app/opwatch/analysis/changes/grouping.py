@@ -51,10 +51,13 @@ def cause_of(change: Change, *, is_control: bool, controlled: bool, control_move
 
 
 def group(spans: Sequence[Span]) -> list[Group]:
-    """Group spans of one kind and cause, narrowest first, while they share a commit."""
+    """Group spans of one kind and cause, narrowest first, while they share a commit.
+
+    An unknown cause is only a lack of evidence, so such a span can join a commit's.
+    """
     alike: defaultdict[tuple[IncidentKind, Cause], list[_Cluster]] = defaultdict(list)
     for span in sorted(spans, key=lambda span: (span.first_bad - _first(span), span.first_bad)):
-        _join(alike[span.kind, span.cause], span)
+        _join(alike[span.kind, "commit" if span.cause == "unknown" else span.cause], span)
     groups = [_close(cluster) for clusters in alike.values() for cluster in clusters]
     return sorted(groups, key=attrgetter("first_bad", "kind", "cause"))
 
@@ -83,7 +86,8 @@ def _close(cluster: _Cluster) -> Group:
         # A span with no good commit still rules out every commit but its own.
         last_good = max(last_good, cluster.first - 1)
     members = tuple(sorted(span.id for span in spans))
-    return Group(spans[0].kind, spans[0].cause, last_good, cluster.last, members)
+    cause = next((span.cause for span in spans if span.cause != "unknown"), spans[0].cause)
+    return Group(spans[0].kind, cause, last_good, cluster.last, members)
 
 
 def inherit(groups: Sequence[Group], previous: Mapping[int, int]) -> list[int | None]:

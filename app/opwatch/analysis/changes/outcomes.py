@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
+from opwatch.analysis.changes.heads import Head
 from opwatch.analysis.model import Change, Outcome
 
 RESIDUE = 0.15
@@ -18,6 +19,8 @@ FLIP_PRELUDE = 10
 """A level that held this many times longer than the flips after it is not one of them."""
 FLIP_LIKENESS = 1.5
 """Flips differ in size by no more than this factor."""
+WOBBLE = 0.05
+"""The head's level takes nothing from a change until it has given back this share of it."""
 
 
 @dataclass
@@ -30,8 +33,11 @@ class _Move:
     middle: float
     noise: float
     left: float
+    is_relative: bool
     opens: bool = True
     unstable: bool = False
+    # The position of the last of the flips that an unstable move begins.
+    last_flip: int = 0
     recovered_at: int | None = None
 
     @property
@@ -42,16 +48,31 @@ class _Move:
     def residue(self) -> float:
         return min(max(RESIDUE * self.size, 2 * self.noise), self.size / 2)
 
+    def left_at(self, level: float) -> float:
+        """How far a level lies from the one before this move, in the move's direction."""
+        before, after = self.change.before or 0.0, self.change.after or 0.0
+        if not self.is_relative:
+            distance = level - before
+        else:
+            distance = math.log(level) - math.log(before) if level > 0 else -math.inf
+        return distance if after > before else -distance
 
-def match_recoveries(changes: Sequence[Change]) -> list[Outcome]:
+
+def match_recoveries(changes: Sequence[Change], head: Head | None = None) -> list[Outcome]:
     """One outcome for each of a series' changes, which are all given, in order."""
     moves = _moves(changes)
     _mark_flips(list(moves.values()))
     standing: list[_Move] = []
     for move in moves.values():
         if move.opens and not move.unstable:
-            _undo(move, [other for other in standing if other.change.kind != move.change.kind])
+            opposites = [other for other in standing if other.change.kind != move.change.kind]
+            _undo(move, opposites)
+            _end_those_passed(move, opposites)
             standing = [other for other in (*standing, move) if other.opens and other.left]
+    if head and head.level is not None:
+        for move in standing:
+            if move.change.epoch == head.epoch:
+                _limit(move, head.level)
 
     outcomes = []
     repaired_at = None
@@ -62,7 +83,7 @@ def match_recoveries(changes: Sequence[Change]) -> list[Outcome]:
         elif index not in moves:
             outcomes.append(Outcome(change.kind, float(repaired_at is None), repaired_at))
         elif (move := moves[index]).unstable:
-            outcomes.append(Outcome("unstable"))
+            outcomes.append(Outcome("unstable", float(_still_flips(move, head))))
         else:
             kind = change.kind if move.opens else None
             outcomes.append(Outcome(kind, move.left / move.size, move.recovered_at))
@@ -84,7 +105,7 @@ def _moves(changes: Sequence[Change]) -> dict[int, _Move]:
         if relative:
             size, noise = math.log1p(size / min(before, after)), noise / max(before, after)
             middle = (math.log(before) + math.log(after)) / 2
-        moves[index] = _Move(changes[index], size, middle, noise, left=size)
+        moves[index] = _Move(changes[index], size, middle, noise, size, relative)
     return moves
 
 
@@ -104,7 +125,7 @@ def _mark_flips(moves: list[_Move]) -> None:
         if len(chain) > FLIPS and gaps[0] > FLIP_PRELUDE * max(median(gaps), 1):
             del chain[0]
         if len(chain) >= FLIPS:
-            chain[0].unstable = True
+            chain[0].unstable, chain[0].last_flip = True, chain[-1].change.position
             for move in chain[1:]:
                 move.opens = False
 
@@ -134,3 +155,34 @@ def _undo(move: _Move, opposites: list[_Move]) -> None:
         if twin or spare <= move.residue:
             move.opens = move.change.kind == "regression"
             return
+
+
+def _end_those_passed(move: _Move, opposites: list[_Move]) -> None:
+    """A move back to where an earlier one began ends it, though slow drift did part of the work."""
+    for target in opposites:
+        is_comparable = not move.is_environment and target.change.epoch == move.change.epoch
+        if (
+            is_comparable
+            and target.left
+            and target.left_at(move.change.after or 0) <= target.residue
+        ):
+            target.left = 0.0
+            if target.change.kind == "regression":
+                target.recovered_at = move.change.position
+
+
+def _limit(move: _Move, head_level: float) -> None:
+    """No more of a move is left than the head's level shows, whatever steps were found since."""
+    left = move.left_at(head_level)
+    if left <= move.residue:
+        move.left = 0.0
+    elif left < move.left - WOBBLE * move.size:
+        move.left = left
+
+
+def _still_flips(move: _Move, head: Head | None) -> bool:
+    """Flipping is over once the series has long kept to the better of its two levels."""
+    if not head or head.level is None or head.tried[-1] - move.last_flip <= FLIP_GAP:
+        return True
+    is_at_second_level = move.left_at(head.level) > move.size / 2
+    return is_at_second_level == (move.change.kind == "regression")

@@ -103,7 +103,7 @@ def triage_incident(
     with database.write() as db:
         locked = request.state.project = projects.lock(db, project)
         stored, said = triage.get(db, locked, number), _edits(form)
-        if said != Triage():
+        if said.edits:
             triage.apply(db, stored, said, actor.name)
     return see_other(Links(request, locked).incident(stored.number))
 

@@ -4,10 +4,11 @@ from collections import defaultdict
 from dataclasses import replace
 
 from opwatch.errors import Conflict, Invalid
-from opwatch.services import jobs
+from opwatch.services import history, jobs
 from opwatch.services.admin.plan import Plan
 from opwatch.services.admin.series import check_joinable, common_facts
 from opwatch.services.history.devices import get
+from opwatch.services.incidents import standing
 from opwatch.store import acceptances, backlog, devices, joining, projects, series
 from opwatch.store.database import Db, Row
 from opwatch.store.projects import Project
@@ -29,7 +30,9 @@ def rename(db: Db, project: Project, name: str, new_name: str) -> None:
 
 def set_retired(db: Db, project: Project, name: str, retired: bool) -> None:
     """A retired device keeps its history. It loses its jobs, and nothing waits for it."""
-    devices.edit(db, replace(get(db, project, name), retired=retired))
+    device = get(db, project, name)
+    devices.edit(db, replace(device, retired=retired))
+    standing.update(db, project, history.of(db, project).trunk, [device.id])
     jobs.expire(db, project)
 
 

@@ -1,5 +1,6 @@
 """What the analysis needs from stored rows: a change's positions, and a series' rule."""
 
+from opwatch.analysis.changes.ranges import suspects
 from opwatch.analysis.model import Change, Rule
 from opwatch.analysis.order import BranchHistory
 from opwatch.services.policy import rules
@@ -31,3 +32,11 @@ def located(line: BranchHistory, stored: StoredChange) -> Change | None:
         stored.noise,
         stored.same_build,
     )
+
+
+def suspects_on(line: BranchHistory, last_good_id: int | None, first_bad_id: int | None) -> range:
+    """The positions of a stored range's suspects, which are none if it has left the line."""
+    first_bad = line.positions.get(first_bad_id or 0)
+    if first_bad is None:
+        return range(0)
+    return suspects(line.positions.get(last_good_id or 0), first_bad)

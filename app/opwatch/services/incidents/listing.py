@@ -8,15 +8,15 @@ from opwatch.analysis.order import BranchHistory
 from opwatch.analysis.ratios import size_of
 from opwatch.analysis.verdicts import controls
 from opwatch.services import history
-from opwatch.services.incidents import unaffected, wording
+from opwatch.services.incidents import status, triage, unaffected, wording
 from opwatch.store import changes, commits, devices, incidents, series
-from opwatch.store.changes import StoredChange
+from opwatch.store.changes import StoredChange, Trend
 from opwatch.store.commits import StoredCommit
 from opwatch.store.database import Db
 from opwatch.store.incidents import IncidentFilter, StoredIncident
 from opwatch.store.projects import Project
 from opwatch.store.series import StoredSeries
-from opwatch_agent.wire.answers import Change, Event, Incident, Page
+from opwatch_agent.wire.answers import Change, Event, Incident, IncidentPage
 from opwatch_agent.wire.wording import listing
 
 
@@ -29,6 +29,7 @@ class _Context:
     devices: dict[int, str]
     environments: dict[str, dict[str, str]]
     series: dict[int, StoredSeries]
+    trends: dict[int, Trend]
 
     def sha(self, commit_id: int | None) -> str | None:
         commit = self.commits.get(commit_id or 0)
@@ -37,10 +38,11 @@ class _Context:
 
 def page(
     db: Db, project: Project, wanted: IncidentFilter, limit: int, before: int | None
-) -> Page[Incident]:
+) -> IncidentPage:
     stored = incidents.listed(db, project.id, wanted, before=before, limit=limit + 1)
     items = describe(db, project, stored[:limit])
-    return Page(items=items, next=str(items[-1].id) if len(stored) > limit else None)
+    cursor = str(items[-1].id) if len(stored) > limit else None
+    return IncidentPage(items=items, next=cursor, analysed=status.is_analysed(db, project))
 
 
 def describe(db: Db, project: Project, stored: Sequence[StoredIncident]) -> list[Incident]:
@@ -53,9 +55,11 @@ def describe(db: Db, project: Project, stored: Sequence[StoredIncident]) -> list
             members[row.incident_id].append(row)
     events = incidents.events(db, ids)
     pairs = [(incident, members[incident.id]) for incident in stored]
-    spared = unaffected.devices(db, context.line, pairs, context.series, list(context.devices))
+    unaffected_ids = unaffected.devices(
+        db, context.line, pairs, context.series, list(context.devices)
+    )
     return [
-        _incident(incident, own_rows, spared[incident.id], events[incident.id], context)
+        _incident(incident, own_rows, unaffected_ids[incident.id], events[incident.id], context)
         for incident, own_rows in pairs
     ]
 
@@ -66,19 +70,21 @@ def _context(
     ranged: list[StoredIncident | StoredChange] = [*stored, *rows]
     ends = {end for it in ranged for end in (it.last_good_id, it.first_bad_id, it.recovered_in_id)}
     epochs = {epoch for row in rows for epoch in (row.epoch, row.epoch_before)}
+    series_ids = {row.series_id for row in rows}
     return _Context(
         history.of(db, project).trunk,
         commits.by_ids(db, filter(None, ends)),
         {key: device.name for key, device in devices.of_project(db, project.id).items()},
         devices.epoch_environments(db, project.id, epochs),
-        {item.id: item for item in series.by_ids(db, {row.series_id for row in rows})},
+        {changed.id: changed for changed in series.by_ids(db, series_ids)},
+        changes.trends_of(db, series_ids),
     )
 
 
 def _incident(
     stored: StoredIncident,
     rows: Sequence[StoredChange],
-    spared_ids: set[int],
+    unaffected_ids: set[int],
     events: list[Event],
     context: _Context,
 ) -> Incident:
@@ -87,14 +93,16 @@ def _incident(
         {change.series.device for change in described}
         or {context.devices[key] for key in stored.device_ids if key in context.devices}
     )
-    spared = sorted({context.devices[key] for key in spared_ids} - set(affected))
+    unaffected_names = sorted({context.devices[key] for key in unaffected_ids} - set(affected))
     good, bad = (
         context.commits.get(end or 0) for end in (stored.last_good_id, stored.first_bad_id)
     )
     facts = wording.Facts(
         stored.kind,
         stored.cause,
+        stored.state,
         described,
+        {row.kind for row in rows},
         affected,
         good.sha if good else None,
         bad.sha if bad else "a deleted commit",
@@ -116,17 +124,21 @@ def _incident(
         recovered_in=context.sha(stored.recovered_in_id),
         severity=stored.severity,
         devices=affected,
-        unaffected_devices=spared,
-        evidence=list(_evidence(stored, rows, facts, spared)),
+        unaffected_devices=unaffected_names,
+        evidence=list(_evidence(stored, rows, facts, unaffected_names)),
         changes=described,
-        note=next((e.note for e in reversed(events) if e.note is not None), None) or None,
-        link=next((e.link for e in reversed(events) if e.link is not None), None) or None,
+        note=triage.newest(events, "note"),
+        link=triage.newest(events, "link"),
         history=events,
         opened_at=stored.opened_at,
+        needs_attention=stored.needs_attention,
+        standing=stored.standing,
     )
 
 
 def _change(row: StoredChange, context: _Context) -> Change:
+    trend = context.trends.get(row.series_id)
+    head_level = trend.level if trend and trend.measured else None
     return Change(
         series=context.series[row.series_id].item,
         ratio=controls.ratio(row.before, row.after),
@@ -137,6 +149,7 @@ def _change(row: StoredChange, context: _Context) -> Change:
         confirmed=row.confirmed,
         remaining=row.remaining,
         recovered_in=context.sha(row.recovered_in_id),
+        at_head=controls.ratio(row.before, head_level),
     )
 
 
@@ -167,7 +180,7 @@ def _evidence(
     stored: StoredIncident,
     rows: Sequence[StoredChange],
     facts: wording.Facts,
-    spared: Sequence[str],
+    unaffected_names: Sequence[str],
 ) -> Iterator[str]:
     if not rows:
         return
@@ -188,8 +201,8 @@ def _evidence(
         yield "The control was measured on both sides, and does not account for it."
     if builds == control == {None} and not facts.environment:
         yield "The runs carry no build hash and no control to tell code from machine."
-    if spared:
-        yield f"Measured and unaffected: {listing(spared, 'device', most=6)}."
+    if unaffected_names:
+        yield f"Measured and unaffected: {listing(unaffected_names, 'device', most=6)}."
     if stored.confirmed:
         yield "A rerun or later commits repeat it."
     else:

@@ -1,13 +1,17 @@
 """What people and jobs say about an incident, and how that combines with analysis."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from opwatch.errors import Invalid, NotFound
-from opwatch.store import incidents
+from opwatch.errors import Conflict, Invalid, NotFound
+from opwatch.services import history
+from opwatch.services.incidents.status import UNRESOLVED as UNRESOLVED
+from opwatch.services.incidents.status import resolve_state
+from opwatch.store import changes, incidents, projects, seen_changes
 from opwatch.store.database import Db
 from opwatch.store.incidents import StoredIncident
 from opwatch.store.projects import Project
@@ -16,8 +20,21 @@ from opwatch_agent.wire.fields import Document, Text
 
 # The actor of what opwatch does by itself.
 ANALYSIS = "opwatch"
-# The states that still need someone's attention, and the only ones that analysis moves from.
-UNRESOLVED: tuple[State, ...] = ("open", "acknowledged")
+# A dismissal holds for a change until that is this many times the size that was seen.
+GROWTH = 1.5
+
+_Note = Annotated[Text, Field(max_length=10_000)]
+
+
+class Seen(Document):
+    """An incident as its editor last read it. What is left out is not checked."""
+
+    state: State | None = None
+    cause: Cause | None = None
+    note: _Note | None = None
+    link: _Note | None = None
+    change_count: int | None = None
+    severity: float | None = None
 
 
 class Triage(Document):
@@ -25,8 +42,14 @@ class Triage(Document):
 
     state: State | None = None
     cause: Cause | None = None
-    note: Annotated[Text, Field(max_length=10_000)] | None = None
+    note: _Note | None = None
     link: Annotated[Text, Field(max_length=2_000, pattern=r"^(https?://\S+)?$")] | None = None
+    seen: Seen | None = None
+    """Refuses the edit, with 409, if it would overwrite or dismiss what its editor has not seen."""
+
+    @property
+    def edits(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True, exclude={"seen"})
 
 
 def get(db: Db, project: Project, number: int) -> StoredIncident:
@@ -38,18 +61,75 @@ def get(db: Db, project: Project, number: int) -> StoredIncident:
 
 def apply(db: Db, incident: StoredIncident, triage: Triage, actor: str) -> StoredIncident:
     """Record triage. The caller holds the project's lock."""
-    edits = triage.model_dump(exclude_none=True)
-    if not edits:
+    if not triage.edits:
         raise Invalid("give at least one of `state`, `cause`, `note` and `link`")
-    incidents.add_event(db, incident.id, Event(at=datetime.now(UTC), actor=actor, **edits))
-    return _keep(
-        db,
-        replace(
-            incident,
-            triaged_state=triage.state or incident.triaged_state,
-            triaged_cause=triage.cause or incident.triaged_cause,
-        ),
-    )
+    if triage.seen:
+        _refuse_if_stale(db, incident, triage, triage.seen)
+    incidents.add_event(db, incident.id, Event(at=datetime.now(UTC), actor=actor, **triage.edits))
+    if triage.state:
+        incident = record_seen(db, _with_state(incident, triage.state))
+    return _keep(db, replace(incident, triaged_cause=triage.cause or incident.triaged_cause))
+
+
+def newest(events: Sequence[Event], field: Literal["note", "link"]) -> str | None:
+    """An incident's note or link, given its history."""
+    given = (getattr(event, field) for event in reversed(events))
+    return next((text for text in given if text is not None), None) or None
+
+
+def _refuse_if_stale(db: Db, incident: StoredIncident, triage: Triage, seen: Seen) -> None:
+    events = incidents.events(db, [incident.id])[incident.id]
+    present = {
+        "state": incident.state,
+        "cause": incident.cause,
+        "note": newest(events, "note") or "",
+        "link": newest(events, "link") or "",
+    }
+    for field, wanted in triage.edits.items():
+        if getattr(seen, field) not in (None, present[field]) and wanted != present[field]:
+            editors = (
+                event.actor for event in reversed(events) if getattr(event, field) is not None
+            )
+            editor = next(editors, ANALYSIS)
+            raise Conflict(f"{editor} has changed the {field} since you read this incident", field)
+    if triage.state and triage.state not in UNRESOLVED:
+        has_spread = seen.change_count is not None and (
+            changes.count_in(db, incident.id) > seen.change_count
+        )
+        if has_spread or (seen.severity and incident.severity > GROWTH * seen.severity):
+            raise Conflict("this incident has grown since you read it", "state")
+
+
+def _with_state(incident: StoredIncident, state: State) -> StoredIncident:
+    has_recovered = incident.recovered_in_id is not None
+    if has_recovered and state == "recovered":
+        # The results say so already, and they keep the last word.
+        return replace(incident, triaged_state="open", held_open=False)
+    is_held = has_recovered and state in UNRESOLVED and incident.standing != "vanished"
+    return replace(incident, triaged_state=state, held_open=is_held)
+
+
+def record_seen(db: Db, incident: StoredIncident) -> StoredIncident:
+    """Note the changes and the head that an incident's state is about. The caller saves it."""
+    project = projects.by_id(db, incident.project_id)
+    assert project is not None
+    line = history.of(db, project).trunk
+    seen_changes.record(db, incident.id)
+    head = line.commits[line.measured[-1]] if line.measured else incident.first_bad_id
+    return replace(incident, triaged_head_id=head)
+
+
+def reopen(db: Db, incident: StoredIncident) -> StoredIncident:
+    """End a dismissal that the results have overruled."""
+    reopened = _keep(db, replace(incident, triaged_state="open", reopened=True))
+    log_state(db, reopened)
+    return reopened
+
+
+def log_state(db: Db, incident: StoredIncident) -> None:
+    """Put a state that analysis has set into the incident's history."""
+    event = Event(at=datetime.now(UTC), actor=ANALYSIS, state=incident.state)
+    incidents.add_event(db, incident.id, event)
 
 
 def keep(db: Db, incident: StoredIncident) -> StoredIncident:
@@ -71,14 +151,16 @@ def _keep(db: Db, incident: StoredIncident) -> StoredIncident:
     return kept
 
 
-def resolve_state(incident: StoredIncident) -> StoredIncident:
-    """Set the cause and the state that are shown."""
-    recovered = incident.recovered_in_id is not None and incident.triaged_state in UNRESOLVED
-    return replace(
-        incident,
-        cause=incident.triaged_cause or incident.cause,
-        state="recovered" if recovered else incident.triaged_state,
-    )
+def split(db: Db, dismissed: StoredIncident, series_ids: Collection[int]) -> StoredIncident:
+    """A new incident for those of a dismissal's changes that proved to have another cause."""
+    now = datetime.now(UTC)
+    number = incidents.last_number(db, dismissed.project_id) + 1
+    part = replace(dismissed, number=number, opened_at=now, triaged_cause=None)
+    part = replace(part, id=incidents.add(db, part))
+    seen_changes.move(db, dismissed.id, part.id, series_ids)
+    note = f"Split from incident {dismissed.number}, whose dismissal covers these changes too."
+    incidents.add_event(db, part.id, Event(at=now, actor=ANALYSIS, state=part.state, note=note))
+    return part
 
 
 def absorb(survivor: StoredIncident, loser: StoredIncident) -> StoredIncident:
@@ -88,6 +170,7 @@ def absorb(survivor: StoredIncident, loser: StoredIncident) -> StoredIncident:
         survivor,
         kept=survivor.kept or loser.kept,
         triaged_state=(loser if survivor.triaged_state == "open" else survivor).triaged_state,
+        triaged_head_id=survivor.triaged_head_id or loser.triaged_head_id,
         triaged_cause=survivor.triaged_cause or loser.triaged_cause,
         pinned_last_good_id=pinned.pinned_last_good_id,
         pinned_first_bad_id=pinned.pinned_first_bad_id,

@@ -11,7 +11,7 @@ from opwatch.analysis.order import BranchHistory
 from opwatch.analysis.verdicts import controls
 from opwatch.analysis.verdicts.baselines import LEAST_HISTORY
 from opwatch.services.history import points
-from opwatch.services.history.stored_changes import located
+from opwatch.services.history.stored_changes import located, suspects_on
 from opwatch.store import changes, series
 from opwatch.store.changes import StoredChange, Trend
 from opwatch.store.database import Db
@@ -62,7 +62,8 @@ class _Relatives:
         ends = {
             bad
             for good, bad in changes.ranges_of(db, ids)
-            if (own := _range(line, good, bad)) and any(overlap(own, wanted) for wanted in ranges)
+            if (own := suspects_on(line, good, bad))
+            and any(overlap(own, wanted) for wanted in ranges)
         }
         for row in changes.of_series_ending_at(db, ids, ends):
             self._changes[row.series_id].append(row)
@@ -83,7 +84,7 @@ def devices(
     ranges = {
         incident.id: positions
         for incident, _ in members
-        if (positions := _range(line, incident.last_good_id, incident.first_bad_id))
+        if (positions := suspects_on(line, incident.last_good_id, incident.first_bad_id))
     }
     relatives = _Relatives(db, line, changed, ranges.values())
     measured: defaultdict[int, set[int]] = defaultdict(set)
@@ -116,12 +117,6 @@ def devices(
         verdicts = moved if _follows(before, after, doubt.ratio) else measured
         verdicts[doubt.incident_id].add(doubt.device_id)
     return {incident.id: measured[incident.id] - moved[incident.id] for incident, _ in members}
-
-
-def _range(line: BranchHistory, last_good_id: int | None, first_bad_id: int) -> range | None:
-    """None if it has left the line."""
-    at = line.positions
-    return suspects(at.get(last_good_id or 0), at[first_bad_id]) if first_bad_id in at else None
 
 
 def _sides(line: BranchHistory, device_id: int, shared: range, end: int) -> _Sides | None:

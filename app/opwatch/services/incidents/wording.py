@@ -1,13 +1,16 @@
 """Incidents and changes in plain words. A commit is blamed only where there is evidence."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
+from opwatch.analysis.model import ChangeKind
 from opwatch.analysis.ratios import size_of
-from opwatch_agent.wire.answers import Cause, Change, IncidentKind, Series
+from opwatch_agent.wire.answers import Cause, Change, IncidentKind, Series, State
 from opwatch_agent.wire.run import BUILD_RESULT, EPOCH_KEYS
 from opwatch_agent.wire.text import short
 from opwatch_agent.wire.wording import amount, direction, listing
+
+_MOST_NAMES = 3
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,9 @@ class Facts:
 
     kind: IncidentKind
     cause: Cause
+    state: State
     changes: Sequence[Change]
+    change_kinds: Set[ChangeKind]
     devices: Sequence[str]
     last_good: str | None
     first_bad: str
@@ -37,9 +42,11 @@ def sentence(facts: Facts) -> str:
     on = f"on {listing(facts.devices, 'device')}"
     if not facts.changes:
         return f"A change {on} {_place(facts)} no longer shows in the results."
-    names = [_name(change.series) for change in facts.changes]
-    cases = listing(names, "case")
+    cases = _cases([change.series for change in facts.changes])
     past, infinitive = _verbs(facts)
+    if facts.state == "noise":
+        seeming = f"be {infinitive}" if facts.kind in ("regression", "improvement") else infinitive
+        return f"{cases} seemed to {seeming} {on} {_place(facts)}, but that was judged to be noise."
     if facts.cause == "commit" and facts.kind != "unstable":
         return f"{_culprit(facts)} made {cases} {infinitive} {on}."
     fact = f"{cases} {past} {on} {_place(facts)}"
@@ -48,6 +55,16 @@ def sentence(facts: Facts) -> str:
     if facts.cause in ("environment", "machine"):
         return f"{fact}, because of the {facts.cause} and not the code."
     return f"{fact}."
+
+
+def _cases(changed: Sequence[Series]) -> str:
+    """Their names, and their number where names alone would understate it."""
+    names = list(dict.fromkeys(map(_name, changed)))
+    count = len({(_name(series), series.title) for series in changed})
+    if count == len(names) or count <= _MOST_NAMES:
+        return listing(names, "case", _MOST_NAMES)
+    named = names if len(names) <= _MOST_NAMES else [*names[: _MOST_NAMES - 1], "others"]
+    return f"{count:,} cases of {listing(named, 'case', _MOST_NAMES)}"
 
 
 def _name(series: Series) -> str:
@@ -63,6 +80,10 @@ def _verbs(facts: Facts) -> tuple[str, str]:
             return "began to give wrong results", "give wrong results"
         case "failure":
             return "began to fail", "fail"
+        case "unstable" if facts.change_kinds == {"failure"}:
+            return "began to fail on and off", "fail on and off"
+        case "unstable" if facts.change_kinds <= {"failure", "wrong_result"}:
+            return "began to give wrong results on and off", "give wrong results on and off"
         case "unstable":
             return "began to flip between levels", "flip between levels"
     words = {
@@ -76,6 +97,8 @@ def _verbs(facts: Facts) -> tuple[str, str]:
     if ratios:
         least, most = amount(*ratios[0]), amount(*ratios[-1])
         is_wide = size_of(ratios[-1][0]) > 2 * size_of(ratios[0][0])
+        # The largest amounts are only bounded from below, as in "over 1,000,000×".
+        is_wide = is_wide and most[0].isdigit()
         size = most if least == most else f"up to {most}" if is_wide else f"{least} to {most}"
         word = f"{size} {word}"
     return f"became {word}", word

@@ -8,11 +8,11 @@ from datetime import UTC, datetime, timedelta
 from typing import get_args
 
 from opwatch.services import jobs
-from opwatch.services.incidents import listing, triage
+from opwatch.services.incidents import listing, status
 from opwatch.services.notifications.messages import Message, VerdictUpdate
+from opwatch.store import devices, notifications, projects, runs
 from opwatch.store import incidents as incident_store
 from opwatch.store import jobs as job_store
-from opwatch.store import notifications, projects, runs
 from opwatch.store.database import Database, Db
 from opwatch.store.incidents import StoredIncident
 from opwatch.store.notifications import Milestone, StoredDestination
@@ -47,7 +47,7 @@ def sweep(database: Database) -> None:
         with database.write() as db:
             project = projects.by_id(db, project_id, lock=True)
             # Otherwise its incidents are about to change, and the analysis announces them.
-            if project and job_store.analysed_revision(db, project.id) >= project.revision:
+            if project and status.is_analysed(db, project):
                 announce(db, project)
 
 
@@ -72,6 +72,32 @@ def enqueue(db: Db, project: Project, destinations: Sequence[StoredDestination])
     for destination in destinations:
         if destination.kind == "github":
             _queue_verdicts(db, project, destination, ended, accepted, now)
+
+
+def pass_over_history(db: Db, project: Project, through_run_id: int, last_number: int) -> None:
+    """After an upgrade, send nothing about what a better analysis finds in runs that are not new.
+
+    The earlier release had analysed the runs up to `through_run_id`, and had opened the incidents
+    up to `last_number`.
+    """
+    fresh = {
+        commit_id
+        for device_id in devices.of_project(db, project.id)
+        for commit_id in runs.commits_since(db, device_id, through_run_id + 1)
+    }
+    opened = [
+        incident.id
+        for incident in _unnoticed(db, project, "confirmed")
+        if incident.number > last_number and incident.first_bad_id not in fresh
+    ]
+    notifications.notice(db, project.id, "confirmed", opened)
+    recovered = _unnoticed(db, project, "recovered")
+    long_ago = [incident.id for incident in recovered if incident.recovered_in_id not in fresh]
+    notifications.notice(db, project.id, "recovered", long_ago)
+
+
+def _unnoticed(db: Db, project: Project, milestone: Milestone) -> list[StoredIncident]:
+    return incident_store.by_ids(db, notifications.unnoticed_incidents(db, project.id, milestone))
 
 
 def newest_run_id(db: Db, project: Project) -> int:
@@ -116,7 +142,9 @@ def _is_worth_sending(
         return milestone == "bisected"
     if milestone == "recovered":
         return incident.state == "recovered" and incident.id not in confirmed
-    return incident.state in triage.UNRESOLVED
+    if milestone == "reopened" and incident.id in confirmed:
+        return False
+    return incident.needs_attention
 
 
 def _text(milestone: Milestone, incident: Incident, bisection: Bisection | None) -> str:

@@ -7,18 +7,19 @@ never wait for it. If it is cut short, the next pass does what is left.
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from opwatch.analysis.changes.detection import MARGIN
 from opwatch.analysis.changes.ranges import Span
 from opwatch.analysis.order import BranchHistory
 from opwatch.services import history, jobs
+from opwatch.services.incidents import standing
 from opwatch.services.notifications import events
 from opwatch.services.worker import claims, series_analysis
 from opwatch.services.worker.claims import Claim
 from opwatch.services.worker.regroup import regroup
 from opwatch.services.worker.series_analysis import Edits
-from opwatch.store import backlog, changes, projects, runs, series
+from opwatch.store import backlog, changes, incidents, projects, runs, series
 from opwatch.store.backlog import WHOLE
 from opwatch.store.database import Database, Db
 from opwatch.store.projects import Project
@@ -37,6 +38,17 @@ class _Pass:
     # By series id, the oldest run that analysis has yet to see.
     entries: dict[int, int]
     regroup_all: bool
+    upgraded_at_run_id: int | None
+
+
+@dataclass
+class _Touched:
+    """What the analysis of series leaves to be done for incidents."""
+
+    # The position from which to group again.
+    earliest: int
+    device_ids: set[int] = field(default_factory=set)
+    incident_ids: set[int] = field(default_factory=set)
 
 
 def run(database: Database, project_id: int) -> bool:
@@ -46,28 +58,41 @@ def run(database: Database, project_id: int) -> bool:
         return False
     with claim.held():
         if work := _read_backlog(claim):
-            earliest = _update_series(claim, work)
+            touched = _update_series(claim, work)
             with claim.write(work.project) as db:
-                regroup(db, work.project, work.line, earliest)
+                _update_incidents(db, work, touched)
                 backlog.finish(db, project_id, work.project.revision)
                 jobs.advance(db, work.project)
                 events.announce(db, work.project)
     return True
 
 
-def _update_series(claim: Claim, work: _Pass) -> int:
-    """Analyse and write the waiting series. Returns the position from which to group again."""
-    earliest = 0 if work.regroup_all else len(work.line.commits)
+def _update_series(claim: Claim, work: _Pass) -> _Touched:
+    """Analyse the waiting series, and write what is found."""
+    touched = _Touched(0 if work.regroup_all else len(work.line.commits))
     waiting = sorted(work.entries)
     for first in range(0, len(waiting), _SERIES_AT_ONCE):
         chosen = waiting[first : first + _SERIES_AT_ONCE]
         for edits in _analyse(claim.database, work, chosen):
             with claim.write(work.project) as db:
                 edits.write(db, work.project)
-            earliest = min([earliest, *edits.regroup_from])
+            touched.earliest = min([touched.earliest, *edits.regroup_from])
+            touched.device_ids |= edits.device_ids
+            touched.incident_ids |= edits.incident_ids
         with claim.write(work.project) as db:
             backlog.clear(db, work.project, chosen, work.through_run_id)
-    return earliest
+    return touched
+
+
+def _update_incidents(db: Db, work: _Pass, touched: _Touched) -> None:
+    """Group the changes, and work out which incidents still stand."""
+    project, line = work.project, work.line
+    last_number = incidents.last_number(db, project.id)
+    regrouped = regroup(db, project, line, touched.earliest)
+    device_ids = None if work.regroup_all else touched.device_ids
+    standing.update(db, project, line, device_ids, regrouped | touched.incident_ids)
+    if work.upgraded_at_run_id is not None:
+        events.pass_over_history(db, project, work.upgraded_at_run_id, last_number)
 
 
 def _read_backlog(claim: Claim) -> _Pass | None:
@@ -90,7 +115,7 @@ def _read_backlog(claim: Claim) -> _Pass | None:
     regroup_all = before.ungrouped or WHOLE in entries.values()
     with claim.database.read() as db:
         entries |= _builds(db, project, entries)
-    return _Pass(project, line, through, entries, regroup_all)
+    return _Pass(project, line, through, entries, regroup_all, before.upgraded_at_run_id)
 
 
 def _displaced(db: Db, before: backlog.Progress, measured: list[int]) -> tuple[set[int], int]:

@@ -1,129 +1,59 @@
 """Grouping changes into incidents, which keep their ids and their triage."""
 
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from opwatch.analysis.changes import grouping
 from opwatch.analysis.changes.grouping import Group
 from opwatch.analysis.changes.ranges import overlap, suspects
-from opwatch.analysis.model import Change
 from opwatch.analysis.order import BranchHistory
-from opwatch.analysis.ratios import size_of
-from opwatch.analysis.verdicts import controls
-from opwatch.services.history.stored_changes import located
-from opwatch.services.incidents import triage
-from opwatch.services.policy import rules
-from opwatch.store import changes, devices, incidents, runs, series
+from opwatch.services.history.stored_changes import located, suspects_on
+from opwatch.services.incidents import status, triage
+from opwatch.services.worker import dismissals
+from opwatch.services.worker.members import Member, members_of
+from opwatch.store import changes, incidents
 from opwatch.store.changes import StoredChange
 from opwatch.store.database import Db
 from opwatch.store.incidents import StoredIncident
 from opwatch.store.projects import Project
-from opwatch.store.series import StoredSeries
-from opwatch_agent.wire.answers import Event
 
 
-@dataclass(frozen=True)
-class _Member:
-    row: StoredChange
-    change: Change
-    series: StoredSeries
+def regroup(db: Db, project: Project, line: BranchHistory, start: int) -> set[int]:
+    """Group again the changes whose ranges reach position `start`, and all that overlap those.
 
-    @property
-    def suspects(self) -> range:
-        return suspects(self.change.last_good, self.change.first_bad)
-
-    @property
-    def ratio(self) -> float | None:
-        return controls.ratio(self.change.before, self.change.after)
-
-
-class _RunEvidence:
-    """What the runs at both ends of some changes say about them."""
-
-    def __init__(self, db: Db, members: Sequence[_Member]) -> None:
-        ends = {
-            end for member in members for end in (member.row.last_good_id, member.row.first_bad_id)
-        }
-        end_runs = runs.at_commits(db, filter(None, ends))
-        self._controlled = {(run.device_id, run.commit_id) for run in end_runs if run.has_control}
-        self._live = {(run.device_id, run.commit_id) for run in end_runs if not run.imported}
-        self._controls: defaultdict[tuple[int, str], list[_Member]] = defaultdict(list)
-        for member in members:
-            if member.series.item.control:
-                self._controls[member.series.device_id, member.change.kind].append(member)
-
-    def control_moved(self, member: _Member) -> bool | None:
-        """None if no control was measured on both sides."""
-        device, row = member.series.device_id, member.row
-        if any(
-            overlap(control.suspects, member.suspects)
-            and controls.explains(control.ratio, member.ratio)
-            for control in self._controls[device, row.kind]
-        ):
-            return True
-        ends = {(device, row.last_good_id), (device, row.first_bad_id)}
-        return False if ends <= self._controlled else None
-
-    def is_imported(self, member: _Member) -> bool:
-        return (member.series.device_id, member.row.first_bad_id) not in self._live
-
-
-def regroup(db: Db, project: Project, line: BranchHistory, start: int) -> None:
-    """Group again the changes whose ranges reach position `start`, and all that overlap those."""
+    Returns the ids of the incidents that this concerned.
+    """
     rows, known = _affected(db, project, line, start)
-    by_id = {item.id: item for item in series.by_ids(db, {row.series_id for row in rows})}
-    unreported = _unreported_environments(db, project, rows)
-    members = {
-        row.id: _Member(
-            row,
-            replace(change, epoch=change.epoch_before) if row.id in unreported else change,
-            by_id[row.series_id],
-        )
-        for row in rows
-        if row.series_id in by_id and (change := located(line, row))
+    members = members_of(db, project, line, rows)
+    previous = {
+        row.id: row.incident_id for row in rows if row.incident_id and row.incident_id in known
     }
-    evidence = _RunEvidence(db, list(members.values()))
-    moved = {key: evidence.control_moved(member) for key, member in members.items()}
-    groups = [
-        group
-        for group in grouping.group(list(_spans(project, members.values(), moved)))
-        # Controls are evidence. When they alone move, nothing that anyone measures has changed.
-        if not all(members[key].series.item.control for key in group.members)
-    ]
-    previous = {row.id: row.incident_id for row in rows if row.incident_id in known}
-    ids = grouping.inherit(
-        groups, {key: incident_id for key, incident_id in previous.items() if incident_id}
-    )
+    _record_old_dismissals(db, known, set(previous.values()))
+    groups, dismissed_in = _groups(db, line, members, known)
+    ids = grouping.inherit(groups, _lineage(db, groups, previous, dismissed_in, known))
 
     unclaimed = {key: known[key] for key in sorted(known.keys() - set(ids))}
     _merge(db, groups, ids, previous, known, unclaimed)
     homes: dict[int, int] = {}
     for group, incident_id in zip(groups, ids, strict=True):
         grouped = [members[key] for key in group.members]
-        old = known[incident_id] if incident_id else _revive(line, group, grouped, unclaimed)
-        imported = all(map(evidence.is_imported, grouped))
-        homes |= dict.fromkeys(
-            group.members, _store(db, project, line, group, grouped, old, imported)
-        )
-    incidents.save(db, filter(None, map(_orphaned, unclaimed.values())))
+        origin = dismissed_in.get(group.members[0])
+        if incident_id:
+            old = known[incident_id]
+        elif origin:
+            old = triage.split(db, known[origin], {member.series.id for member in grouped})
+        else:
+            old = _revive(line, group, grouped, unclaimed)
+        homes |= dict.fromkeys(group.members, _store(db, project, line, group, grouped, old))
+    moved = {key: member.control_moved for key, member in members.items()}
     placed = [
         (row, replace(row, incident_id=homes.get(row.id), control_moved=moved.get(row.id)))
         for row in rows
     ]
     changes.save(db, project.id, [new for old, new in placed if new != old])
-
-
-def _unreported_environments(db: Db, project: Project, rows: Sequence[StoredChange]) -> set[int]:
-    """The failures whose epoch differs only in the facts that the run never came to learn."""
-    failures = [row for row in rows if row.kind == "failure" and row.epoch != row.epoch_before]
-    epochs = {epoch for row in failures for epoch in (row.epoch, row.epoch_before)}
-    facts = devices.epoch_environments(db, project.id, epochs) if epochs else {}
-    return {
-        row.id for row in failures if facts[row.epoch].items() <= facts[row.epoch_before].items()
-    }
+    return {*known, *homes.values()}
 
 
 def _affected(
@@ -144,33 +74,72 @@ def _affected(
     return changes.of_project(db, project.id), known
 
 
-def _spans(
-    project: Project, members: Iterable[_Member], moved: Mapping[int, bool | None]
-) -> Iterable[grouping.Span]:
-    for member in members:
-        row, change, item = member.row, member.change, member.series.item
-        if row.outcome and not rules.of(project).resolve(item).mute:
-            cause = grouping.cause_of(
-                change,
-                is_control=item.control,
-                controlled=moved[row.id] is not None,
-                control_moved=bool(moved[row.id]),
-            )
-            yield grouping.Span(row.id, row.outcome, cause, change.last_good, change.first_bad)
+def _record_old_dismissals(db: Db, known: dict[int, StoredIncident], occupied: set[int]) -> None:
+    """Release 0.1 did not record what a dismissal was about. It is taken to be what it holds."""
+    for key in occupied:
+        if status.is_dismissed(known[key]) and known[key].triaged_head_id is None:
+            known[key] = triage.record_seen(db, known[key])
+            incidents.save(db, [known[key]])
+
+
+def _groups(
+    db: Db, line: BranchHistory, members: Mapping[int, Member], known: Mapping[int, StoredIncident]
+) -> tuple[list[Group], dict[int, int]]:
+    """The groups, and by change id the incident whose dismissal covers that change.
+
+    A dismissed change shares no group with others, so it neither hides them nor takes the blame.
+    """
+    covered = dismissals.covered_groups(db, line, members, known)
+    dismissed_in = {key: incident_id for incident_id, group in covered for key in group.members}
+    spans = [member.span for key, member in members.items() if key not in dismissed_in]
+    groups = [
+        group
+        for group in (*(group for _, group in covered), *grouping.group([*filter(None, spans)]))
+        # Controls are evidence. When they alone move, nothing that anyone measures has changed.
+        if not all(members[key].series.item.control for key in group.members)
+    ]
+    return groups, {
+        key: dismissed_in[key] for group in groups for key in group.members if key in dismissed_in
+    }
+
+
+def _lineage(
+    db: Db,
+    groups: Sequence[Group],
+    previous: Mapping[int, int],
+    dismissed_in: Mapping[int, int],
+    known: dict[int, StoredIncident],
+) -> dict[int, int]:
+    """By change id, the incident whose id it can hand on to its group.
+
+    An incident stays with the changes that its dismissal covers. If there are none, because they
+    have all outgrown it, the incident is reopened and follows them.
+    """
+    holding = set(dismissed_in.values())
+    followed = {
+        key: previous[key]
+        for group in groups
+        for key in group.members
+        if key in previous and key not in dismissed_in and previous[key] not in holding
+    }
+    for incident_id in set(followed.values()):
+        if status.is_dismissed(known[incident_id]):
+            known[incident_id] = triage.reopen(db, known[incident_id])
+    return followed | dict(dismissed_in)
 
 
 def _merge(
     db: Db,
     groups: Sequence[Group],
     ids: Sequence[int | None],
-    previous: Mapping[int, int | None],
+    previous: Mapping[int, int],
     known: dict[int, StoredIncident],
     unclaimed: dict[int, StoredIncident],
 ) -> None:
-    """Fold each incident whose changes went to an older one into it."""
+    """Fold each incident whose changes went to another into it."""
     for group, survivor in zip(groups, ids, strict=True):
-        losers = {previous.get(member) for member in group.members} & unclaimed.keys()
-        for loser in sorted(filter(None, losers)):
+        losers = {previous[key] for key in group.members if key in previous} & unclaimed.keys()
+        for loser in sorted(losers):
             if survivor:
                 incidents.merge(db, loser, survivor)
                 known[survivor] = triage.absorb(known[survivor], unclaimed.pop(loser))
@@ -180,17 +149,19 @@ def _merge(
 def _revive(
     line: BranchHistory,
     group: Group,
-    grouped: Sequence[_Member],
+    grouped: Sequence[Member],
     unclaimed: dict[int, StoredIncident],
 ) -> StoredIncident | None:
     """An incident that lost its changes, and that this group is the return of."""
     device_ids = {member.series.device_id for member in grouped}
+    shared = suspects(group.last_good, group.first_bad)
     for incident in sorted(unclaimed.values(), key=lambda incident: incident.cause != group.cause):
-        was = _range(line, incident.last_good_id, incident.first_bad_id)
         if (
             incident.kind == group.kind
+            # A dismissal whose changes are on record takes back only those that it covers.
+            and not (status.is_dismissed(incident) and incident.triaged_head_id)
             and not device_ids.isdisjoint(incident.device_ids)
-            and overlap(was, suspects(group.last_good, group.first_bad))
+            and overlap(suspects_on(line, incident.last_good_id, incident.first_bad_id), shared)
         ):
             return unclaimed.pop(incident.id)
     return None
@@ -201,54 +172,30 @@ def _store(
     project: Project,
     line: BranchHistory,
     group: Group,
-    grouped: Sequence[_Member],
+    grouped: Sequence[Member],
     old: StoredIncident | None,
-    imported: bool,
 ) -> int:
-    now = datetime.now(UTC)
     last_good = None if group.last_good is None else line.commits[group.last_good]
     first_bad = line.commits[group.first_bad]
+    now = datetime.now(UTC)
     base = old or StoredIncident(project.id, 0, group.kind, group.cause, first_bad, now)
-    pinned = _range(line, base.pinned_last_good_id, base.pinned_first_bad_id)
+    pinned = suspects_on(line, base.pinned_last_good_id, base.pinned_first_bad_id)
     shared = suspects(group.last_good, group.first_bad)
     if base.pinned_first_bad_id and overlap(pinned, shared) and len(pinned) < len(shared):
         last_good, first_bad = base.pinned_last_good_id, base.pinned_first_bad_id
-    recoveries = [line.positions.get(member.row.recovered_in_id or 0) for member in grouped]
-    recovered = (
-        None if None in recoveries else line.commits[max(filter(None, recoveries), default=0)]
-    )
-    new = triage.resolve_state(
-        replace(
-            base,
-            kind=group.kind,
-            cause=group.cause,
-            last_good_id=last_good,
-            first_bad_id=first_bad,
-            confirmed=any(member.change.confirmed for member in grouped),
-            recovered_in_id=recovered,
-            severity=max(size_of(member.ratio or 2) * member.row.remaining for member in grouped),
-            device_ids=sorted({member.series.device_id for member in grouped}),
-            imported=imported,
-            listed=True,
-        )
+    new = replace(
+        base,
+        kind=group.kind,
+        cause=base.triaged_cause or group.cause,
+        last_good_id=last_good,
+        first_bad_id=first_bad,
+        confirmed=any(member.change.confirmed for member in grouped),
+        device_ids=sorted({member.series.device_id for member in grouped}),
+        imported=all(member.is_imported for member in grouped),
+        listed=True,
     )
     if old is None:
         return incidents.add(db, replace(new, number=incidents.last_number(db, project.id) + 1))
     if new != old:
         incidents.save(db, [new])
-    if new.state != old.state:
-        incidents.add_event(db, old.id, Event(at=now, actor=triage.ANALYSIS, state=new.state))
     return old.id
-
-
-def _orphaned(incident: StoredIncident) -> StoredIncident | None:
-    """An incident without its changes, or None if it is so already."""
-    orphan = replace(incident, listed=incident.kept, severity=0.0)
-    return None if orphan == incident else orphan
-
-
-def _range(line: BranchHistory, last_good_id: int | None, first_bad_id: int | None) -> range:
-    first_bad = line.positions.get(first_bad_id or 0)
-    if first_bad is None:
-        return range(0)
-    return suspects(line.positions.get(last_good_id or 0), first_bad)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from opwatch.analysis.changes.detection import MARGIN, affected_range, find_changes
+from opwatch.analysis.changes.flaky import flaky_outcomes
+from opwatch.analysis.changes.heads import Head, head_of
 from opwatch.analysis.changes.outcomes import match_recoveries
 from opwatch.analysis.changes.ranges import Span, overlap, suspects
 from opwatch.analysis.model import Change, Detected, Outcome, Point
@@ -20,9 +22,13 @@ from opwatch.store.changes import StoredChange, Trend
 from opwatch.store.database import Db
 from opwatch.store.projects import Project
 from opwatch.store.series import StoredSeries
+from opwatch_agent.wire.run import BUILD_RESULT
 
 # A trend is the net effect of the changes in this many of the newest points.
 RECENT_POINTS = 50
+
+# A change, and the row that it had before, if any.
+_Pair = tuple[Change, StoredChange | None]
 
 
 @dataclass
@@ -36,6 +42,9 @@ class Edits:
     trends: dict[int, Trend | None] = field(default_factory=dict)
     # The positions from which incidents must be grouped again.
     regroup_from: list[int] = field(default_factory=list)
+    # The devices and the incidents for which what stands at the head may have changed.
+    device_ids: set[int] = field(default_factory=set)
+    incident_ids: set[int] = field(default_factory=set)
 
     def write(self, db: Db, project: Project) -> None:
         changes.delete(db, [change.id for change in self.deleted])
@@ -104,10 +113,14 @@ def _edits(
         detected = find_changes(window.points, rule) if window.points else Detected([], [])
         excursions |= {(series.id, line.commits[at]) for at in detected.excursions if at in zone}
         new = [change for change in detected.changes if change.position in zone]
-        every = _edit_changes(edits, line, series.id, stored[series.id], new, zone)
+        pairs = _pair_with_rows(edits, line, stored[series.id], new, zone)
+        every = [change for change, _ in pairs]
         trend = _trend(line, series.id, window, every, trends.get(series.id))
         if trend != trends.get(series.id):
             edits.trends[series.id] = trend
+            edits.device_ids.add(series.device_id)
+        if pairs:
+            _save(edits, line, series.id, pairs, _outcomes(line, series, every, trend))
 
     known = changes.excursions_of(db, ids, zone_commits)
     edits.excursions_added = excursions - known
@@ -119,16 +132,15 @@ def _edits(
     return edits
 
 
-def _edit_changes(
+def _pair_with_rows(
     edits: Edits,
     line: BranchHistory,
-    series_id: int,
     stored: Sequence[StoredChange],
     new: Sequence[Change],
     zone: range,
-) -> list[Change]:
-    """Replace a series' changes within a zone. Returns all that it then has."""
-    pairs: list[tuple[Change, StoredChange | None]] = []
+) -> list[_Pair]:
+    """All of a series' changes once those within a zone are replaced. Other rows are deleted."""
+    pairs: list[_Pair] = []
     stale: dict[StoredChange, Change] = {}
     for row in stored:
         change = located(line, row)
@@ -139,25 +151,53 @@ def _edit_changes(
             stale[row] = change
         else:
             pairs.append((change, row))
-    were = dict(stale)
     for change in new:
         # A change that only moved or grew keeps its row, and so its incident.
         heir = next((row for row, old in stale.items() if _is_same(old, change)), None)
         if heir:
             del stale[heir]
         pairs.append((change, heir))
-    pairs.sort(key=lambda pair: _place(pair[0]))
-
-    every = [change for change, _ in pairs]
-    moved = list(stale.values())
     edits.deleted += stale
-    for (change, old), outcome in zip(pairs, match_recoveries(every), strict=True):
+    edits.regroup_from += map(_first_suspect, stale.values())
+    return sorted(pairs, key=lambda pair: _place(pair[0]))
+
+
+def _outcomes(
+    line: BranchHistory, series: StoredSeries, every: Sequence[Change], trend: Trend | None
+) -> list[Outcome]:
+    at = line.positions
+    tried = tuple(at[commit] for commit in trend.tried_ids if commit in at) if trend else ()
+    if not (trend and tried):
+        return match_recoveries(every)
+    outcomes = match_recoveries(every, Head(tried, trend.epoch, trend.level))
+    # A compiler does not fail by chance, so every broken build is some commit's doing.
+    is_compiled = series.is_build and series.item.name == BUILD_RESULT
+    flaky = {} if is_compiled else flaky_outcomes(every, tried[-1])
+    return [flaky.get(index, outcome) for index, outcome in enumerate(outcomes)]
+
+
+def _save(
+    edits: Edits,
+    line: BranchHistory,
+    series_id: int,
+    pairs: Sequence[_Pair],
+    outcomes: Sequence[Outcome],
+) -> None:
+    for (change, old), outcome in zip(pairs, outcomes, strict=True):
         row = _as_stored(line, series_id, change, outcome, old)
-        if row != old:
-            edits.saved.append(row)
-            moved += [change, were[old]] if old and old in were else [change]
-    edits.regroup_from += [suspects(change.last_good, change.first_bad).start for change in moved]
-    return every
+        if row.incident_id and (row.remaining or row != old):
+            edits.incident_ids.add(row.incident_id)
+        if row == old:
+            continue
+        edits.saved.append(row)
+        # How much is left of a change moves with every run, and has no bearing on its group.
+        if old is None or row != replace(old, remaining=row.remaining, severity=row.severity):
+            was = old and located(line, old)
+            edits.regroup_from += map(_first_suspect, filter(None, [change, was]))
+
+
+def _first_suspect(change: Change) -> int:
+    return suspects(change.last_good, change.first_bad).start
 
 
 def _place(change: Change) -> tuple[int, bool, str, str]:
@@ -176,6 +216,7 @@ def _is_same(old: Change, new: Change) -> bool:
 def _as_stored(
     line: BranchHistory, series_id: int, change: Change, outcome: Outcome, old: StoredChange | None
 ) -> StoredChange:
+    ratio = controls.ratio(change.before, change.after)
     row = StoredChange(
         series_id,
         change.kind,
@@ -191,6 +232,7 @@ def _as_stored(
         change.same_build,
         outcome.kind,
         outcome.remaining,
+        size_of(ratio**outcome.remaining) if ratio else outcome.remaining,
         None if outcome.recovered_at is None else line.commits[outcome.recovered_at],
     )
     if old is None:
@@ -215,6 +257,7 @@ def _trend(
         return replace(known, first_commit_id=first)
     ratio = _recent_ratio(window.points, every)
     faulty = newest.status in ("wrong", "failed")
+    head = head_of(window.points, every)
     return Trend(
         series_id,
         first,
@@ -223,6 +266,10 @@ def _trend(
         newest.value if newest.values else None,
         ratio,
         FAULT_SEVERITY if faulty else size_of(ratio or 1),
+        tuple(line.commits[position] for position in head.tried),
+        head.epoch,
+        head.level,
+        known.measured if known else True,
     )
 
 

@@ -1,0 +1,104 @@
+"""Stored changes as candidates for incidents: on the line, with their series and their causes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from opwatch.analysis.changes import grouping
+from opwatch.analysis.changes.ranges import overlap, suspects
+from opwatch.analysis.model import Change
+from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.verdicts import controls
+from opwatch.services.history.stored_changes import located
+from opwatch.services.policy import rules
+from opwatch.store import devices, runs, series
+from opwatch.store.changes import StoredChange
+from opwatch.store.database import Db
+from opwatch.store.projects import Project
+from opwatch.store.series import StoredSeries
+
+
+@dataclass
+class Member:
+    row: StoredChange
+    change: Change
+    series: StoredSeries
+    # None if no control was measured on both sides.
+    control_moved: bool | None = None
+    # Whether only imported runs show it.
+    is_imported: bool = False
+    # None if it belongs in no incident: it is muted, or only undoes or repeats another change.
+    span: grouping.Span | None = None
+
+    @property
+    def suspects(self) -> range:
+        return suspects(self.change.last_good, self.change.first_bad)
+
+    @property
+    def ratio(self) -> float | None:
+        return controls.ratio(self.change.before, self.change.after)
+
+
+def members_of(
+    db: Db, project: Project, line: BranchHistory, rows: Sequence[StoredChange]
+) -> dict[int, Member]:
+    """By change id, those of these changes that are on the line."""
+    by_id = {stored.id: stored for stored in series.by_ids(db, {row.series_id for row in rows})}
+    unreported = _unreported_environments(db, project, rows)
+    members = [
+        Member(
+            row,
+            replace(change, epoch=change.epoch_before) if row.id in unreported else change,
+            by_id[row.series_id],
+        )
+        for row in rows
+        if row.series_id in by_id and (change := located(line, row))
+    ]
+    _add_run_evidence(db, members)
+    policy = rules.of(project)
+    for member in members:
+        row, change, item = member.row, member.change, member.series.item
+        if row.outcome and not policy.resolve(item).mute:
+            cause = grouping.cause_of(
+                change,
+                is_control=item.control,
+                controlled=member.control_moved is not None,
+                control_moved=bool(member.control_moved),
+            )
+            member.span = grouping.Span(
+                row.id, row.outcome, cause, change.last_good, change.first_bad
+            )
+    return {member.row.id: member for member in members}
+
+
+def _add_run_evidence(db: Db, members: Sequence[Member]) -> None:
+    """Fill in what the runs at both ends of each change say about it."""
+    ends = {end for member in members for end in (member.row.last_good_id, member.row.first_bad_id)}
+    end_runs = runs.at_commits(db, filter(None, ends))
+    controlled = {(run.device_id, run.commit_id) for run in end_runs if run.has_control}
+    live = {(run.device_id, run.commit_id) for run in end_runs if not run.imported}
+    moved_controls = defaultdict(list)
+    for member in members:
+        if member.series.item.control:
+            moved_controls[member.series.device_id, member.change.kind].append(member)
+    for member in members:
+        device, row = member.series.device_id, member.row
+        member.is_imported = (device, row.first_bad_id) not in live
+        if any(
+            overlap(control.suspects, member.suspects)
+            and controls.explains(control.ratio, member.ratio)
+            for control in moved_controls[device, row.kind]
+        ):
+            member.control_moved = True
+        elif {(device, row.last_good_id), (device, row.first_bad_id)} <= controlled:
+            member.control_moved = False
+
+
+def _unreported_environments(db: Db, project: Project, rows: Sequence[StoredChange]) -> set[int]:
+    """The failures whose epoch differs only in the facts that the run never came to learn."""
+    failures = [row for row in rows if row.kind == "failure" and row.epoch != row.epoch_before]
+    epochs = {epoch for row in failures for epoch in (row.epoch, row.epoch_before)}
+    facts = devices.epoch_environments(db, project.id, epochs) if epochs else {}
+    return {
+        row.id for row in failures if facts[row.epoch].items() <= facts[row.epoch_before].items()
+    }
