@@ -10,12 +10,13 @@ import hypothesis
 import pytest
 from fastapi.testclient import TestClient
 
-from opwatch.server import create_app
 from opwatch.services import worker
 from opwatch.services.access import tokens
 from opwatch.settings import Settings
 from opwatch.store.schema import open_database
+from support import cpu_targets
 from support.api import Api
+from support.apps import quick_app, quick_database
 from support.postgres import Postgres
 from support.processes import ServerProcess
 
@@ -29,6 +30,20 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("opwatch")
 
 
+# Each of these takes seconds to start: another database, a server's process, or a browser.
+_SLOW_FIXTURES = {"postgres", "durable_postgres", "server", "start_replica", "browser"}
+# The second database, and the kernels' other instruction sets.
+_SLOW_PARAMETERS = {"postgresql", "backup postgresql", *cpu_targets.OTHERS}
+
+
+def pytest_itemcollected(item):
+    """Mark the tests that are slow because of what they use."""
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else []
+    words = {value for value in parameters if isinstance(value, str)}
+    if _SLOW_FIXTURES.intersection(item.fixturenames) or words & _SLOW_PARAMETERS:
+        item.add_marker(pytest.mark.slow)
+
+
 def pytest_collection_finish():
     """What has been imported by now stays, so spare the garbage collector from walking it."""
     gc.collect()
@@ -36,10 +51,23 @@ def pytest_collection_finish():
     gc.set_threshold(100_000)  # The server's own pace.
 
 
+@pytest.fixture(scope="session")
+def kernel_cache(pytestconfig, tmp_path_factory):
+    """Compiled kernels, kept for every worker and for later runs. `--cache-clear` empties it.
+
+    A kernel's file is named by a hash of its source, headers, compiler and flags, and appears
+    whole, so an entry is never stale.
+    """
+    cache = getattr(pytestconfig, "cache", None)
+    return cache.mkdir("kernels") if cache else tmp_path_factory.mktemp("kernels")
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _apart_from_the_user(tmp_path_factory):
-    """No test sees the user's settings, database or spool."""
+def _apart_from_the_user(tmp_path_factory, kernel_cache):
+    """No test sees the user's settings, database, spool or caches."""
     home = tmp_path_factory.mktemp("home")
+    (home / "agent").mkdir()
+    (home / "agent/kernels").symlink_to(kernel_cache)
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
             if name.startswith("OPWATCH_") and not name.startswith(
@@ -53,6 +81,8 @@ def _apart_from_the_user(tmp_path_factory):
         # No test uses TLS, and each HTTP client would load every certificate.
         patch.delenv("SSL_CERT_FILE", raising=False)
         patch.setenv("SSL_CERT_DIR", str(tmp_path_factory.mktemp("certificates")))
+        patch.setenv("POCL_CACHE_DIR", str(kernel_cache / "pocl"))
+        patch.setenv("PYOPENCL_NO_CACHE", "1")
         patch.setenv("OPWATCH_AGENT_HOME", str(home / "agent"))
         patch.setenv("OPWATCH_HOST_LOCK", str(home / "host.lock"))
         patch.setenv("OPWATCH_DATABASE_URL", f"sqlite:///{home}/opwatch.db")
@@ -111,7 +141,7 @@ def database_url(database_kind, new_database_url):
 
 @pytest.fixture
 def database(database_url):
-    with closing(open_database(database_url)) as opened:
+    with closing(quick_database(database_url)) as opened:
         yield opened
 
 
@@ -128,11 +158,11 @@ def open_api(new_database_url):
     with ExitStack() as cleanup:
 
         def make(url, token=None, **settings):
-            database = cleanup.enter_context(closing(open_database(url)))
+            database = cleanup.enter_context(closing(quick_database(url)))
             if token is None:
                 with database.write() as db:
                     token = tokens.create(db, "tester", "admin")
-            app = create_app(Settings(database_url=url, **settings), database)
+            app = quick_app(Settings(database_url=url, **settings), database)
             http = TestClient(app, headers={"Authorization": f"Bearer {token}"})
             return Api(cleanup.enter_context(http), lambda: worker.drain(database))
 

@@ -62,6 +62,7 @@ def simulate(count, attempt):
 
 
 @pytest.mark.parametrize("size", [3, -3])
+@pytest.mark.slow
 def test_a_step_of_three_times_the_noise_is_found_98_times_in_100_within_9_builds(size):
     right, builds = simulate(500, lambda rng, at: bisect(level(rng, size), noisy(rng, {at: size})))
     assert right >= 0.98

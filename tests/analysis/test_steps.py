@@ -122,6 +122,7 @@ def test_a_small_detour_counts_only_if_it_lasts(rng):
     assert indices(plateaus(rng, [1, 1.015, 1], [60, 20, 60], constant)) == [60, 80]
 
 
+@pytest.mark.slow
 def test_drift_is_not_chopped_into_steps(rng):
     drifts = [np.linspace(1, top, 300) * lognormal(rng, 300) for top in [1.05, 1.2, 2] * 10]
     assert np.mean([len(find_steps(values)) for values in drifts]) < 0.5
@@ -176,6 +177,7 @@ def test_any_finite_values_give_ordered_and_well_formed_steps(runs):
 
 @settings(max_examples=60, deadline=None, database=None)
 @given(seed=st.integers(0, 2**32), noise=st.sampled_from(NOISES))
+@pytest.mark.slow
 def test_a_step_depends_only_on_the_values_within_reach(seed, noise):
     rng = np.random.default_rng(seed)
     levels = np.cumprod(rng.lognormal(0, 0.05, 12))
@@ -205,6 +207,7 @@ def steps_by_index(values, start):
     ("name", "floors", "ceilings"),
     [("synthetic", {"f1": 0.87}, {"clean_alerted": 0.02}), ("latency", {"f1": 0.72}, {})],
 )
+@pytest.mark.slow
 def test_the_labelled_series_score_as_promised(name, floors, ceilings):
     folder = needs.sample_data("steps")
     scoring = runpy.run_path(str(folder / "score.py"))

@@ -5,6 +5,8 @@ import os
 import shlex
 import subprocess
 
+import pytest
+
 from support import needs
 
 
@@ -24,6 +26,7 @@ def emulated_python(folder):
     return script
 
 
+@pytest.mark.slow
 def test_the_agent_finds_fp16_and_sdot_and_verifies_its_kernels(tmp_path):
     install = "apt install gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
     env = {

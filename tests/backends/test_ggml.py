@@ -47,6 +47,7 @@ def in_a_child(code, *arguments):
 
 
 @pytest.mark.parametrize("number", [OLD, NEW])
+@pytest.mark.slow
 def test_old_and_new_builds_run_both_suites_and_are_right(number):
     # Both builds also list BLAS, which is no device.
     (target,) = offered("ggml", build(number))
@@ -59,6 +60,7 @@ def test_old_and_new_builds_run_both_suites_and_are_right(number):
     assert loaded >= {"libggml", "libggml-base", "libggml-cpu"}
 
 
+@pytest.mark.slow
 def test_a_tensor_of_the_published_size_is_filled_and_read_in_parts():
     (target,) = offered("ggml", build(NEW))
     results = measure(
@@ -75,6 +77,7 @@ def test_a_missing_device_is_an_error_and_nothing_is_measured():
     assert "(CPU)" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_device_that_was_offered_and_is_gone_is_not_replaced_by_the_processor():
     code = "slot = dataclasses.replace(GgmlBackend.slots(*libs)[0], name='CUDA0', kind='gpu')\n"
     done = in_a_child(code + "GgmlBackend(slot, Options(), *libs)", build(OLD))
@@ -82,6 +85,7 @@ def test_a_device_that_was_offered_and_is_gone_is_not_replaced_by_the_processor(
     assert "offers only: CPU" in done.stderr
 
 
+@pytest.mark.slow
 def test_the_hash_follows_the_libraries_content_and_not_their_place(tmp_path):
     def measured(lib):
         (target,) = find_targets("ggml", lib=lib)
@@ -96,6 +100,7 @@ def test_the_hash_follows_the_libraries_content_and_not_their_place(tmp_path):
     assert copied.libraries_hash() != original.libraries_hash()
 
 
+@pytest.mark.slow
 def test_a_build_folder_may_keep_its_backends_in_bin(tmp_path):
     source = copy_of(OLD, tmp_path / "src")
     copy_of(OLD, tmp_path / "bin", without=["libggml.so", "libggml-base.so"])
@@ -104,6 +109,7 @@ def test_a_build_folder_may_keep_its_backends_in_bin(tmp_path):
     assert [target.slot.name for target in offered("ggml", tmp_path)] == ["CPU"]
 
 
+@pytest.mark.slow
 def test_a_build_that_would_borrow_another_builds_part_is_refused(tmp_path, monkeypatch):
     partial = copy_of(OLD, tmp_path / "partial", without=["libggml-cpu.so"])
     with pytest.raises(AgentError, match=r"cannot be loaded: libggml-cpu\.so"):
@@ -113,6 +119,7 @@ def test_a_build_that_would_borrow_another_builds_part_is_refused(tmp_path, monk
         offered("ggml", partial)
 
 
+@pytest.mark.slow
 def test_a_second_build_in_one_process_is_refused():
     done = in_a_child("for lib in libs: print(len(GgmlBackend.slots(lib)))", build(OLD), build(NEW))
     assert done.stdout == "1\n"

@@ -33,6 +33,7 @@ def agent(*arguments):
     return subprocess.run(command, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_the_command_measures_and_verifies_on_opencl(opencl):
     options = ["--lanes", "100", "--steps", "50", "--output", "-"]
     done = agent("run", "dot4", "--backend", "opencl", "--device", "OpenCL0", *options)
@@ -74,6 +75,7 @@ def test_dot4i_is_skipped_where_no_instruction_compiles(backend):
     assert (result.status, "no byte dot product" in result.message) == ("skipped", True)
 
 
+@pytest.mark.slow
 def test_dot4i_uses_the_first_instruction_that_compiles(backend, tmp_path):
     # PoCL has none, so this test supplies Arm's.
     backend.prelude = tmp_path / "prelude.h"

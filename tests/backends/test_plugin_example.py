@@ -27,6 +27,7 @@ def measured(site):
     return done.returncode, result
 
 
+@pytest.mark.slow
 def test_the_installed_example_adds_a_suite_and_a_backend(installed):
     status, result = measured(installed)
     assert (status, result["suite"], result["backend"]) == (0, "rowsum", "numpy")

@@ -139,6 +139,7 @@ def agent(*arguments):
     return subprocess.run(command, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_the_command_measures_a_chain_four_ways_and_its_compile_time():
     options = ["--chain", "RELU:0.50", "--dtype", "bf16", "--layout", "nChw16c", "--reps", "3"]
     done = agent(*options, "--backend", "cpu", "--output", "-")

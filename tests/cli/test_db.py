@@ -59,6 +59,7 @@ def test_a_serving_database_is_backed_up_and_restored(server, database_url, tmp_
 
 
 @one_kind
+@pytest.mark.slow
 def test_a_copy_in_postgresql_answers_alike_and_takes_uploads(
     api, token, database_url, new_database_url, open_api
 ):

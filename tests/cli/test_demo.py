@@ -4,6 +4,7 @@ import os
 import subprocess
 
 import httpx
+import pytest
 
 from opwatch.demo import lab
 from support import cpu_targets
@@ -11,6 +12,7 @@ from support.api import Api
 from support.processes import BIN
 
 
+@pytest.mark.slow
 def test_the_demo_shows_this_machine_and_finds_what_happened_in_the_simulated_lab(tmp_path):
     demo = subprocess.Popen(
         [BIN / "opwatch", "demo", "--port", "0"],

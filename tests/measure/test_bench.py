@@ -56,6 +56,7 @@ def test_a_backend_without_the_suite_says_what_it_runs():
         measure_bench("ops", backend="cards")
 
 
+@pytest.mark.slow
 def test_the_control_is_a_short_verified_peak():
     results = control("cpu")
     assert [(r.name, r.unit, r.verified, r.control) for r in results] == [

@@ -14,6 +14,7 @@ from support import cpu_targets, stand_in
 QUICK = ("--backend", "cpu", "--quick", "--reps", 3)
 
 
+@pytest.mark.slow
 def test_a_run_needs_neither_server_nor_checkout(agent, tmp_path):
     done = agent("run", "ops", "dot4", *QUICK, "--variant", "clang", "--output", "runs.jsonl")
     assert done.returncode == 0, done.stderr
@@ -28,6 +29,7 @@ def test_a_run_needs_neither_server_nor_checkout(agent, tmp_path):
     assert "best G steps/s" in done.stdout
 
 
+@pytest.mark.slow
 def test_each_fault_costs_one_case_and_the_rest_still_run(agent, plugin):
     expected = {
         "broken": ("wrong", "element 7 is 8.0, not 7.0"),
@@ -47,6 +49,7 @@ def test_each_fault_costs_one_case_and_the_rest_still_run(agent, plugin):
     assert "\x1b" not in done.stderr
 
 
+@pytest.mark.slow
 def test_a_hang_is_cut_short_and_the_next_case_has_its_turn(agent, plugin):
     # Neither case has to finish any work in time, so a busy machine changes nothing.
     chains = ["--chain=hanging", "--chain=huge"]
@@ -63,6 +66,7 @@ def test_classic_prints_the_original_lines_alone(agent):
     assert done.stderr.count("could not be pinned to core 1000") == 1
 
 
+@pytest.mark.slow
 def test_each_device_is_uploaded_as_its_own_run(agent, plugin):
     with stand_in.serving() as server:
         words = ["--backend", "cards", "--project", "p", "--commit", "r7", "--output", "-"]

@@ -24,6 +24,7 @@ def drawn(figure, name):
     return next(trace for trace in figure["data"] if trace["name"] == name)
 
 
+@pytest.mark.slow
 def test_every_page_has_its_data_and_marks_a_simulated_project(api):
     tell_story(api)
     api.configure(simulated=True)
@@ -246,6 +247,7 @@ def test_errors_are_pages_for_people_and_problems_for_programs(api):
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_no_page_needs_more_queries_for_more_data(open_api, new_database_url, database_kind):
     def counts(**size):
         api = open_api(new_database_url(database_kind))

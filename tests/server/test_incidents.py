@@ -36,6 +36,7 @@ def conclusions(api):
     return sorted(found, key=lambda each: (each["first_bad"], each["kind"], each["cause"]))
 
 
+@pytest.mark.slow
 def test_only_a_device_that_measured_both_sides_and_held_still_is_unaffected(api):
     def at_the_ends(last):
         return [1.0, *[None] * 22, last]
@@ -303,6 +304,7 @@ def store(api, runs):
 
 @settings(max_examples=6, suppress_health_check=list(HealthCheck))
 @given(seed=st.integers(0, 2**32))
+@pytest.mark.slow
 def test_any_arrival_order_gives_the_same_points_and_incidents(open_api, new_database_url, seed):
     rng = random.Random(seed)
     cuts = [rng.randint(6, 14) for _ in range(3)]
@@ -329,6 +331,7 @@ def test_any_arrival_order_gives_the_same_points_and_incidents(open_api, new_dat
         assert shuffled.points("a", device=device) == in_order.points("a", device=device)
 
 
+@pytest.mark.slow
 def test_analysing_new_runs_in_a_long_history_gives_what_starting_over_would(api):
     length = 2 * MARGIN
     levels = steps((1.0, 60), (1.3, length - 80), (1.0, 10), (1.6, 10))

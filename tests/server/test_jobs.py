@@ -124,6 +124,7 @@ def test_a_slower_machine_is_not_chased_back_through_the_history(api):
 
 
 @pytest.mark.only_on("sqlite")
+@pytest.mark.slow
 def test_noise_on_one_device_does_not_close_what_is_real_on_another(api):
     first, second = Agent(api), Agent(api, name="two", device="b200")
     first.measure_history(), second.measure_history()

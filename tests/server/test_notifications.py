@@ -114,6 +114,7 @@ def test_a_bisection_is_told_although_no_run_follows_its_end(api, hook, heard):
     assert f"is bisected. The culprit is {sha(83)[:7]}." in hook.messages[1]["text"]
 
 
+@pytest.mark.slow
 def test_a_merge_is_not_told_again_even_if_the_survivor_was_never_told(api, hook, heard):
     listen(api, hook.url)
     api.push(map(commit, range(40)), main=sha(39))
@@ -217,6 +218,7 @@ def test_a_wait_can_be_asked_for_as_a_date(api, database, hook):
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_a_success_whose_body_breaks_off_is_not_sent_again(api, database, hook):
     hook.scripted = [(200, "o", {"Content-Length": 2})]
     queue_test(api, hook.url)

@@ -38,6 +38,7 @@ def test_metrics_count_by_route_whatever_names_clients_make_up(api):
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_json_logs_hold_no_token_query_or_address(database_url, token, tmp_path):
     server = ServerProcess(database_url, tmp_path / "log", env={"OPWATCH_LOG_FORMAT": "json"})
     headers, project = {"Authorization": f"Bearer {token}"}, "/api/v1/projects/ggml"

@@ -19,6 +19,7 @@ def test_the_migrations_build_what_the_tables_declare(database):
         assert compare_metadata(MigrationContext.configure(db), schema.metadata) == []
 
 
+@pytest.mark.slow
 def test_several_commands_can_create_the_schema_at_once(database_kind, request, tmp_path):
     url = f"sqlite:///{tmp_path}/new/opwatch.db"
     if database_kind == "postgresql":
@@ -44,8 +45,8 @@ def test_a_database_from_a_newer_release_is_refused_untouched(database, database
 
 
 @pytest.mark.only_on("sqlite")
-def test_sqlite_syncs_each_commit_to_its_log(database):
-    with database.write() as db:
+def test_sqlite_syncs_each_commit_to_its_log(database_url):
+    with closing(schema.open_database(database_url)) as database, database.write() as db:
         modes = [
             db.exec_driver_sql(f"PRAGMA {x}").scalar() for x in ("journal_mode", "synchronous")
         ]

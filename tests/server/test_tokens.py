@@ -41,6 +41,7 @@ def test_a_private_server_shows_a_project_only_to_its_tokens(open_api, database_
 
 
 @pytest.mark.only_on("sqlite")
+@pytest.mark.slow
 def test_a_token_is_shown_once_kept_hashed_and_revocable(api, database_url, database):
     def token(*arguments):
         return processes.run(

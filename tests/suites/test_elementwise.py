@@ -58,6 +58,7 @@ def test_the_layouts_have_the_published_sizes():
     assert (add.first.seed, add.second.seed, add.bytes) == (12345, 54321, 12 * math.prod(whole))
 
 
+@pytest.mark.slow
 def test_the_chain_is_32_ops_as_one_batch_and_as_separate_launches():
     batch, separate = elementwise.cases(Options(layout="chain", quick=True))
     assert (batch.params["launch"], separate.params["launch"]) == ("batch", "separate")
@@ -92,6 +93,7 @@ def test_what_the_suite_does_not_compute_is_refused(attempt, cause):
 
 
 @pytest.mark.parametrize("target", cpu_targets.ALL)
+@pytest.mark.slow
 def test_random_shapes_strides_and_broadcasts_match_numpy(target):
     @settings(max_examples=150 if target in NATIVE else 25)
     @given(cases(), st.integers(1, 3), st.booleans())

@@ -149,6 +149,7 @@ def test_the_classic_line_takes_its_rate_from_the_mean():
     ]
 
 
+@pytest.mark.slow
 def test_an_imported_classic_line_is_the_same_case(tmp_path):
     result = measured()
     log = tmp_path / "board.txt"

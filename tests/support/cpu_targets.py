@@ -28,7 +28,8 @@ _X86 = {"avx2": "-march=haswell", "sse2": "-march=x86-64"}
 # qemu's name for the processor, and its AT_HWCAP: `max` has FP16 and sdot, and the A53 neither.
 _ARM = {"arm-max": ("max", 1 << 10 | 1 << 20), "arm-a53": ("cortex-a53", 0)}
 ARM = tuple(_ARM)
-ALL = ("host", *_X86, *ARM)
+OTHERS = (*_X86, *ARM)
+ALL = ("host", *OTHERS)
 _DOTS = {"__AVX512VNNI__": "vpdpbusd", "__AVXVNNI__": "vpdpbusd", "__ARM_FEATURE_DOTPROD": "sdot"}
 
 _CROSS_COMPILER = "aarch64-linux-gnu-gcc"

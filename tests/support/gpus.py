@@ -15,13 +15,8 @@ ONCE = Options(reps=1)
 
 
 @pytest.fixture(scope="session")
-def opencl_environment(tmp_path_factory):
-    """Keeps the caches of PoCL and pyopencl out of the user's folders."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("POCL_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "pocl"))
-        patch.setenv("PYOPENCL_NO_CACHE", "1")
-        needs.module("pyopencl", install_command("opencl"))
-        yield
+def opencl_environment():
+    needs.module("pyopencl", install_command("opencl"))
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ from opwatch_agent.home import agent_home
 
 def move_home(monkeypatch, home):
     kernels = agent_home() / "kernels"
-    kernels.mkdir(exist_ok=True)
     home.mkdir()
     (home / "kernels").symlink_to(kernels)
     monkeypatch.setenv("OPWATCH_AGENT_HOME", str(home))

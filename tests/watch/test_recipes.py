@@ -48,6 +48,7 @@ def follow(lab, example, replacements):
     return runs
 
 
+@pytest.mark.slow
 def test_ggml_is_measured_and_verified_by_the_ops_suite(lab, prebuilt):
     link = f'mkdir -p "$1"; ln -sf {prebuilt}/lib/libggml* "$1"'
     build = (
@@ -64,6 +65,7 @@ def test_ggml_is_measured_and_verified_by_the_ops_suite(lab, prebuilt):
     assert run["command"].endswith("--batch 1 --reps 3")
 
 
+@pytest.mark.slow
 def test_llama_cpp_is_measured_by_its_own_two_tools(lab, prebuilt, tmp_path):
     (tmp_path / "tiny.gguf").write_bytes(tiny_model())
     tools = {
