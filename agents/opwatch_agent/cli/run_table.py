@@ -10,7 +10,7 @@ from rich.text import Text
 from opwatch_agent.suites import load_suite
 from opwatch_agent.suites.peak import Roofline
 from opwatch_agent.terminal import plain
-from opwatch_agent.wire import Result, Run, units
+from opwatch_agent.wire import Result, Run, spread, units
 
 _VERDICTS = {
     "ok": ("yes", "green"),
@@ -81,8 +81,7 @@ def _figures(result: Result, roofline: Roofline | None) -> list[str]:
 
 
 def _spread(samples: Sequence[float]) -> str:
-    """Half the distance between the quartiles, as a share of the median."""
-    if len(samples) < 2:
+    """The samples' standard deviation, as a share of their median."""
+    if len(samples) < 2 or not (median := statistics.median(samples)):
         return ""
-    low, median, high = statistics.quantiles(samples, n=4, method="inclusive")
-    return f"±{(high - low) / 2 / median:.1%}"
+    return f"±{spread.deviation(samples) / abs(median):.1%}"

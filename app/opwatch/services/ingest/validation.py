@@ -1,10 +1,9 @@
 """Checking a run against the limits and bringing it to base units, before any lock is taken."""
 
 import hashlib
-import math
 import statistics
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -14,11 +13,10 @@ import numpy as np
 from opwatch.errors import Invalid
 from opwatch.services.ingest.identity import digest
 from opwatch.settings import Settings
-from opwatch_agent.wire import Commit, Run, Scalar, units
+from opwatch_agent.wire import Commit, Run, Scalar, spread, units
 from opwatch_agent.wire.fields import LARGEST_NUMBER
 
 _NAMES = ("suite", "name", "backend", "variant", "version", "metric", "unit")
-_ENOUGH_FOR_QUANTILES = 7
 
 
 @dataclass(frozen=True)
@@ -138,18 +136,7 @@ def _convert(result: dict[str, Any], unit: units.Unit, field: str) -> None:
 
 def _spread(result: Mapping[str, Any]) -> float | None:
     samples = result.get("samples", ())
-    deviation = _deviation(samples) if len(samples) > 1 else result.get("deviation")
+    deviation = spread.deviation(samples) if len(samples) > 1 else result.get("deviation")
     if deviation is None or not result.get("value"):
         return None
     return float(deviation / abs(result["value"]))
-
-
-def _deviation(samples: Sequence[float]) -> float:
-    """The standard deviation, which with enough samples one stalled sample does not inflate."""
-    if len(samples) >= _ENOUGH_FOR_QUANTILES:
-        # Two thirds of Gaussian samples lie within one deviation of their middle.
-        low, *_, high = statistics.quantiles(samples, n=6, method="inclusive")
-        return (high - low) / 2
-    # statistics.stdev works in exact fractions, which would take longer than the rest of ingest.
-    mean = sum(samples) / len(samples)
-    return math.dist(samples, [mean] * len(samples)) / math.sqrt(len(samples) - 1)
