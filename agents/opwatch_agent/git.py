@@ -117,6 +117,15 @@ def heads(repo: Path, prefix: str = "refs/heads/") -> dict[str, str]:
     return {name: sha for name, sha in pairs if name != "HEAD"}
 
 
+def tags(repo: Path, prefix: str = "refs/tags/", within: str | None = None) -> dict[str, str]:
+    """The tags under a prefix, each with its commit. `within` keeps those that a commit reaches."""
+    reached = [f"--merged={within}"] if within else []
+    names = run(repo, "for-each-ref", "--format=%(refname)", *reached, prefix).split("\n")
+    # An annotated tag is an object of its own, and may name another tag, or no commit at all.
+    commits = resolve_all(repo, filter(None, names))
+    return {name.removeprefix(prefix): commits[name] for name in names if name in commits}
+
+
 def branch_heads(repo: Path) -> dict[str, str]:
     """The clone's branches and origin's. Where both have one, origin's wins unless it is behind."""
     own, theirs = heads(repo), heads(repo, "refs/remotes/origin/")

@@ -61,7 +61,7 @@ def test_a_history_is_summarised_stored_once_and_notifies_nobody(run_import, api
     assert "\nStored 0 runs in ggml, and 3 had been stored before.\n" in again.stderr
     assert [point["value"] for point in api.points("gemm/CUDA/Default")] == [50e12, 51.5e12]
     with database.read() as db:
-        assert all(runs.find(db, run["id"]).imported for run in api.items("runs"))
+        assert all(runs.find(db, 1, run["id"]).imported for run in api.items("runs"))
 
 
 @pytest.mark.parametrize("held", [False, True], ids=["alone", "after another worker"])
@@ -144,6 +144,17 @@ def test_a_clone_given_later_orders_what_is_stored(run_import, api, repo):
     run_import("-", input=content)
     assert "Stored 0 runs" in run_import("-", "--repo", repo.folder, input=content).stderr
     assert [point["commit"] for point in api.points("copy")] == repo.shas
+
+
+@one_kind
+def test_a_clone_gives_its_tags_and_the_name_of_its_default_branch(run_import, api, repo):
+    repo.git("branch", "--move", "trunk")
+    repo.git("tag", "-a", "v1", "-m", "Release", "HEAD~2")
+    repo.git("tag", "v2")
+    done = run_import("-", "--repo", repo.folder, input=csv_of("v2", "v1"))
+    assert "lacks" not in done.stderr
+    assert [point["commit"] for point in api.points("copy", "trunk")] == repo.shas[::2]
+    assert api.get("")["default_branch"] == "trunk"
 
 
 def test_with_a_clone_the_commit_can_be_any_revision(repo):

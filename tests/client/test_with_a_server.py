@@ -149,6 +149,55 @@ def test_a_bare_clones_graph_orders_the_points_in_any_size_of_request(
     assert [point.commit for point in client.points(project, series)] == repo.shas[1:]
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("upload", "out.csv"),
+        pytest.param(("run", "dot4", "--quick", "--backend", "cpu"), marks=pytest.mark.slow),
+    ],
+)
+def test_an_upload_of_a_branchs_tip_tells_its_base(agent, client, project, repo, measure, command):
+    measure(fork := repo.commit(), 1)
+    repo.git("branch", "feature")
+    measure(head := repo.commit(), 1)
+    repo.git("switch", "feature")
+    tip = [repo.commit() for _ in range(3)][-1]
+    (repo.folder / "out.csv").write_bytes(CSV)
+    assert agent(*command).code == 0
+    assert client.gate(project, tip).merge_base == fork
+    assert client.gate(project, "main").head == head
+
+
+def test_commits_sends_every_kind_of_tag_that_names_a_commit(agent, client, project, repo):
+    repo.git("tag", "light")
+    repo.commit()
+    repo.git("tag", "-a", "v1.0", "-m", "Release")
+    repo.git("tag", "-a", "nested", "-m", "A tag of a tag", "v1.0")
+    repo.git("tag", "tree", "HEAD^{tree}")
+    assert "2 commits, 1 branch head and 3 tags" in agent("commits").err
+    heads = [client.gate(project, name).head for name in ("light", "v1.0", "nested")]
+    assert heads == [repo.shas[0], repo.shas[1], repo.shas[1]]
+
+
+def test_commits_goes_on_without_tags_where_the_server_is_too_old(agent, repo, stand_in):
+    repo.git("tag", "v1.0")
+    unknown = {"field": "tags", "message": "Extra inputs are not permitted"}
+    stand_in.answers = [
+        (200, {"commits": 1, "branches": 1}, {}),
+        (422, {"title": "No", "status": 422, "detail": "No", "errors": [unknown]}, {}),
+        (200, {"default_branch": "main"}, {}),
+    ]
+    done = agent("commits")
+    assert (done.code, "too old" in done.err) == (0, True)
+    assert b"tags" not in gzip.decompress(stand_in.heard[0].body)
+
+
+def test_commits_says_how_to_name_a_default_branch_that_is_not_main(agent, repo, measure):
+    measure(repo.shas[0], 1, branch=None)
+    repo.git("branch", "--move", "develop")
+    assert "default_branch=develop" in agent("commits").err
+
+
 def test_a_file_gets_this_hosts_device_and_commit_and_is_stored_once(agent, client, project, repo):
     (repo.folder / "out.csv").write_bytes(CSV)
     assert [agent("upload", "out.csv").code for _ in range(2)] == [0, 0]

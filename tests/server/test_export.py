@@ -171,15 +171,17 @@ def test_it_can_take_another_name_but_only_a_valid_one(three_runs, other_url, op
     shown = opwatch(other_url, "import", "-", "--project", "fork", "--dry-run", stdin=three_runs)
     assert [json.loads(line)["project"] for line in shown.stdout.splitlines()] == ["fork"] * 3
     opwatch(other_url, "import", "-", "--project", "fork", stdin=three_runs)
-    assert "in another project" in refusal(other_url, "import", "-", stdin=three_runs)
+    assert (
+        "Stored 3 of 3 runs in ggml" in opwatch(other_url, "import", "-", stdin=three_runs).stderr
+    )
     listed = open_api(other_url).http.get("/api/v1/projects").json()["items"]
-    assert [each["name"] for each in listed] == ["fork"]
+    assert [each["name"] for each in listed] == ["fork", "ggml"]
 
 
 @one_kind
 def test_what_cannot_be_read_is_named_and_stores_nothing(three_runs, other_url):
     faults = {
-        "version 2: upgrade opwatch": three_runs.replace(b'export":1', b'export":2'),
+        "version 3: upgrade opwatch": three_runs.replace(b'export":2', b'export":3'),
         "line 1 is not a whole header": three_runs[:30],
         "line 4: Invalid JSON": three_runs.replace(b'{"type":"run"', b'{"type":"run', 1),
         "line 4: run.hidden": three_runs.replace(b'"hidden":false', b'"hidden":[]'),

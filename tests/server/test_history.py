@@ -1,8 +1,12 @@
 """Order comes from git."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
-from support.api import START, commit, make_run, sha
+import pytest
+
+from opwatch.services.access import tokens
+from support.api import START, commit, make_run, result, sha
+from support.pages import HOME, data
 
 
 def named(name, *parents, hour=None):
@@ -99,3 +103,103 @@ def test_a_large_graph_is_ordinary(api):
     api.upload(*(make_run({"sha": sha(number)[:12]}) for number in (size - 1, 5)))
     assert charted(api, 5, size - 1)
     assert api.get("gate", head="main")["devices"][0]["distance"] == size - 7
+
+
+def test_an_imported_history_that_git_does_not_know_stays_before_the_root(api):
+    api.upload(make_run({"sha": "v1"}, started_at="2025-01-01T00:00:00Z"), make_run(2))
+    api.push(map(commit, range(3)))
+    assert [point["commit"] for point in api.points()] == ["v1", sha(2)]
+
+
+FUTURE = 24 * 365 * 70
+
+
+@pytest.mark.parametrize("head_was_set", [False, True])
+def test_a_dropped_commit_that_is_dated_in_the_future_is_not_the_head(api, head_was_set):
+    api.upload(make_run(0), make_run(1))
+    postdated = named("postdated", 1, hour=FUTURE)
+    if head_was_set:
+        api.push([postdated], main=sha("postdated"))
+    else:
+        api.upload(make_run(postdated))
+    assert api.get("")["head"] == sha("postdated")
+    api.upload(make_run(2), make_run(3))
+    assert charted(api, 0, 1, 2, 3)
+
+
+def test_a_force_push_to_a_commit_that_is_dated_in_the_future_is_followed(api):
+    api.upload(*map(make_run, range(3)), make_run(named("redo", 1, hour=FUTURE)))
+    assert charted(api, 0, 1, "redo")
+
+
+def timed_run(number, device, hours_off=0, value=1.0):
+    """A commit without parents or a date, measured ten minutes after the one before."""
+    at = START + timedelta(minutes=10 * number, hours=hours_off)
+    measured = result(value=value)
+    return make_run({"sha": sha(number)}, measured, device=device, started_at=at.isoformat())
+
+
+@pytest.mark.parametrize("hours_off", [-1, 5])
+@pytest.mark.parametrize(("h100_every", "pi5_every"), [(1, 3), (2, 3), (3, 2)])
+def test_a_wrong_clock_does_not_reorder_commits(api, hours_off, h100_every, pi5_every):
+    api.upload(*(timed_run(number, "pi5", hours_off) for number in range(0, 20, pi5_every)))
+    api.upload(*(timed_run(number, "h100") for number in range(0, 20, h100_every)))
+    case = api.series()[0]["case"]
+    traces = data(api.http, f"{HOME}/cases/{case}")["traces"]
+    drawn = sorted({(dot["x"], dot["commit"]) for trace in traces for dot in trace["points"]})
+    measured = [n for n in range(20) if n % h100_every == 0 or n % pi5_every == 0]
+    assert [commit for _, commit in drawn] == list(map(sha, measured))
+
+
+def test_a_device_that_doubled_is_affected_although_its_clock_is_behind(api):
+    for number in range(44):
+        value = (2 if number >= 30 else 1) * (1 + number % 3 / 500)
+        api.upload(timed_run(number, "h100", value=value))
+        if number % 2 == 0:
+            api.upload(timed_run(number, "pi5", -1, value))
+    [incident] = api.incidents()
+    assert incident["first_bad"] == sha(30)
+    assert {change["series"]["device"] for change in incident["changes"]} == {"h100", "pi5"}
+
+
+@pytest.mark.parametrize("year", [1970, 2099])
+def test_a_run_from_a_clock_that_was_never_set_goes_where_it_arrived(api, year):
+    api.upload(timed_run(0, "h100"))
+    api.upload(make_run({"sha": sha(1)}, started_at=f"{year}-01-01T00:00:00Z"))
+    api.upload(make_run({"sha": sha(2)}))
+    assert charted(api, 0, 1, 2)
+
+
+@pytest.mark.parametrize(("year", "made"), [(1970, None), (2016, datetime.now(UTC))])
+def test_a_new_run_from_a_wrong_clock_is_not_pruned(api, year, made):
+    tip = {"sha": sha("tip"), "committed_at": made and made.isoformat()}
+    dated = {"branch": "topic", "started_at": f"{year}-01-01T00:00:00Z"}
+    api.upload(make_run(0), make_run(tip, result(samples=[1.0, 1.1]), **dated))
+
+    def effects(days):
+        query = {"samples_days": days, "branches_days": days}
+        return api.request("POST", "prune", params=query).json()["effects"]
+
+    assert (len(effects(30)), len(effects(0))) == (0, 2)
+
+
+def test_two_projects_can_use_one_run_id(api):
+    runs = [make_run(0, id="nightly", project=name) for name in ("ggml", "other")]
+    receipts = [api.post_run(run) for run in runs]
+    assert [receipt.status_code for receipt in receipts] == [201, 201]
+    assert [api.post_run(run).status_code for run in runs] == [200, 200]
+    assert api.post_run(make_run(1, id="nightly", project="other")).status_code == 409
+
+    assert receipts[0].json()["url"].endswith("/api/v1/runs/nightly")
+    urls = [receipt.json()["url"] for receipt in receipts]
+    assert [api.http.get(url).json()["project"] for url in urls] == ["ggml", "other"]
+    assert all(api.http.get(receipt.json()["page"]).is_success for receipt in receipts)
+
+
+def test_a_shared_run_id_gives_a_reader_the_run_of_its_own_project(api, open_api, database_url):
+    api.upload(*(make_run(0, id="nightly", project=name) for name in ("ggml", "other")))
+    with api.http.app.state.database.write() as db:
+        token = tokens.create(db, "reader", "read", "other")
+    http = open_api(database_url, token, private=True).http
+    assert http.get("/api/v1/runs/nightly").json()["project"] == "other"
+    assert http.get("/api/v1/runs/nightly?project=ggml").status_code == 403

@@ -78,14 +78,14 @@ def test_a_history_keeps_its_order_and_a_longer_copy_adds_only_its_end(api, data
     points = api.points("gemm/CUDA/Default")
     assert [(point["commit"][0], point["runs"]) for point in points] == [("a", 2), ("b", 1)]
     with database.read() as db:
-        assert all(runs.find(db, receipt["id"]).imported for receipt in answer["runs"])
+        assert all(runs.find(db, 1, receipt["id"]).imported for receipt in answer["runs"])
 
 
 @one_kind
 def test_a_fresh_result_is_not_marked_as_history(api, database):
     (receipt,) = post_form(api, text("hyperfine.json"), HOST).json()["runs"]
     with database.read() as db:
-        assert not runs.find(db, receipt["id"]).imported
+        assert not runs.find(db, 1, receipt["id"]).imported
 
 
 @one_kind

@@ -1,4 +1,4 @@
-"""`opwatch-agent commits`: send a repository's graph and the heads of its branches."""
+"""`opwatch-agent commits`: send a repository's graph, its branches' heads and its tags."""
 
 from pathlib import Path
 from typing import Annotated
@@ -17,14 +17,14 @@ def commits(
         typer.Option(metavar="NAME", help="Send only this branch. May be repeated."),
     ] = None,
 ) -> None:
-    """Send the commit graph and branch heads.
+    """Send the commit graph, branch heads and tags.
 
     The branches are the clone's own and those of its `origin`. Fetch first: the server takes
     these heads as they are, so a stale clone moves them back.
     """
     from opwatch_agent import checkout, git
-    from opwatch_agent.client import Client
-    from opwatch_agent.terminal import say
+    from opwatch_agent.client import Client, history
+    from opwatch_agent.terminal import say, warn
     from opwatch_agent.wire.text import counted
 
     root = git.top_level(repo) or git.bare_clone(repo)
@@ -32,6 +32,7 @@ def commits(
         raise AgentError(f"{repo} is not a git repository", "Name a checkout or a bare clone.")
     name = checkout.project_name(root, project)
     heads = git.branch_heads(root)
+    default = git.default_branch_name(root, heads)
     if unknown := [wanted for wanted in branch or [] if wanted not in heads]:
         raise AgentError(
             f"{root} has no branch {unknown[0]!r}", f"It has: {', '.join(list(heads)[:20])}"
@@ -43,7 +44,18 @@ def commits(
         tips.append(checked_out)
     if not tips:
         raise AgentError(f"{root} has no commits yet")
-    graph = git.graph(root, *tips)
+    tags = git.tags(root)
+    graph = git.graph(root, *tips, *(() if branch else tags.values()))
+    shas = {commit.sha for commit in graph}
+    tags = {tag: sha for tag, sha in tags.items() if sha in shas}
     with Client() as server:
         server.post_commits(name, graph, heads)
-    say(f"Sent {counted(len(graph), 'commit')} and {counted(len(heads), 'branch head')} to {name}.")
+        sent = [counted(len(graph), "commit"), counted(len(heads), "branch head")]
+        if tags and history.send_tags(server, name, tags):
+            sent.append(counted(len(tags), "tag"))
+        say(f"Sent {', '.join(sent[:-1])} and {sent[-1]} to {name}.")
+        if not branch and (shown := history.default_branch(server, name)) not in heads and default:
+            warn(
+                f"the default branch of {name} is {shown!r}, which this repository does not have\n"
+                f"  On the server, run: opwatch project set {name} default_branch={default}"
+            )

@@ -139,7 +139,11 @@ class RunCommand:
                 self.output.write_bytes(lines)
         finally:
             if os.environ.get("OPWATCH_URL"):
-                from opwatch_agent.client import deliver
+                from opwatch_agent.client import Client, deliver, history
 
-                refused = deliver(runs).refused > 0
+                delivery = deliver(runs)
+                refused = delivery.refused > 0
+                if delivery.sent:
+                    with Client() as server:
+                        history.send_ancestry(server, self.origin.project, self.origin.commit.sha)
         return refused

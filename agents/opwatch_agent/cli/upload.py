@@ -51,7 +51,7 @@ def upload(
     The server reads them, with this host's device and the checkout's commit filled in. Exits with
     0 if each is stored or waits in the spool for a server that is away, and otherwise with 2.
     """
-    from opwatch_agent.client import Client, UnavailableError, files
+    from opwatch_agent.client import Client, UnavailableError, files, history
     from opwatch_agent.client.delivery import deliver_entries
 
     with Client() as server:
@@ -69,5 +69,7 @@ def upload(
         )
         entries = [files.entry(template, *file) for path in paths for file in files.read(path)]
         done = deliver_entries(entries, server)
+        if done.sent and (measured := template.run.get("commit")):
+            history.send_ancestry(server, template.project, measured["sha"])
     if done.refused or (done.obstacle and not isinstance(done.obstacle, UnavailableError)):
         raise typer.Exit(2)

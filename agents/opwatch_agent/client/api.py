@@ -90,8 +90,16 @@ class Client(Connection):
             )
             self._post(path, encode(graph), GraphReceipt)
 
-    def run(self, run_id: str) -> Run:
-        return self.call("GET", f"/runs/{quote(run_id, safe='')}", Run)
+    def post_tags(self, project: str, tags: Mapping[str, str]) -> None:
+        """Add tags, or move them. Each name is given with its commit."""
+        if tags:
+            graph = CommitGraph(tags=dict(tags))
+            self._post(project_path(project, "commits"), encode(graph), GraphReceipt)
+
+    def run(self, run_id: str, project: str | None = None) -> Run:
+        """A run. Where several projects use its id, `project` says whose."""
+        path = f"/runs/{quote(run_id, safe='')}"
+        return self.call("GET", path, Run, params={"project": project})
 
     def series(self, project: str, **filters: str) -> list[Series]:
         """`device`, `backend`, `variant`, `suite` and `name` match exactly, and `q` searches."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opwatch_agent import checkout, git
+from opwatch_agent.client import history
 from opwatch_agent.client.api import Client
 from opwatch_agent.client.http import ServerError, UnavailableError, project_path
 from opwatch_agent.errors import AgentError
@@ -14,8 +15,6 @@ from opwatch_agent.wire.answers import Gate
 from opwatch_agent.wire.jobs import RequestStatus
 from opwatch_agent.wire.text import short
 
-# Enough to reach any fork point in use, and few enough to send with every question.
-_ANCESTORS = 5000
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 10.0
 _UNDER_WAY = ("waiting", "running")
@@ -33,7 +32,7 @@ def send_ancestry(server: Client, project: str, repo: Path | None, head: str) ->
     """Let the server find the fork point. No head is sent: this clone's may be stale."""
     if not (repo and server.has_token and git.resolve(repo, head) == head):
         return
-    graph = git.graph(repo, *filter(None, [head, git.default_branch(repo)]), limit=_ANCESTORS)
+    graph = history.ancestry(repo, head)
     try:
         # A write would create a misspelt project.
         if not _exists(server, project):

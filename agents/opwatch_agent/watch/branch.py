@@ -20,6 +20,7 @@ class Branch:
         # By commit, its depth on the first-parent line.
         self.depths: dict[str, int] = {}
         self.head = ""
+        self.tags: dict[str, str] = {}
         # The commits to measure, newest first.
         self.picks: list[str] = []
         self._fetched_at = 0.0
@@ -37,6 +38,7 @@ class Branch:
                 warn(f"cannot fetch; going on with the commits at hand.\n  {error.hint or error}")
             self._reachable = False
         self._fetched_at = time.monotonic()
+        self.tags = self.clone.tags(f"refs/heads/{self.name}")
         if git.resolve(self.clone.folder, f"refs/heads/{self.name}") == self.head:
             return False
         self._read_line()

@@ -8,6 +8,8 @@ from pathlib import Path
 from opwatch_agent import git
 
 _NETWORK_TIMEOUT = 1800
+# Not refs/tags, where `git describe` would see them and change what a build puts in its files.
+_TAGS = "refs/other/tags/"
 # Where hosts keep the commits of branches, pull requests and merge requests.
 _EVERYTHING = [
     "+refs/heads/*:refs/other/heads/*",
@@ -38,7 +40,11 @@ class Clone:
         git.run(self.folder, "fetch", *options, "origin", "--", *refspecs, timeout=_NETWORK_TIMEOUT)
 
     def fetch_branch(self, branch: str) -> None:
-        self.fetch(f"+refs/heads/{branch}:refs/heads/{branch}")
+        self.fetch(f"+refs/heads/{branch}:refs/heads/{branch}", f"+refs/tags/*:{_TAGS}*")
+
+    def tags(self, head: str) -> dict[str, str]:
+        """The tags of a commit and its ancestors."""
+        return git.tags(self.folder, _TAGS, within=head)
 
     def fetch_commit(self, sha: str) -> str | None:
         """The whole hash of a commit anywhere in the source, or None if it has no such commit."""

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from opwatch_agent import git
-from opwatch_agent.client import Client, ServerError, UnavailableError
+from opwatch_agent.client import Client, ServerError, UnavailableError, history
 from opwatch_agent.client.jobs import JobsClient
 from opwatch_agent.terminal import say, warn
 from opwatch_agent.watch import uploads
@@ -35,6 +35,7 @@ class ServerLink:
         self._branch = branch
         self._ledger = ledger
         self._sent_head = ""
+        self._sent_tags: dict[str, str] = {}
         self._announced: Announcement | None = None
         self._has_answered = False
         self._pause = 0.0
@@ -109,6 +110,9 @@ class ServerLink:
         if moved:
             known = [f"^{self._sent_head}"] if self._sent_head else []
             self._client.post_commits(project, git.graph(folder, branch.head, *known), heads)
+        if tags := dict(branch.tags.items() - self._sent_tags.items()):
+            history.send_tags(self._client, project, tags)
+            self._sent_tags = branch.tags
         had_backlog = bool(self._ledger.outbox(spooled=True))
         uploads.send(self._ledger, self._client)
         if moved and had_backlog:
@@ -148,7 +152,7 @@ class ServerLink:
             self._pause = min(max(2 * self._pause, _FIRST_PAUSE), _LONGEST_PAUSE)
             self._resume_at = time.monotonic() + self._pause
             # It may come back from a backup that has neither.
-            self._sent_head, self._announced = "", None
+            self._sent_head, self._sent_tags, self._announced = "", {}, None
 
     @contextlib.contextmanager
     def _detecting_lost_lease(self, job: Job) -> Iterator[None]:

@@ -131,3 +131,5 @@ class CommitGraph(Document):
     commits: Annotated[list[Commit], Field(fail_fast=True)] = Field(default_factory=list)
     branches: dict[Key, Revision] = Field(default_factory=dict)
     """Each branch's head."""
+    tags: dict[Key, Revision] = Field(default_factory=dict)
+    """Each tag's commit. Tags that are left out stay as they are."""

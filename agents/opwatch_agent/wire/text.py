@@ -6,6 +6,7 @@ import re
 _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+_NUMBER = re.compile(r"0*([0-9]+)(\.[0-9]+)?")
 
 
 def printable(text: str) -> str:
@@ -15,6 +16,12 @@ def printable(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def natural_key(text: str) -> str:
+    """A key that sorts the numbers in a text by size, so that 200 comes before 1000."""
+    # Each number's whole part is preceded by its length.
+    return _NUMBER.sub(lambda number: f"{len(number[1]):02}{number[1]}{number[2] or ''}", text)
 
 
 def short(revision: str) -> str:

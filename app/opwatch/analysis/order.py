@@ -19,6 +19,15 @@ class Node(NamedTuple):
     branches: frozenset[str] = frozenset()
     # The device id and epoch of each of its runs.
     measured: frozenset[tuple[int, str]] = frozenset()
+    # The time to order it by, where its own comes from a wrong clock.
+    corrected_at: float | None = None
+
+    @property
+    def time(self) -> float:
+        """When it was made, or else first measured. Minus infinity if neither is known."""
+        if self.committed_at is not None:
+            return self.committed_at
+        return -math.inf if self.first_run_at is None else self.first_run_at
 
 
 Graph = Mapping[int, Node]
@@ -85,7 +94,7 @@ class BranchHistory:
     def time_of(self, commit: int | None) -> datetime | None:
         """When a commit was made or else first measured, on this line or off it."""
         node = self.graph.get(commit or 0)
-        seconds = _age(node)[0] if node else -math.inf
+        seconds = node.time if node else -math.inf
         return _EPOCH + timedelta(seconds=seconds) if math.isfinite(seconds) else None
 
     def distance(self, older: int, newer: int) -> int | None:
@@ -113,15 +122,17 @@ def branch_line(
         return BranchHistory(graph, [], [])
     # Parents that form a cycle leave no tip.
     head = max(_tips(graph, candidates) or candidates, key=lambda commit: _age(graph[commit]))
-    set_at = None if set_head is None else graph[set_head].committed_at
-    if set_at is not None:
+    newest = _first_parents(graph, head, stop=())
+    if graph[newest[-1]].parents == ():
+        members = _outside_git(graph, members, newest) if set_head is None else []
+    elif set_head is not None and (set_at := graph[set_head].committed_at) is not None:
         # What was known to be newer than the head when it was set is what a force-push dropped.
         members = [
             commit
             for commit in members
             if commit > known or (graph[commit].committed_at or -math.inf) <= set_at
         ]
-    return _line_from(graph, head, members)
+    return _joined(graph, [newest, *_earlier_pieces(graph, members, placed=set(newest))])
 
 
 def continued(
@@ -135,6 +146,7 @@ def continued(
     if not line.commits:
         return None
     head, unbroken = line.commits[-1], max(line.breaks[-1:], default=0)
+    first_measured = line.measured[bisect_left(line.measured, unbroken) :][:1] or [-1]
     same, new = len(line.commits), set()
     for commit in changed:
         node, was = graph[commit], line.graph.get(commit)
@@ -142,6 +154,9 @@ def continued(
             if not names.isdisjoint(node.branches):
                 new.add(commit)
             continue
+        # What precedes a root depends on the first commit after it that was measured.
+        if unbroken <= line.positions.get(commit, -1) <= first_measured[0]:
+            return None
         allowed = was._replace(measured=node.measured)
         # Among the head's first parents, a commit's place depends on its parents alone.
         if line.positions.get(commit, -1) >= unbroken and node.branches >= was.branches:
@@ -179,10 +194,26 @@ def merge_base(trunk: BranchHistory, commit: int) -> int | None:
     )
 
 
-def _line_from(graph: Graph, head: int, members: Iterable[int]) -> BranchHistory:
-    pieces = [_first_parents(graph, head, stop=())]
-    if graph[pieces[0][-1]].parents != ():
-        pieces += _earlier_pieces(graph, members, placed=set(pieces[0]))
+def with_first_parents(trunk: BranchHistory, commits: Iterable[int]) -> set[int]:
+    """The trunk's commits, these commits, and their first-parent lines. Each is visited once."""
+    reached = set(trunk.commits)
+    for commit in commits:
+        reached.update(_first_parents(trunk.graph, commit, stop=reached))
+    return reached
+
+
+def _outside_git(graph: Graph, members: Iterable[int], whole_line: list[int]) -> list[int]:
+    """The members that still precede a line that reaches its root, such as an imported history.
+
+    Git has said nothing of them, and they are older than all that was measured on the line.
+    """
+    first = next(commit for commit in reversed(whole_line) if graph[commit].measured)
+    start = _age(graph[first])
+    return [key for key in members if graph[key].parents is None and _age(graph[key]) < start]
+
+
+def _joined(graph: Graph, pieces: list[list[int]]) -> BranchHistory:
+    """One history from first-parent lines. The lines and their commits are newest first."""
     commits: list[int] = []
     breaks = []
     for piece in reversed(pieces):
@@ -239,7 +270,9 @@ def _tips(graph: Graph, commits: set[int]) -> set[int]:
     return commits if len(commits) == 1 else commits - _ancestors(graph, commits)
 
 
-def _age(node: Node) -> tuple[float, float, int, str]:
+def _age(node: Node) -> tuple[float, float, float, int, str]:
     """Larger is newer. Labels only break ties, shorter first, which puts 99 before 100."""
     run = -math.inf if node.first_run_at is None else node.first_run_at
-    return (run if node.committed_at is None else node.committed_at, run, len(node.sha), node.sha)
+    time = node.time
+    ordered_at = time if node.corrected_at is None else node.corrected_at
+    return ordered_at, time, run, len(node.sha), node.sha

@@ -14,6 +14,7 @@ from opwatch.api.runs import receipt
 from opwatch.errors import Invalid
 from opwatch.importers import FORMATS, Draft, Options
 from opwatch.services.ingest import imports, size_guard
+from opwatch.store import runs
 from opwatch_agent.wire import Better
 from opwatch_agent.wire.answers import ImportReceipt
 from opwatch_agent.wire.fields import Segment
@@ -120,10 +121,14 @@ def import_file(
         **stated.model_dump(exclude={"id"}),
     )
     done = imports.import_file(database, parts["file"], options, settings, stated.id)
+    with database.read() as db:
+        owners = runs.owners(db, [upload.public_id for upload in done.uploads])
     response.status_code = 201 if done.created else 200
     return ImportReceipt(
         format=done.reading.format,
-        runs=[receipt(request, upload) for upload in done.uploads],
+        runs=[
+            receipt(request, upload, owners.get(upload.public_id, [])) for upload in done.uploads
+        ],
         created=done.created,
         warnings=done.reading.warnings,
     )

@@ -12,6 +12,7 @@ from opwatch.services.history import runs
 from opwatch.services.history.runs import RunSummary
 from opwatch.services.ingest import storing, validation
 from opwatch.services.ingest.validation import Upload
+from opwatch.store import runs as run_store
 from opwatch_agent.wire import Run
 from opwatch_agent.wire.answers import Page, Receipt
 
@@ -38,17 +39,18 @@ def upload_run(
     upload = validation.prepare(run, settings)
     with database.write() as db:
         is_new = storing.store(db, upload)
+        owners = run_store.owners(db, [upload.public_id])
     response.status_code = 201 if is_new else 200
-    return receipt(request, upload)
+    return receipt(request, upload, owners[upload.public_id])
 
 
 @router.get("/runs/{run_id}", response_model_exclude_none=True)
-def read_run(run_id: str, reader: Reader, db: Snapshot) -> Run:
-    """The run document, in base units and with its defaults filled in."""
-    run = runs.document(db, runs.get(db, run_id))
-    if reader:
-        actors.require(reader, "read", run.project)
-    return run
+def read_run(run_id: str, reader: Reader, db: Snapshot, project: str | None = None) -> Run:
+    """The run document, in base units and with its defaults filled in.
+
+    Where several projects use the id, `project` says whose. Without it, it is the first one's.
+    """
+    return runs.document(db, runs.get(db, run_id, project, reader))
 
 
 @router.get("/projects/{project}/runs")
@@ -64,12 +66,14 @@ def list_runs(
     return runs.page(db, project, commit, device, limit, cursor)
 
 
-def receipt(request: Request, upload: Upload) -> Receipt:
+def receipt(request: Request, upload: Upload, owners: list[str]) -> Receipt:
+    """`owners` are the projects that use the run's id, the first to do so first."""
     root = (request.app.state.settings.public_url or str(request.base_url)).rstrip("/")
     run_id, project = quote(upload.public_id, safe=""), quote(upload.run.project, safe="")
+    query = "" if owners[:1] == [upload.run.project] else f"?project={project}"
     return Receipt(
         id=upload.public_id,
-        url=f"{root}/api/v1/runs/{run_id}",
+        url=f"{root}/api/v1/runs/{run_id}{query}",
         page=f"{root}/p/{project}/runs/{run_id}",
         results=len(upload.run.results),
     )

@@ -213,10 +213,15 @@ def _store(inputs: list[_Input], repo: Path | None, settings: Settings) -> None:
 
     with open_database(settings) as database:
         created = _store_runs(database, uploads)
+        for source in inputs:
+            with database.write() as db:
+                imports.describe_projects(db, source.reading)
         # After the runs, so that a commit that is on no branch of the clone cannot become a head.
         for name, graph in graph_by_project.items():
             with database.write() as db:
                 graphs.store(db, name, graph, settings)
+                if repo and (default := git.default_branch_name(repo, graph.branches)):
+                    graphs.name_default_branch(db, name, default)
         known = f", and {len(uploads) - created:,} had been stored before" * (
             created < len(uploads)
         )
@@ -235,17 +240,19 @@ def _read_clone(
         known = git.branch_heads(repo)
         wanted = [git.default_branch_name(repo, known), *sorted(branches)]
         heads = {name: known[name] for name in wanted if name in known}
+        tags = git.tags(repo)
+        tips = [*whole.values(), *heads.values(), *tags.values()]
         commits = [
             commit.model_copy(update={"author": without_address(commit.author)})
-            for commit in reversed(git.graph(repo, *whole.values(), *heads.values()))
+            for commit in reversed(git.graph(repo, *tips))
         ]
-    return whole, CommitGraph(commits=commits, branches=heads)
+    return whole, CommitGraph(commits=commits, branches=heads, tags=tags)
 
 
 def _graph(repo: Path, runs: list[Run]) -> CommitGraph:
     labels = {run.commit.sha for run in runs}
     whole, graph = _read_clone(repo, labels, {run.branch for run in runs if run.branch})
-    if absent := sorted(labels - whole.keys()):
+    if absent := sorted(labels - whole.keys() - graph.tags.keys()):
         say(
             f"warning: the clone lacks {len(absent):,} of {counted(len(labels), 'commit')}, such "
             f"as {printable(absent[0])}. They stay off its branches: fetch, and import again."

@@ -11,7 +11,7 @@ from opwatch.errors import Invalid
 from opwatch.importers import archives, assemble
 from opwatch.importers.formats import FORMATS
 from opwatch.importers.options import Options
-from opwatch.importers.rows import Collector, Draft
+from opwatch.importers.rows import AboutProject, Collector, Draft
 from opwatch.importers.source import Format, Source
 from opwatch_agent.wire import Run
 
@@ -30,6 +30,7 @@ class Reading:
     runs: list[Draft]
     warnings: list[str]
     is_history: bool
+    about: AboutProject
 
     def complete(self) -> list[Run]:
         """The runs as the server takes them. What they still lack is asked for by name."""
@@ -158,4 +159,4 @@ class _Reader:
             raise Invalid("\n".join([f"{what} holds no results", *self.collector.warnings[:10]]))
         runs = assemble.runs(self.collector, self.options)
         is_history = all(row.scope == "history" for row in self.collector.rows)
-        return Reading(format, runs, self.collector.warnings, is_history)
+        return Reading(format, runs, self.collector.warnings, is_history, self.collector.about)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import Field, ValidationError
@@ -44,6 +45,14 @@ class Row:
 
 
 @dataclass
+class AboutProject:
+    """What a file says beside its runs. It is no part of them, so their ids do not depend on it."""
+
+    repository_url: str = ""
+    commit_times: dict[str, datetime] = field(default_factory=dict)
+
+
+@dataclass
 class Collector:
     """Collects the rows of one file, or of all the files in one folder."""
 
@@ -57,6 +66,7 @@ class Collector:
     line: int = 0
     scope: Scope = "results"
     rows: list[Row] = field(default_factory=list)
+    about: AboutProject = field(default_factory=AboutProject)
     _warnings: dict[str, None] = field(default_factory=dict)
     _unlisted: int = 0
     _batch: int = 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from datetime import datetime
+from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
@@ -10,7 +10,14 @@ from opwatch.store.analysis_tables import changes, incidents
 from opwatch.store.database import Db, Query, Row
 from opwatch.store.dialect import among, among_parameter, built_once, upsert
 from opwatch.store.projects import Project
-from opwatch.store.tables import acceptances, branches, commits, runs
+from opwatch.store.tables import acceptances, branches, commits, runs, tags
+
+# As a branch's name: the default branch, whichever that is.
+UNNAMED = ""
+# A host whose clock was never set dates its runs before this.
+_EARLIEST_RUN = datetime(2000, 1, 1, tzinfo=UTC)
+# When a run was measured, as far as its host's clock can be believed.
+RUN_TIME = sa.case((runs.c.started_at < _EARLIEST_RUN, runs.c.received_at), else_=runs.c.started_at)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +47,7 @@ _FIND_BRANCH = sa.select(branches.c.id).where(
 _REFERENCES = (
     runs.c.commit_id,
     branches.c.head_id,
+    tags.c.commit_id,
     acceptances.c.commit_id,
     changes.c.commit_id,
     changes.c.last_good_id,
@@ -77,10 +85,12 @@ def add(db: Db, project: Project, stems: Mapping[str, str]) -> list[StoredCommit
     """Add commits of which only the name is known. `stems` maps each name to its stem."""
     if not stems:
         return []
-    rows = [
-        {"project_id": project.id, "sha": sha, "stem": stem, "revision": project.revision}
-        for sha, stem in stems.items()
-    ]
+    common = {
+        "project_id": project.id,
+        "revision": project.revision,
+        "received_at": datetime.now(UTC),
+    }
+    rows = [common | {"sha": sha, "stem": stem} for sha, stem in stems.items()]
     return [StoredCommit(*row) for row in db.execute(_ADD, rows)]
 
 
@@ -120,15 +130,15 @@ def _changed(project_id: int, revision: int) -> sa.ColumnElement[bool]:
 
 
 def changed_since(db: Db, project_id: int, revision: int) -> Iterable[Row]:
-    """Rows of id, sha, parents and committed_at."""
-    query = sa.select(commits.c.id, commits.c.sha, commits.c.parents, commits.c.committed_at)
+    """Rows of id, sha, parents, committed_at and received_at."""
+    query = sa.select(*commits.c["id", "sha", "parents", "committed_at", "received_at"])
     return db.execute(query.where(_changed(project_id, revision)))
 
 
 def runs_of_changed(db: Db, project_id: int, revision: int) -> Iterable[Row]:
-    """Rows of commit_id, device_id, epoch, branch and started_at, in order of commit."""
+    """Rows of commit_id, device_id, epoch, branch, time and received_at, in order of commit."""
     query = sa.select(
-        runs.c.commit_id, runs.c.device_id, runs.c.epoch, runs.c.branch, runs.c.started_at
+        *runs.c["commit_id", "device_id", "epoch", "branch"], RUN_TIME, runs.c.received_at
     ).where(
         runs.c.commit_id.in_(sa.select(commits.c.id).where(_changed(project_id, revision))),
         ~runs.c.dirty,

@@ -56,6 +56,22 @@ class Database:
                 db.exec_driver_sql("BEGIN IMMEDIATE")
             yield db
 
+    @contextmanager
+    def migrate(self) -> Iterator[Db]:
+        """A write that may alter tables."""
+        if not self.is_sqlite:
+            with self.write() as db:
+                yield db
+            return
+        with self._turn_to_write(), self._connection() as db:
+            # SQLite alters a table by copying and dropping it, and foreign keys would then delete
+            # the rows that refer to it. This connection is closed afterwards, and not pooled.
+            db.detach()
+            with db.begin():
+                db.exec_driver_sql("PRAGMA foreign_keys = OFF")
+                db.exec_driver_sql("BEGIN IMMEDIATE")
+                yield db
+
     def close(self) -> None:
         self.engine.dispose()
 

@@ -8,11 +8,13 @@ import sqlalchemy as sa
 from opwatch.store import packing
 from opwatch.store import results as result_store
 from opwatch.store import runs as run_store
+from opwatch.store.commits import RUN_TIME
 from opwatch.store.database import Db
 from opwatch.store.dialect import among
 from opwatch.store.runs import StoredRun
 from opwatch.store.tables import (
     branches,
+    commits,
     layouts,
     projects,
     results,
@@ -23,8 +25,20 @@ from opwatch.store.tables import (
 )
 
 
+def _is_older(moment: datetime) -> sa.ColumnElement[bool]:
+    """Whether a run is older than a moment, so that no wrong clock gets a new run deleted.
+
+    One that arrived before then is. One that arrived since is only if its own time says so, and its
+    commit's does not say otherwise.
+    """
+    has_newer_commit = sa.exists().where(
+        commits.c.id == runs.c.commit_id, commits.c.committed_at >= moment
+    )
+    return (runs.c.received_at < moment) | ((moment > RUN_TIME) & ~has_newer_commit)
+
+
 def _has_old_samples(project_id: int, before: datetime) -> sa.ColumnElement[bool]:
-    old = sa.select(runs.c.id).where(runs.c.project_id == project_id, runs.c.started_at < before)
+    old = sa.select(runs.c.id).where(runs.c.project_id == project_id, _is_older(before))
     return run_bodies.c.run_id.in_(old) & run_bodies.c.samples.is_not(None)
 
 
@@ -62,8 +76,8 @@ def spreads_of_pruned(
 
 def quiet_branches(db: Db, project_id: int, since: datetime) -> set[str]:
     """The branches that have runs, but none since then."""
-    query = sa.select(runs.c.branch).filter_by(project_id=project_id).group_by(runs.c.branch)
-    return set(db.scalars(query.having(sa.func.max(runs.c.started_at) < since)))
+    query = sa.select(runs.c.branch).filter_by(project_id=project_id).distinct()
+    return set(db.scalars(query)) - set(db.scalars(query.where(~_is_older(since))))
 
 
 def delete_branches(db: Db, project_id: int, names: Sequence[str]) -> None:

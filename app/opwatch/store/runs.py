@@ -11,8 +11,8 @@ import sqlalchemy as sa
 
 from opwatch.store import packing, results
 from opwatch.store.database import Db, Query, Row
-from opwatch.store.dialect import among
-from opwatch.store.tables import layouts, run_bodies, runs, series
+from opwatch.store.dialect import among, among_parameter, built_once
+from opwatch.store.tables import layouts, projects, run_bodies, runs, series
 
 # The fields of a result that repeat from run to run, and so live in its layout.
 _SHAPE = (
@@ -50,7 +50,9 @@ class StoredRun:
 _SELECT = sa.select(*(runs.c[field.name] for field in fields(StoredRun)))
 # The runs that make points.
 _COUNTED = ~runs.c.dirty & ~runs.c.hidden
-_FIND = _SELECT.where(runs.c.public_id == sa.bindparam("public_id"))
+_FIND = _SELECT.where(
+    runs.c.public_id == sa.bindparam("public_id"), runs.c.project_id == sa.bindparam("project_id")
+)
 _FIND_LAYOUT = sa.select(layouts.c.id).where(
     layouts.c.device_id == sa.bindparam("device_id"), layouts.c.digest == sa.bindparam("digest")
 )
@@ -62,8 +64,22 @@ def _fetch(db: Db, query: Query, **given: Any) -> list[StoredRun]:
     return [StoredRun(*row) for row in db.execute(query, given).all()]
 
 
-def find(db: Db, public_id: str) -> StoredRun | None:
-    return next(iter(_fetch(db, _FIND, public_id=public_id)), None)
+def find(db: Db, project_id: int, public_id: str) -> StoredRun | None:
+    return next(iter(_fetch(db, _FIND, project_id=project_id, public_id=public_id)), None)
+
+
+@built_once
+def _owners(db: Db) -> Query:
+    query = sa.select(runs.c.public_id, projects.c.name).join_from(runs, projects)
+    return query.where(among_parameter(db, runs.c.public_id, "ids")).order_by(runs.c.id)
+
+
+def owners(db: Db, public_ids: Iterable[str]) -> dict[str, list[str]]:
+    """By public id, the names of the projects that have such a run, the first to use it first."""
+    names: dict[str, list[str]] = {}
+    for public_id, name in db.execute(_owners(db), {"ids": list(public_ids)}):
+        names.setdefault(public_id, []).append(name)
+    return names
 
 
 def layouts_holding(db: Db, series_ids: Iterable[int]) -> list[int]:

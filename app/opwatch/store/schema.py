@@ -46,7 +46,7 @@ def upgrade(database: Database) -> None:
                 f"{database.name} holds another program's tables ({', '.join(sorted(taken))}). "
                 "Give opwatch a database of its own."
             )
-    with database.write() as db:
+    with database.migrate() as db:
         if not database.is_sqlite:
             db.execute(sa.select(sa.func.pg_advisory_xact_lock(_UPGRADE_LOCK)))
         config.attributes["connection"] = db

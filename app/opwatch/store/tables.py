@@ -98,6 +98,8 @@ commits = sa.Table(
     column("committed_at", UtcTime, nullable=True),
     column("subject", sa.Text, nullable=True),
     column("author", sa.Text, nullable=True),
+    # When the server first heard of it. Null for the commits that release 0.1 stored.
+    column("received_at", UtcTime, nullable=True),
     # The project's revision when this commit or its runs last changed.
     column("revision", sa.BigInteger),
     sa.UniqueConstraint("project_id", "sha"),
@@ -111,11 +113,20 @@ branches = sa.Table(
     metadata,
     identity(),
     owner("project_id", "projects"),
+    # The row with an empty name marks when the first run without a branch arrived.
     column("name", sa.Text),
     # The head that was last set, and the newest commit id that was known then.
     column("head_id", sa.Integer, nullable=True),
     column("known_through", sa.Integer, default=0),
     sa.UniqueConstraint("project_id", "name"),
+)
+
+tags = sa.Table(
+    "tags",
+    metadata,
+    owner("project_id", "projects", primary_key=True),
+    column("name", sa.Text, primary_key=True),
+    owner("commit_id", "commits", index=True),
 )
 
 epochs = sa.Table(
@@ -140,6 +151,8 @@ cases = sa.Table(
     column("metric", sa.Text),
     # Suite, name, params and metric in lower case, for searching.
     column("words", sa.Text),
+    # The same words, spelled so that the numbers in them sort by size.
+    column("sort_key", sa.Text, server_default=""),
     sa.UniqueConstraint("project_id", "key"),
 )
 
@@ -181,7 +194,7 @@ runs = sa.Table(
     "runs",
     metadata,
     identity(),
-    column("public_id", sa.Text, unique=True),
+    column("public_id", sa.Text),
     column("digest", sa.Text),
     owner("project_id", "projects"),
     owner("device_id", "devices"),
@@ -202,6 +215,7 @@ runs = sa.Table(
     column("imported", sa.Boolean),
     column("started_at", UtcTime),
     column("received_at", UtcTime),
+    sa.UniqueConstraint("public_id", "project_id"),
     sa.Index(None, "commit_id", "device_id"),
     sa.Index(None, "device_id", "id"),
     sa.Index(None, "project_id", "id"),

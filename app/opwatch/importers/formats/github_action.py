@@ -3,19 +3,22 @@
 import re
 from collections import Counter
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
-from opwatch.importers import values
+from opwatch.importers import commit_times, values
 from opwatch.importers.formats.google_benchmark import is_aggregate
 from opwatch.importers.jsontext import Record
 from opwatch.importers.rows import Collector, Draft
 from opwatch.importers.source import Format, Source, whole
 from opwatch_agent.wire import Better, units
+from opwatch_agent.wire.fields import Moment
 
 _STATED: dict[str, Better] = {"customBiggerIsBetter": "higher", "customSmallerIsBetter": "lower"}
 _RATE_TOOLS = ("pytest", "benchmarkjs")
+_MOMENT: TypeAdapter[datetime] = TypeAdapter(Moment)
 _RANGE = re.compile(r"(?:±|\+/?-|stddev:)?\s*+([0-9.eE+-]++)\s*+(%?)")
 
 
@@ -25,6 +28,8 @@ class _Person(BaseModel):
 
 class _Commit(BaseModel):
     id: str
+    timestamp: Any = None
+    url: Any = None
     message: str | None = None
     author: _Person | None = None
 
@@ -59,27 +64,43 @@ def _read(source: Source, collector: Collector) -> None:
         return
     collector.scope = "history"
     for document in source.documents(collector, "entries"):
+        collector.about.repository_url = str(document.get("repoUrl", ""))
         suites = document["entries"]
         for suite, entries in suites.items() if isinstance(suites, Record) else [("", None)]:
+            stated: dict[str, datetime | None] = {}
             for record in whole(entries if isinstance(entries, list) else [entries], collector):
                 with collector.at(record.line):
-                    _add_entry(record, suite, collector)
+                    stated.setdefault(*_add_entry(record, suite, collector))
+            times = collector.about.commit_times
+            for sha, time in commit_times.in_history_order(stated).items():
+                times[sha] = max(time, times.get(sha, time))
 
 
-def _add_entry(record: Record, suite: str, collector: Collector) -> None:
+def _add_entry(record: Record, suite: str, collector: Collector) -> tuple[str, datetime | None]:
+    """Returns its commit, and the time that the file gives for it."""
     entry = _Entry.model_validate(record)
-    # The commit's own time is left out: for a pull request it can be weeks off, and would
-    # put the commit in the wrong place. The time of recording orders the history instead.
     commit = values.commit(
         entry.commit.id,
         subject=(entry.commit.message or "").strip().partition("\n")[0].strip(),
         author=entry.commit.author and values.without_address(entry.commit.author.name),
     )
-    run = Draft(commit=commit, started_at=values.from_milliseconds(entry.date))
+    recorded_at = values.from_milliseconds(entry.date)
+    run = Draft(commit=commit, started_at=recorded_at)
     collector.start_run()
     _add_benches(
         list(whole(entry.benches, collector, record.line)), run, suite, entry.tool, collector
     )
+    return entry.commit.id.strip(), _committed_at(entry.commit, recorded_at)
+
+
+def _committed_at(commit: _Commit, recorded_at: datetime) -> datetime | None:
+    # For a pull request, the timestamp is when the repository was last updated.
+    if "/pull/" in str(commit.url):
+        return None
+    try:
+        return min(_MOMENT.validate_python(commit.timestamp), recorded_at)
+    except ValueError:
+        return None
 
 
 def _add_benches(

@@ -19,8 +19,8 @@ MOST_DAYS = 36_500
 
 def set_hidden(db: Db, project: Project, run_id: str, hidden: bool) -> None:
     """A hidden run is kept, and can be opened, but makes no points."""
-    run = runs.find(db, run_id)
-    if run is None or run.project_id != project.id:
+    run = runs.find(db, project.id, run_id)
+    if run is None:
         raise NotFound(f"{project.name} has no run {run_id!r}")
     runs.set_hidden(db, run.id, hidden)
     commits.touch(db, project, [run.commit_id])
@@ -76,10 +76,8 @@ def _dead_branches(db: Db, project: Project, days: int | None) -> tuple[list[str
         return [], []
     since = datetime.now(UTC) - timedelta(days)
     known = history.of(db, project)
-    quiet = pruning.quiet_branches(db, project.id, since) - {known.default_branch}
-    dead = sorted(quiet & known.branches.keys())
-    doomed = runs.of_branches(db, project.id, dead)
-    for name in {known.default_branch, *known.branches}.difference(dead):
-        alive = known.line(name).positions
-        doomed = [run for run in doomed if run.commit_id not in alive]
-    return dead, doomed
+    others = known.branches.keys() - known.trunk_names
+    dead = pruning.quiet_branches(db, project.id, since) & others
+    held = known.commits_held_by(others - dead)
+    doomed = [run for run in runs.of_branches(db, project.id, dead) if run.commit_id not in held]
+    return sorted(dead), doomed

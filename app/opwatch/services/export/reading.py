@@ -33,7 +33,7 @@ def parse(lines: Iterable[bytes], warnings: list[str]) -> tuple[Header, Iterator
         version = json.loads(first)["opwatch_export"]
     except (ValueError, KeyError, TypeError):
         raise Invalid(f"line {number} is not a whole header of an export") from None
-    if version != records.VERSION:
+    if version not in range(1, records.VERSION + 1):
         raise Invalid(f"this is an export of version {version!r:.20}: upgrade opwatch to read it")
     try:
         return Header.model_validate_json(first), _lines(numbered, warnings)

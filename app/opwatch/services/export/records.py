@@ -10,7 +10,7 @@ from opwatch_agent.wire.answers import Cause, IncidentKind, State
 from opwatch_agent.wire.fields import Document, Facts, Key, Moment, Revision, Segment, Text
 
 # Raise it with any change to these records, and go on reading every earlier version.
-VERSION = 1
+VERSION = 2
 # The fields of an incident's record that are stored just as they are written.
 PLAIN_INCIDENT_FIELDS = (
     *("kind", "cause", "state", "triaged_cause", "triaged_state"),
@@ -24,8 +24,8 @@ class Header(Document):
     opwatch_export: int
     project: Segment
     settings: ProjectSettings
-    branches: list[Key]
-    """In the order in which they were first seen."""
+    branches: list[Key | Literal[""]]
+    """In the order in which they were first seen. The empty name is that of runs without one."""
 
 
 class GraphRecord(CommitGraph):

@@ -16,7 +16,7 @@ from opwatch.services.history.devices import get as get_device
 from opwatch.services.ingest import graphs, storing, validation
 from opwatch.services.ingest.identity import Identity
 from opwatch.settings import Settings
-from opwatch.store import acceptances, backlog, devices, incidents, pruning, runs
+from opwatch.store import acceptances, backlog, devices, incidents, pruning, runs, tags
 from opwatch.store import commits as commit_store
 from opwatch.store import projects as project_store
 from opwatch.store.database import Database, Db
@@ -110,8 +110,7 @@ def _store(db: Db, header: Header, batch: list[Line], restored: Restored, limits
                 restored.runs += 1
                 created += _store_run(db, project, record, limits)
             elif isinstance(record, records.GraphRecord):
-                heads = record.branches if restored.is_new else {}
-                graph = CommitGraph(commits=record.commits, branches=heads)
+                graph = record if restored.is_new else _without_moves(db, project, record)
                 graphs.store(db, project.name, graph, limits)
             elif restored.is_new:
                 _apply(db, project, record)
@@ -119,19 +118,21 @@ def _store(db: Db, header: Header, batch: list[Line], restored: Restored, limits
             raise Invalid(f"line {number}: {error}") from None
     # A run that outlived its pruned branch still names it, and must not bring it back.
     revived = {each.name for each in commit_store.branches_of(db, project.id)} - branches
-    pruning.delete_branches(db, project.id, sorted(revived))
+    pruning.delete_branches(db, project.id, sorted(revived - {commit_store.UNNAMED}))
     return created
+
+
+def _without_moves(db: Db, project: Project, graph: CommitGraph) -> CommitGraph:
+    """The part of a graph that leaves a project's own heads and tags where they are."""
+    own = tags.commit_ids(db, project.id, graph.tags)
+    new_tags = {name: sha for name, sha in graph.tags.items() if name not in own}
+    return CommitGraph(commits=graph.commits, tags=new_tags)
 
 
 def _store_run(db: Db, project: Project, record: records.RunRecord, limits: Settings) -> bool:
     upload = validation.prepare(record.run.model_copy(update={"project": project.name}), limits)
     # By its id alone, because its samples may have been pruned on one side.
-    if earlier := runs.find(db, upload.public_id):
-        if earlier.project_id != project.id:
-            raise Invalid(
-                f"the run {upload.public_id!r} is in another project of this database. "
-                "A run can be in only one: import it into another database."
-            )
+    if runs.find(db, project.id, upload.public_id):
         return False
     if record.run.project == project.name:
         upload = replace(upload, digest=record.digest)

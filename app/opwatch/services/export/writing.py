@@ -7,7 +7,7 @@ from typing import Any
 
 from opwatch.services.export import records
 from opwatch.services.ingest.identity import Identity
-from opwatch.store import acceptances, commits, devices, incidents, joining, pruning, runs
+from opwatch.store import acceptances, commits, devices, incidents, joining, pruning, runs, tags
 from opwatch.store.commits import Branch, StoredCommit
 from opwatch.store.database import Db, Row
 from opwatch.store.devices import StoredDevice
@@ -40,6 +40,8 @@ def _records(db: Db, project: Project) -> Iterator[Document]:
         branches=[branch.name for branch in branches],
     )
     yield from _graph(known, branches)
+    if tagged := tags.commit_ids(db, project.id):
+        yield records.GraphRecord(tags={name: known[key].sha for name, key in tagged.items()})
     series: dict[int, Row] = {}
     for device in its_devices.values():
         yield records.DeviceRecord(
@@ -108,9 +110,10 @@ def _runs(
         spreads = pruning.spreads_of_pruned(db, batch)
         for run in batch:
             document, series_ids = documents[run.id]
-            # Its short hash may have become ambiguous.
-            if stems[known[run.commit_id].stem] > 1:
-                document["commit"]["sha"] = known[run.commit_id].sha
+            # Its short hash may have become ambiguous, or the tag that it named may have moved.
+            commit, label = known[run.commit_id], document["commit"]["sha"].strip().lower()
+            if stems[commit.stem] > 1 or not commit.sha.lower().startswith(label):
+                document["commit"]["sha"] = commit.sha
             for result, series_id in zip(document["results"], series_ids, strict=True):
                 key = Identity.of(result, project.settings).key
                 # It was filed under a rule for params, or a join, that no longer holds.

@@ -4,23 +4,30 @@ Order is worked out on reading, so it cannot depend on how uploads arrived. Each
 graph, and reads only the commits that changed since. The database alone holds the truth.
 """
 
+import math
 import threading
 from collections import OrderedDict
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
-from opwatch.analysis import order
+from opwatch.analysis import clocks, order
+from opwatch.analysis.clocks import Timing
 from opwatch.analysis.order import BranchHistory, Node
 from opwatch.errors import NotFound
 from opwatch.services.access import projects
 from opwatch.services.history import commits
 from opwatch.store import commits as commit_store
-from opwatch.store.commits import Branch
+from opwatch.store import tags
+from opwatch.store.commits import UNNAMED, Branch
 from opwatch.store.database import Db, is_writing
 from opwatch.store.projects import Project
 
 _CACHED_PROJECTS = 16
+# What pages call the history of runs that name no branch.
+_MAIN = "main"
 
 
 @dataclass(frozen=True)
@@ -31,10 +38,14 @@ class History:
     default_branch: str
     # The default branch's line.
     trunk: BranchHistory
+    # The names that stand for the trunk, the empty one among them.
+    trunk_names: set[str]
+    # By id, the commits whose times may need a correction.
+    timings: dict[int, Timing]
     _lines: dict[str, BranchHistory] = field(default_factory=dict)
 
     def line(self, branch: str | None = None) -> BranchHistory:
-        if not branch or branch == self.default_branch:
+        if not branch or branch in self.trunk_names:
             return self.trunk
         if branch not in self.branches:
             hint = projects.did_you_mean(branch, [self.default_branch, *self.branches])
@@ -53,6 +64,12 @@ class History:
             if commit_id in self.line(branch).positions:
                 return self.line(branch)
         return order.line_through(self.trunk, commit_id)
+
+    def commits_held_by(self, names: Collection[str]) -> set[int]:
+        """The trunk's commits, and those that these branches have, or had before a force-push."""
+        named = (key for key, node in self.graph.items() if any(n in names for n in node.branches))
+        heads = filter(None, (self.branches[name].head_id for name in names))
+        return order.with_first_parents(self.trunk, [*named, *heads])
 
 
 _cache: OrderedDict[tuple[Any, ...], History] = OrderedDict()
@@ -78,13 +95,13 @@ def of(db: Db, project: Project) -> History:
 
 
 def find_commit(db: Db, project: Project, revision: str, field: str) -> int | None:
-    """The id of the commit that a hash, a label or a branch's name stands for."""
+    """The id of the commit that a hash, a label, a branch's name or a tag stands for."""
     if commit := commits.find(db, project, revision, field):
         return commit.id
     history = of(db, project)
-    if revision in (history.default_branch, *history.branches):
+    if revision and (revision in history.trunk_names or revision in history.branches):
         return next(reversed(history.line(revision).commits), None)
-    return None
+    return tags.commit_ids(db, project.id, [revision]).get(revision)
 
 
 def get_commit(db: Db, project: Project, revision: str, field: str) -> int:
@@ -95,32 +112,60 @@ def get_commit(db: Db, project: Project, revision: str, field: str) -> int:
 
 
 def _load(db: Db, project: Project, cached: History | None) -> History:
-    since = cached.revision if cached else -1
-    graph = dict(cached.graph) if cached else {}
-    changed = []
-    for commit_id, sha, parents, at in commit_store.changed_since(db, project.id, since):
-        changed.append(commit_id)
+    graph, timings = (dict(cached.graph), dict(cached.timings)) if cached else ({}, {})
+    changed = _read_changed(db, project, cached.revision if cached else -1, graph, timings)
+    changed |= _correct_times(graph, timings)
+
+    branches = {branch.name: branch for branch in commit_store.branches_of(db, project.id)}
+    default, names = _default_branch(project, list(branches))
+    branches.pop(UNNAMED, None)
+    branch, trunk = branches.get(default), None
+    if cached and (cached.trunk_names, cached.branches.get(default)) == (names, branch):
+        trunk = order.continued(cached.trunk, graph, changed, names)
+    trunk = trunk or _order(graph, branch or Branch(default, None, 0), names)
+    return History(project.revision, graph, branches, default, trunk, names, timings)
+
+
+def _read_changed(
+    db: Db, project: Project, since: int, graph: dict[int, Node], timings: dict[int, Timing]
+) -> set[int]:
+    """Update the graph and the timings with the commits that changed, and return their ids."""
+    sent: dict[int, Timing] = {}
+    for commit_id, sha, parents, at, received in commit_store.changed_since(db, project.id, since):
         graph[commit_id] = Node(
             sha, None if parents is None else tuple(parents), at.timestamp() if at else None
         )
+        sent[commit_id] = Timing(received.timestamp() if received else math.inf, {})
     # Most commits have the same few branches and devices, so equal sets are kept once.
     shared: dict[frozenset[Any], frozenset[Any]] = {}
     runs = commit_store.runs_of_changed(db, project.id, since)
-    for commit_id, group in groupby(runs, key=lambda run: run.commit_id):
-        _, devices, epochs, names, times = zip(*group, strict=True)
+    for commit_id, group in groupby(runs, key=itemgetter(0)):
+        _, devices, epochs, names, times, arrivals = zip(*group, strict=True)
         named, measured = frozenset(names), frozenset(zip(devices, epochs, strict=True))
-        graph[commit_id] = graph[commit_id]._replace(
+        node = graph[commit_id] = graph[commit_id]._replace(
             first_run_at=min(times).timestamp(),
             branches=shared.setdefault(named, named),
             measured=shared.setdefault(measured, measured),
         )
-    branches = {branch.name: branch for branch in commit_store.branches_of(db, project.id)}
-    default = project.settings.default_branch or _likely_default(list(branches))
-    branch, trunk_names, trunk = branches.get(default), {default, ""}, None
-    if cached and (cached.default_branch, cached.branches.get(default)) == (default, branch):
-        trunk = order.continued(cached.trunk, graph, changed, trunk_names)
-    trunk = trunk or _order(graph, branch or Branch(default, None, 0), trunk_names)
-    return History(project.revision, graph, branches, default, trunk)
+        received = min(arrivals).timestamp()
+        if node.committed_at is None:
+            latest_first = sorted(zip(times, devices, strict=True), reverse=True)
+            sent[commit_id] = Timing(received, {key: at.timestamp() for at, key in latest_first})
+        elif received < sent[commit_id].received_at:
+            sent[commit_id] = Timing(received, {})
+    for commit_id, timing in sent.items():
+        timings.pop(commit_id, None)
+        if clocks.may_need_correction(graph[commit_id], timing):
+            timings[commit_id] = timing
+    return set(sent)
+
+
+def _correct_times(graph: dict[int, Node], timings: Mapping[int, Timing]) -> set[int]:
+    """Give the graph's commits their corrected times, and return the ids of those that moved."""
+    times = clocks.corrections(graph, timings)
+    moved = {key for key in timings if graph[key].corrected_at != times.get(key)}
+    graph.update({key: graph[key]._replace(corrected_at=times.get(key)) for key in moved})
+    return moved
 
 
 def _order(graph: dict[int, Node], branch: Branch, names: set[str]) -> BranchHistory:
@@ -128,7 +173,15 @@ def _order(graph: dict[int, Node], branch: Branch, names: set[str]) -> BranchHis
     return order.branch_line(graph, members, branch.head_id, branch.known_through)
 
 
-def _likely_default(seen: list[str]) -> str:
-    usual = [name for name in ("main", "master") if name in seen]
-    lasting = [name for name in seen if name != "detached" and not name.startswith("pull/")]
-    return (*usual, *lasting, "main")[0]
+def _default_branch(project: Project, seen: list[str]) -> tuple[str, set[str]]:
+    """The default branch, and every name that stands for it. `seen` is in order of arrival.
+
+    A history that began with runs without a branch has been shown as "main". No other branch takes
+    it over, except `master`, which is that same branch under its other usual name.
+    """
+    if chosen := project.settings.default_branch:
+        return chosen, {chosen, UNNAMED}
+    lasting = (name for name in seen if name != "detached" and not name.startswith("pull/"))
+    first = next(lasting, None)
+    default = next((name for name in (_MAIN, "master") if name in seen), first or _MAIN)
+    return default, {default, UNNAMED} | ({_MAIN} if first == UNNAMED else set())

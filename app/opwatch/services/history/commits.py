@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 
 from opwatch.errors import Invalid
-from opwatch.store import backlog, commits
+from opwatch.store import backlog, commits, tags
 from opwatch.store import projects as project_store
 from opwatch.store.commits import StoredCommit
 from opwatch.store.database import Db
@@ -19,11 +20,18 @@ _WHOLE_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 def record_graph(db: Db, project: Project, graph: CommitGraph) -> None:
-    """Store commits and set heads. What a graph says of a commit replaces what was known."""
-    labels = [*_labels(graph.commits), *graph.branches.values()]
+    """Store commits, and set heads and tags. What a graph says replaces what was known."""
+    labels = [*_labels(graph.commits), *graph.branches.values(), *graph.tags.values()]
     named = resolve(db, project, labels, "commits")
     _describe(db, project, graph.commits, named, overrule=True)
     commits.set_heads(db, project.id, {name: named[sha].id for name, sha in graph.branches.items()})
+    _record_tags(db, project, {name: named[sha].id for name, sha in graph.tags.items()})
+
+
+def record_times(db: Db, project: Project, times: Mapping[str, datetime]) -> None:
+    """Give these commits their times, unless they have one."""
+    dated = [Commit(sha=sha, committed_at=time) for sha, time in times.items()]
+    _describe(db, project, dated, resolve(db, project, times, "commit.sha"), overrule=False)
 
 
 def record_for_run(db: Db, project: Project, commit: Commit) -> int:
@@ -47,7 +55,7 @@ def find(db: Db, project: Project, label: str, field: str) -> StoredCommit | Non
 
 
 def resolve(db: Db, project: Project, labels: Iterable[str], field: str) -> dict[str, StoredCommit]:
-    """The commit that each label names. Those that are new are added."""
+    """The commit that each label or tag names. Those that are new are added."""
     spelled = {label: _spelling(label) for label in labels}
     by_stem: defaultdict[str, list[StoredCommit]] = defaultdict(list)
     for commit in commits.with_stems(db, project.id, set(map(_stem, spelled.values()))):
@@ -55,13 +63,44 @@ def resolve(db: Db, project: Project, labels: Iterable[str], field: str) -> dict
     names = list(dict.fromkeys(spelled.values()))
     whole = list(filter(_is_whole, names))
     _expand_short_hashes(db, project, whole, by_stem)
+    unknown = [name for name in names if not _is_whole(name) and not _match(name, by_stem, field)]
+    tagged = _tagged(db, project, unknown)
+    names = [name for name in names if name not in tagged]
     # Whole hashes go in first, so that the short ones beside them find them.
     for group in (whole, [name for name in names if not _is_whole(name)]):
         new = {name: _stem(name) for name in group if not _match(name, by_stem, field)}
         for commit in commits.add(db, project, new):
             by_stem[commit.stem].append(commit)
-    matches = {label: _match(name, by_stem, field) for label, name in spelled.items()}
+    matches = {
+        label: tagged.get(name) or _match(name, by_stem, field) for label, name in spelled.items()
+    }
     return {label: commit for label, commit in matches.items() if commit}
+
+
+def _record_tags(db: Db, project: Project, commit_ids: Mapping[str, int]) -> None:
+    """What was measured under a tag's name before the tag was known moves to the tag's commit."""
+    if not commit_ids:
+        return
+    tags.save(db, project.id, commit_ids)
+    names = [name for name in commit_ids if not _HASH.fullmatch(name)]
+    targets = set(commit_ids.values())
+    labelled = [
+        commit for commit in commits.with_stems(db, project.id, names) if commit.id not in targets
+    ]
+    if labelled:
+        _merge(db, project, {commit.id: commit_ids[commit.sha] for commit in labelled})
+
+
+def _merge(db: Db, project: Project, survivors: Mapping[int, int]) -> None:
+    commits.merge(db, project.id, survivors)
+    project_store.void_cached_history(db, project.id)
+    backlog.enqueue(db, project, None)
+
+
+def _tagged(db: Db, project: Project, names: Sequence[str]) -> dict[str, StoredCommit]:
+    ids = tags.commit_ids(db, project.id, names) if names else {}
+    stored = commits.by_ids(db, ids.values()) if ids else {}
+    return {name: stored[commit_id] for name, commit_id in ids.items()}
 
 
 def _match(name: str, by_stem: dict[str, list[StoredCommit]], field: str) -> StoredCommit | None:
@@ -104,9 +143,7 @@ def _expand_short_hashes(
         renamed.append(commit)
     commits.save(db, project, renamed)
     if survivors:
-        commits.merge(db, project.id, survivors)
-        project_store.void_cached_history(db, project.id)
-        backlog.enqueue(db, project, None)
+        _merge(db, project, survivors)
         for stem in by_stem:
             by_stem[stem] = []
         for commit in commits.with_stems(db, project.id, list(by_stem)):

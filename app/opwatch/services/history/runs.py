@@ -5,6 +5,8 @@ from datetime import datetime
 from typing import Literal
 
 from opwatch.errors import NotFound
+from opwatch.services.access import actors, projects
+from opwatch.services.access.actors import Actor
 from opwatch.services.history import branches
 from opwatch.services.history.devices import get as get_device
 from opwatch.store import changes, commits, devices, results, runs, series
@@ -43,10 +45,17 @@ class RunSummary(Answer):
     """How many of its results failed. A broken build or bench is one."""
 
 
-def get(db: Db, public_id: str) -> StoredRun:
-    run = runs.find(db, public_id)
-    if run is None:
+def get(db: Db, public_id: str, project_name: str | None, reader: Actor | None) -> StoredRun:
+    """The run of that project, or else of the first that the reader may see to use the id."""
+    owners = runs.owners(db, [public_id]).get(public_id, [])
+    names = [name for name in owners if project_name in (None, name)]
+    if not names:
         raise NotFound(f"there is no run {public_id!r}")
+    name = next((name for name in names if not reader or reader.may("read", name)), names[0])
+    if reader:
+        actors.require(reader, "read", name)
+    run = runs.find(db, projects.get(db, name).id, public_id)
+    assert run
     return run
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from opwatch.store.projects import ProjectSettings
 from opwatch_agent.wire import Scalar
 from opwatch_agent.wire.run import EPOCH_KEYS
+from opwatch_agent.wire.text import natural_key
 
 _LITERAL = re.compile(r"-?\d{1,18}(\.\d{1,20})?(e[-+]\d\d)?|true|false|null", re.ASCII)
 
@@ -60,13 +61,15 @@ class Identity(NamedTuple):
 
     def case_columns(self) -> dict[str, Any]:
         params = ",".join(f"{key}={value}" for key, value in self.params)
+        words = f"{self.suite}/{self.name}[{params}] {self.metric}".lower()
         return {
             "suite": self.suite,
             "name": self.name,
             "params": {key: _as_scalar(value) for key, value in self.params},
             "version": self.version,
             "metric": self.metric,
-            "words": f"{self.suite}/{self.name}[{params}] {self.metric}".lower(),
+            "words": words,
+            "sort_key": natural_key(words),
         }
 
 

@@ -4,17 +4,26 @@ import json
 import subprocess
 import sys
 import uuid
+from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+
+from pydantic import ValidationError
 
 from opwatch import importers
 from opwatch.errors import Conflict, Invalid
 from opwatch.importers import Options, Reading, names
+from opwatch.importers.rows import AboutProject
+from opwatch.services.access import projects
+from opwatch.services.history import commits
 from opwatch.services.ingest import storing, validation
 from opwatch.services.ingest.identity import digest
 from opwatch.services.ingest.validation import Upload
 from opwatch.settings import Settings
+from opwatch.store import projects as project_store
 from opwatch.store.database import Database, Db
+from opwatch.store.projects import ProjectSettings
 from opwatch_agent.wire import Run
 
 _PATTERN_SECONDS = 5
@@ -49,6 +58,7 @@ def import_file(
     prepared = prepare(runs, limits)
     with database.write() as db:
         created = store(db, prepared, imported=reading.is_history, timeless=set(timeless))
+        describe_projects(db, reading)
     return Imported(reading, prepared, created)
 
 
@@ -87,6 +97,25 @@ def store(
             if upload.public_id not in timeless:
                 raise
     return created
+
+
+def describe_projects(db: Db, reading: Reading) -> None:
+    """Store what a file says beside its runs, once those are stored. It only fills gaps."""
+    about = reading.about
+    if about == AboutProject():
+        return
+    labels: defaultdict[str, set[str]] = defaultdict(set)
+    for run in reading.complete():
+        labels[run.project].add(run.commit.sha)
+    for name, shas in labels.items():
+        project = projects.revise(db, name)
+        times = {sha: time for sha, time in about.commit_times.items() if sha in shas}
+        commits.record_times(db, project, times)
+        if not project.settings.repository_url:
+            # What is no web address is of no use for links, and no reason to refuse the results.
+            with suppress(ValidationError):
+                fields = project.settings.model_dump() | {"repository_url": about.repository_url}
+                project_store.save_settings(db, project.id, ProjectSettings.model_validate(fields))
 
 
 def _about(run: Run, error: Invalid) -> Invalid:

@@ -22,7 +22,7 @@ def store(
     """Store a run, and return whether it was new. Imported history notifies nobody."""
     run, documents = upload.run, upload.document["results"]
     project = projects.revise_or_create(db, run.project)
-    if earlier := runs.find(db, upload.public_id):
+    if earlier := runs.find(db, project.id, upload.public_id):
         if earlier.digest != upload.digest:
             raise Conflict(f"a run with the id {upload.public_id!r} has other content", "id")
         return False
@@ -36,8 +36,9 @@ def store(
     epoch, facts = epoch_of(run.environment)
     devices.record_epoch(db, project.id, epoch, facts)
     commit_id = commits.record_for_run(db, project, run.commit)
-    if run.branch and not run.commit.dirty:
-        commit_store.record_branch(db, project.id, run.branch)
+    branch = run.branch or commit_store.UNNAMED
+    if not run.commit.dirty:
+        commit_store.record_branch(db, project.id, branch)
     series_ids = _resolve_series(db, project, device_id, documents)
 
     statuses = [result.status for result in run.results]
@@ -47,7 +48,7 @@ def store(
         "project_id": project.id,
         "device_id": device_id,
         "commit_id": commit_id,
-        "branch": run.branch or "",
+        "branch": branch,
         "epoch": epoch,
         "variants": sorted({result.variant for result in run.results if not result.control}),
         "build_hash": run.build and run.build.hash,

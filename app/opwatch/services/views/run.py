@@ -58,8 +58,8 @@ class RunView(Answer):
 
 
 def of(db: Db, project: Project, public_id: str, page: int, size: int | None) -> RunView:
-    run = run_store.find(db, public_id)
-    if run is None or run.project_id != project.id:
+    run = run_store.find(db, project.id, public_id)
+    if run is None:
         raise NotFound(f"{project.name} has no run {public_id!r}")
     own = set(run_store.series_ids(db, [run])[run.layout_id])
     related = [
