@@ -2,7 +2,8 @@
 "use strict";
 
 const CONFIG = { displayModeBar: false, responsive: true, doubleClick: false, showTips: false };
-const PIXELS_PER_TICK = { hash: 80, date: 120 };
+// In pixels: a label's character, the gap between two labels, and the value axis beside the plot.
+const WIDTHS = { character: 7, gap: 12, valueAxis: 80 };
 const figures = new Map();
 
 function themed(part) {
@@ -47,11 +48,21 @@ function layoutFor(chart, layout) {
   };
 }
 
+// Leaves out each tick whose label would touch the one before it. Ticks need not be evenly spaced.
 function spacedTicks(chart, axis) {
-  if (!axis.tickvals) return axis;
-  const needed = PIXELS_PER_TICK[chart.matches(".small") ? "hash" : "date"];
-  const step = Math.ceil((axis.tickvals.length * needed) / chart.clientWidth);
-  const spaced = (items) => items.filter((_, index) => index % step === Math.floor(step / 2));
+  if (!axis?.tickvals?.length) return axis;
+  const places = axis.type === "log" ? axis.tickvals.map(Math.log10) : axis.tickvals;
+  const [low, high] = axis.range ?? [places[0], places.at(-1)];
+  const pixels = Math.max(1, chart.clientWidth - WIDTHS.valueAxis) / (high - low || 1);
+  let taken = -Infinity;
+  const fits = places.map((place, index) => {
+    const characters = Math.max(...axis.ticktext[index].split("<br>").map((line) => line.length));
+    const half = (characters * WIDTHS.character + WIDTHS.gap) / 2;
+    if (place * pixels - half < taken) return false;
+    taken = place * pixels + half;
+    return true;
+  });
+  const spaced = (items) => items.filter((_, index) => fits[index]);
   return { ...axis, tickvals: spaced(axis.tickvals), ticktext: spaced(axis.ticktext) };
 }
 
@@ -71,6 +82,12 @@ async function draw(chart, figure) {
   await plot(chart);
   if (figure.runs) listen(chart, figure.runs);
   chart.dataset.drawn = "";
+  // A narrower chart has room for fewer labels.
+  let width = chart.clientWidth;
+  new ResizeObserver(() => {
+    if (chart.clientWidth && chart.clientWidth !== width) plot(chart);
+    width = chart.clientWidth;
+  }).observe(chart);
 }
 
 async function fetchAndDraw(chart) {

@@ -13,6 +13,14 @@ addEventListener("change", ({ target }) => {
   }
 });
 
+// A form that chooses what a page shows must name that, also after Back. A browser would restore
+// the choice that led away from the page. Forms that post keep what was typed.
+const choosers = [...document.forms].filter((form) => form.getAttribute("method") !== "post");
+for (const form of choosers) form.setAttribute("autocomplete", "off");
+addEventListener("pageshow", ({ persisted }) => {
+  if (persisted) for (const form of choosers) form.reset();
+});
+
 async function copy(button) {
   const source = document.getElementById(button.dataset.copy);
   getSelection().selectAllChildren(source);

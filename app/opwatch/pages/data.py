@@ -1,8 +1,10 @@
 """A view as JSON, or its main table as CSV."""
 
+import re
 from collections.abc import Iterable
 from functools import cache
 from typing import Any, Literal, NamedTuple, cast
+from urllib.parse import quote
 
 from fastapi import Response
 from fastapi.responses import JSONResponse
@@ -14,12 +16,16 @@ from opwatch_agent.wire.answers import Page
 
 Format = Literal["html", "json", "csv"]
 
+_LONGEST_NAME = 120
+
 
 class Table(NamedTuple):
     """The fields of `kind` are its columns. A row may have more."""
 
     kind: type[BaseModel]
     rows: Iterable[BaseModel]
+    # What to call its file, where the page's address does not say what it holds.
+    title: str = ""
 
 
 def as_data(format: Format, view: BaseModel, table: Table, *, simulated: bool = False) -> Response:
@@ -30,7 +36,16 @@ def as_data(format: Format, view: BaseModel, table: Table, *, simulated: bool = 
     page: Page[Any] = Page(items=[kind.model_construct(**dict(row)) for row in table.rows])
     response = cast(Response, in_format(page, kind, "csv"))
     response.headers.update(HEADERS)
+    if table.title:
+        response.headers["Content-Disposition"] = _attachment(table.title)
     return response
+
+
+def _attachment(title: str) -> str:
+    name = re.sub(r"[^\w.=+]+", "-", title)[:_LONGEST_NAME].strip("-.") + ".csv"
+    if name.isascii():
+        return f'attachment; filename="{name}"'
+    return f"attachment; filename*=utf-8''{quote(name)}"
 
 
 @cache

@@ -41,6 +41,8 @@ class ProjectVisit:
     def answer(self, template: str, view: BaseModel, table: Table, **context: Any) -> Response:
         if self.is_page:
             return render(self.request, template, view=view, styles=self.styles, **context)
+        page = self.links.path.removeprefix(f"/p/{self.project.name}") or "overview"
+        table = table._replace(title=f"{self.project.name} {table.title or page}")
         return as_data(self.format, view, table, simulated=self.project.settings.simulated)
 
 

@@ -49,7 +49,7 @@ def ranked_cases(db: Db, project_id: int, wanted: CaseFilter, offset: int, limit
         sa.select(cases.c.id)
         .outerjoin(moved, moved.c.case_id == cases.c.id)
         .where(*_matching(project_id, wanted))
-        .order_by(sa.func.coalesce(moved.c.severity, 0).desc(), *cases.c["suite", "name", "id"])
+        .order_by(sa.func.coalesce(moved.c.severity, 0).desc(), *cases.c["sort_key", "id"])
     )
     return list(db.scalars(query.offset(offset).limit(limit)))
 

@@ -1,4 +1,4 @@
-"""A timeline's commit axis, and its marks for incidents, epochs and a judged commit."""
+"""A timeline's commit axis, and its marks for incidents, epochs, tags and a judged commit."""
 
 from opwatch.pages import phrases
 from opwatch.pages.figures.parts import Part, lines, text
@@ -8,6 +8,8 @@ from opwatch.services.views.timeline_model import Timeline
 from opwatch_agent.wire.text import short
 
 _MOST_EPOCH_MARKS = 30
+# So many upright labels fit side by side on a phone.
+_MOST_TAG_MARKS = 20
 
 
 def x_of(timeline: Timeline, sha: str | None) -> int | None:
@@ -56,11 +58,28 @@ def marks(timeline: Timeline, styles: SeriesStyles, links: Links, *, small: bool
         about = lines(text(epoch.device), *map(text, epoch.difference))
         inside = {"yanchor": "top", "xanchor": "left"}
         labels.append(_label(epoch.x, "new epoch", about) | inside)
+    for x, names in ({} if small else _spaced_tags(timeline)).items():
+        shapes.append(_rule(x, "var(--muted)", "dashdot"))
+        upright = {"y": 0, "textangle": -90, "xanchor": "right"}
+        labels.append(_label(x, text(names[0], 24), lines(*map(text, names[:10]))) | upright)
     if (head := x_of(timeline, timeline.head)) is not None:
         shapes.append(_rule(head, "var(--text)", "dash"))
         inside = {"yanchor": "top", "xanchor": "right"}
         labels.append(_label(head, "head", "The commit that is judged") | inside)
     return {"shapes": shapes, "annotations": [] if small else labels}
+
+
+def _spaced_tags(timeline: Timeline) -> dict[int, list[str]]:
+    """By x, a tag and then the older ones that are too near it for a mark of their own."""
+    xs = [trace.points[end].x for trace in timeline.traces for end in (0, -1)]
+    gap = (max(xs, default=0) - min(xs, default=0)) / _MOST_TAG_MARKS
+    spaced: dict[int, list[str]] = {}
+    x = None
+    for tag in reversed(timeline.tags):
+        if x is None or x - tag.x > gap:
+            x = tag.x
+        spaced.setdefault(x, []).append(tag.name)
+    return spaced
 
 
 def _rule(x: int, colour: str, dash: str = "solid") -> Part:

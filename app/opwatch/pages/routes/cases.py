@@ -1,6 +1,8 @@
 """A case's timeline, and the small charts of many cases."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from datetime import datetime
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
@@ -15,8 +17,9 @@ from opwatch.pages.visits import PageNumber, Visit
 from opwatch.services.history import devices
 from opwatch.services.views import cases, timeline
 from opwatch.services.views.cases import Standing
-from opwatch.services.views.timeline_model import Dot, Focus
+from opwatch.services.views.timeline_model import Dot, Focus, Timeline
 from opwatch.store.browsing import CaseFilter
+from opwatch_agent.wire import report
 from opwatch_agent.wire.answers import Series
 
 router = APIRouter(prefix="/p/{project}")
@@ -31,6 +34,26 @@ CommitCount = Annotated[int, Query(ge=0, le=1_000_000)]
 class _Row(Dot):
     series: Series
     branch: str | None
+    date: datetime | None
+    subject: str | None
+    absolute: float | None
+    """The value in the series' unit, which `value` is not where the chart is relative."""
+
+
+def _rows(view: Timeline, *, relative: bool) -> Iterator[_Row]:
+    for trace in view.traces:
+        divisor = trace.reference if relative else 1.0
+        for dot in trace.points:
+            commit = view.commits[dot.commit]
+            value = dot.value / divisor if dot.value is not None and divisor else None
+            yield _Row(
+                **dict(dot, value=value),
+                series=trace.series,
+                branch=trace.branch,
+                date=commit.at,
+                subject=commit.subject,
+                absolute=dot.value,
+            )
 
 
 @router.get("/cases/{case}")
@@ -64,16 +87,12 @@ def show_timeline(
     view = timeline.of(db, visit.project, case, focus)
     # An old link may name only series that have gone. All are drawn then, so all are ticked.
     focus = replace(focus, series=[item.id for item in view.series if item.id in series])
-    rows = (
-        _Row(**dict(dot), series=trace.series, branch=trace.branch)
-        for trace in view.traces
-        for dot in trace.points
-    )
     style = Style(values == "relative", scale)
+    title = report.case(view.series[0]) + " relative" * style.relative
     return visit.answer(
         "timeline.html",
         view,
-        Table(_Row, rows),
+        Table(_Row, _rows(view, relative=style.relative), title),
         figure=visit.is_page and figures.figure(view, style, visit.styles, visit.links),
         relative=figures.shows_ratios(view, style),
         focus=focus,

@@ -15,6 +15,7 @@ from opwatch.store.devices import StoredDevice
 from opwatch.store.projects import Project
 from opwatch.store.series import SeriesFilter
 from opwatch_agent.wire.answers import DevicePair, Series
+from opwatch_agent.wire.text import natural_key
 
 _Measured = tuple[Series, Point]
 
@@ -59,7 +60,10 @@ def side_by_side(db: Db, project: Project, a: str, b: str, commit: str | None) -
         for case in cases.values()
         for (series_a, point_a), (series_b, point_b) in _pair(case[names[0]], case[names[1]])
     ]
-    return sorted(pairs, key=lambda pair: (pair.series_a.title, pair.series_a.id, pair.series_b.id))
+    return sorted(
+        pairs,
+        key=lambda pair: (natural_key(pair.series_a.title), pair.series_a.id, pair.series_b.id),
+    )
 
 
 def _pair(left: list[_Measured], right: list[_Measured]) -> Iterator[tuple[_Measured, _Measured]]:

@@ -10,7 +10,7 @@ from opwatch.services.history import runs
 from opwatch.services.history.runs import RunSummary
 from opwatch.services.views import headlines
 from opwatch.services.views.headlines import Headline
-from opwatch.store import commits, incidents
+from opwatch.store import commits, incidents, tags
 from opwatch.store import runs as run_store
 from opwatch.store.database import Db
 from opwatch.store.incidents import IncidentFilter
@@ -31,6 +31,7 @@ class CommitView(Answer):
     commit: Commit
     parents: list[str] | None
     branches: list[str]
+    tags: list[str]
     previous: str | None
     """The measured commit before it in its history."""
     next: str | None
@@ -77,6 +78,7 @@ def of(db: Db, project: Project, revision: str) -> CommitView:
         commit=described(db, project, [commit_id])[commit_id],
         parents=None if node.parents is None else [known.graph[key].sha for key in node.parents],
         branches=sorted(branches | node.branches - {""}),
+        tags=tags.by_commit(db, project.id).get(commit_id, []),
         previous=line.sha(earlier[-1]) if earlier else None,
         next=line.sha(later[0]) if later else None,
         incidents=headlines.describe(db, project, headlines.by_urgency(suspected)),

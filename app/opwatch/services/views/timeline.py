@@ -1,9 +1,10 @@
 """One case over commits, on every device."""
 
+import sys
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opwatch.analysis import order
 from opwatch.analysis.model import Point
@@ -15,8 +16,8 @@ from opwatch.services.compare import comparisons
 from opwatch.services.history import History, points
 from opwatch.services.history.points import Points
 from opwatch.services.views import commit, timeline_marks
-from opwatch.services.views.timeline_model import Dot, Focus, Timeline, Trace
-from opwatch.store import browsing, changes, runs, series
+from opwatch.services.views.timeline_model import Dot, Focus, Overlay, Timeline, Trace
+from opwatch.store import browsing, changes, runs, series, tags
 from opwatch.store.database import Db
 from opwatch.store.projects import Project
 from opwatch.store.runs import StoredRun
@@ -39,6 +40,7 @@ class _Layer:
     points: Points
     branch: str | None = None
     shift: int = 0
+    has_base: bool = True
 
 
 def of(db: Db, project: Project, case: int, focus: Focus) -> Timeline:
@@ -60,12 +62,16 @@ def of(db: Db, project: Project, case: int, focus: Focus) -> Timeline:
     ]
 
     branch = _branch_layer(db, known, drawn, focus.branch, head)
+    overlay = branch and Overlay(branch=branch.branch or "", has_base=branch.has_base)
+    if branch and (focus.start or focus.end):
+        branch = _cut(branch, *_bounds(db, project, focus, branch))
     # What a branch or a verdict rests on must be in view, however old it is.
     baselines = {sha for row in judged if row.baseline for sha in row.baseline.commits}
     anchors = [at for at in trunk.measured if trunk.sha(at) in baselines] if baselines else []
     anchors += [branch.shift - 1] if branch else []
     anchors += [trunk.positions[head]] if head in trunk.positions else []
-    whole = [_Layer(trunk, _window(db, project, drawn, focus, anchors)), *filter(None, [branch])]
+    window = _window(db, project, drawn, focus, anchors, branch)
+    whole = [_Layer(trunk, window), *filter(None, [branch])]
     stored = changes.of_series(db, [stored_series.id for stored_series in drawn])
     steps = {*anchors, *(trunk.positions.get(row.commit_id, -1) for row in stored)}
     layers = [_thinned(layer, steps) for layer in whole] if focus.thinned else whole
@@ -80,6 +86,12 @@ def of(db: Db, project: Project, case: int, focus: Focus) -> Timeline:
     conditions = _conditions(db, holding) if focus.with_conditions else {}
     references = _references(db, project, drawn, focus.reference, whole)
     levels = timeline_marks.levels(trunk, stored, whole[0].points)
+    tagged = tags.commit_ids(db, project.id)
+    tag_marks = [
+        mark
+        for layer in whole
+        for mark in timeline_marks.tags_of(layer.line, tagged, layer.points, layer.shift)
+    ]
     traces = [
         Trace(
             series=stored_series.item,
@@ -105,6 +117,8 @@ def of(db: Db, project: Project, case: int, focus: Focus) -> Timeline:
         },
         incidents=timeline_marks.incidents_of(db, trunk, stored, whole[0].points),
         epochs=timeline_marks.epochs(db, project, drawn, whole[0].points),
+        tags=sorted(tag_marks, key=lambda mark: mark.x),
+        overlay=overlay,
         judged=judged,
         head=known.graph[head].sha if head else None,
     )
@@ -131,18 +145,17 @@ def runs_holding(
 
 
 def _window(
-    db: Db, project: Project, drawn: Sequence[StoredSeries], focus: Focus, anchors: Sequence[int]
+    db: Db,
+    project: Project,
+    drawn: Sequence[StoredSeries],
+    focus: Focus,
+    anchors: Sequence[int],
+    branch: _Layer | None,
 ) -> Points:
     trunk = history.of(db, project).trunk
     devices = {stored.device_id for stored in drawn}
     if focus.start or focus.end:
-        low, high = sorted(
-            _position(db, project, revision, field) if revision else default
-            for revision, field, default in (
-                (focus.start, "from", 0),
-                (focus.end, "to", len(trunk.commits)),
-            )
-        )
+        low, high = _bounds(db, project, focus, branch)
     elif focus.last is None:
         return points.whole(db, trunk, drawn)
     elif span := focus.around or (anchors and (min(anchors), max(anchors))):
@@ -165,10 +178,19 @@ def _window(
     return points.at(db, trunk, drawn, positions)
 
 
-def _position(db: Db, project: Project, revision: str, field: str) -> int:
-    """Where a commit is on the default branch, or where it forked from it."""
+def _bounds(db: Db, project: Project, focus: Focus, branch: _Layer | None) -> tuple[int, int]:
+    """The lowest and the highest x of a range that commits bound."""
+    start = _x_of(db, project, focus.start, "from", branch) if focus.start else 0
+    end = _x_of(db, project, focus.end, "to", branch) if focus.end else sys.maxsize
+    return min(start, end), max(start, end)
+
+
+def _x_of(db: Db, project: Project, revision: str, field: str, branch: _Layer | None) -> int:
+    """Where a commit is drawn, or else where it forked from the default branch."""
     known = history.of(db, project)
     commit_id = history.get_commit(db, project, revision, field)
+    if branch and commit_id in branch.line.positions:
+        return branch.line.positions[commit_id] + branch.shift
     position = known.trunk.positions.get(commit_id)
     if position is None and (position := order.merge_base(known.trunk, commit_id)) is None:
         raise Invalid(f"{revision!r} shares no history with {known.default_branch}", field)
@@ -191,13 +213,31 @@ def _branch_layer(
         line,
         points.at(db, line, drawn, positions),
         name or min(known.graph[own[-1]].branches - {""}, default="head"),
-        len(trunk.commits) if fork is None else fork + 1,
+        _commits_before(trunk, line.commits[(line.measured or [0])[0]])
+        if fork is None
+        else fork + 1,
+        has_base=fork is not None,
     )
+
+
+def _commits_before(trunk: BranchHistory, commit_id: int) -> int:
+    """How many of the trunk's commits precede another commit, to judge by their times alone."""
+    time = trunk.graph[commit_id].time
+    older = (at for at in reversed(trunk.measured) if trunk.graph[trunk.commits[at]].time <= time)
+    return next(older, -1) + 1
+
+
+def _cut(layer: _Layer, low: int, high: int) -> _Layer:
+    kept = {
+        key: [point for point in shown if low <= point.position + layer.shift <= high]
+        for key, shown in layer.points.items()
+    }
+    return replace(layer, points=kept)
 
 
 def _thinned(layer: _Layer, steps: set[int]) -> _Layer:
     kept = {key: thin(shown, MOST_POINTS, steps) for key, shown in layer.points.items()}
-    return _Layer(layer.line, kept, layer.branch, layer.shift)
+    return replace(layer, points=kept)
 
 
 def _conditions(db: Db, holding: _Holding) -> dict[int, dict[str, Scalar]]:

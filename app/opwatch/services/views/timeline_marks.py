@@ -1,4 +1,4 @@
-"""What analysis has stored about a timeline's series: levels, incidents and epochs."""
+"""The marks on a timeline: its series' levels, incidents and epochs, and its commits' tags."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ from opwatch.analysis.model import Point
 from opwatch.analysis.order import BranchHistory
 from opwatch.services.history.points import Points
 from opwatch.services.incidents import wording
-from opwatch.services.views.timeline_model import EpochMark, IncidentMark, Level
+from opwatch.services.views.timeline_model import EpochMark, IncidentMark, Level, TagMark
 from opwatch.store import devices, incidents
 from opwatch.store.changes import StoredChange
 from opwatch.store.database import Db
@@ -50,8 +50,7 @@ def _stretches(steps: Sequence[tuple[int, float, float]], xs: Sequence[int]) -> 
 def incidents_of(
     db: Db, line: BranchHistory, stored: Sequence[StoredChange], shown: Points
 ) -> list[IncidentMark]:
-    ends = [points[end].position for points in shown.values() if points for end in (0, -1)]
-    span = range(min(ends, default=0), max(ends, default=-1) + 1)
+    span = _span(shown)
     marks = [
         IncidentMark(
             x=x,
@@ -64,6 +63,23 @@ def incidents_of(
         if incident.listed and (x := line.positions.get(incident.first_bad_id, -1)) in span
     ]
     return sorted(marks, key=lambda mark: mark.x)
+
+
+def tags_of(
+    line: BranchHistory, tagged: Mapping[str, int], shown: Points, shift: int = 0
+) -> list[TagMark]:
+    """The tags from the first point shown to the last, on measured commits or between them."""
+    span = _span(shown)
+    return [
+        TagMark(x=position + shift, name=name)
+        for name, commit_id in tagged.items()
+        if (position := line.positions.get(commit_id, -1)) in span
+    ]
+
+
+def _span(shown: Points) -> range:
+    ends = [points[end].position for points in shown.values() if points for end in (0, -1)]
+    return range(min(ends, default=0), max(ends, default=-1) + 1)
 
 
 def epochs(

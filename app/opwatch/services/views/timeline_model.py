@@ -80,6 +80,19 @@ class EpochMark(Answer):
     difference: list[str]
 
 
+class TagMark(Answer):
+    x: int
+    name: str
+
+
+class Overlay(Answer):
+    """A branch that is laid over the default branch."""
+
+    branch: str
+    has_base: bool
+    """False if its ancestry is unknown. It is then placed by its date."""
+
+
 class Timeline(Answer):
     series: list[Series]
     """All of the case's, drawn or not."""
@@ -88,6 +101,8 @@ class Timeline(Answer):
     commits: dict[str, Commit]
     incidents: list[IncidentMark]
     epochs: list[EpochMark]
+    tags: list[TagMark]
+    overlay: Overlay | None
     judged: list[Difference]
     head: str | None
     """The commit that `judged` is about."""
