@@ -112,7 +112,7 @@ def test_a_job_whose_only_agent_was_killed_is_not_running_once_its_lease_has_lap
             "waiting",
             "0 of 1 job has ended. No agent is there for h100.",
         )
-        assert "Waiting Attempt 1 failed: the agent stopped or fell silent." in page(api)
+        assert "Waiting Attempt 1 failed: the agent was killed or fell silent." in page(api)
         loop.expire_jobs(database)
 
     set_back(database, request_rows.c.created_at, days=2)
@@ -130,7 +130,7 @@ def test_an_agent_that_says_it_stops_is_not_present_and_gives_its_job_back(api):
     assert states(api) == [("request", "queued")]
     assert "host-one Stopped" in page(api)
 
-    assert agent.announce().lease()["kind"] == "request"
+    assert agent.announce().lease()["attempts"] == 1
     assert "host-one Present" in page(api)
 
 

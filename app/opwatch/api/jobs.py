@@ -51,7 +51,7 @@ def request_commit(
     validation.check_name(project, settings, "project")
     with database.write() as db:
         locked = projects.revise_or_create(db, project)
-        return jobs.request(db, locked, asked, actor.name, approved=actor.has_role("ci"))
+        return jobs.request(db, locked, asked, actor)
 
 
 @router.get("/requests/{request_id}")

@@ -5,8 +5,10 @@ from fastapi import APIRouter, Response
 from opwatch.api.dependencies import Snapshot
 from opwatch.api.paging import Cursor
 from opwatch.pages.data import Table
+from opwatch.pages.session import Viewer
 from opwatch.pages.visits import PageNumber, Visit
 from opwatch.services.history.runs import RunSummary
+from opwatch.services.jobs import requestable
 from opwatch.services.views import commit, lab, run
 
 router = APIRouter(prefix="/p/{project}")
@@ -15,9 +17,12 @@ _RESULTS_ON_A_PAGE = 200
 
 
 @router.get("/commits/{revision:path}")
-def show_commit(visit: Visit, db: Snapshot, revision: str, name: str = "") -> Response:
+def show_commit(
+    visit: Visit, viewer: Viewer, db: Snapshot, revision: str, name: str = ""
+) -> Response:
     view = commit.of(db, visit.project, name or revision)
-    return visit.answer("commit.html", view, Table(RunSummary, view.runs))
+    lab_offer = requestable.of(db, visit.project, view.commit.sha, viewer)
+    return visit.answer("commit.html", view, Table(RunSummary, view.runs), requestable=lab_offer)
 
 
 @router.get("/runs/{run_id}")

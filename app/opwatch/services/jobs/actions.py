@@ -7,6 +7,7 @@ several workers and replicas from opening or leasing one job twice.
 from datetime import UTC, datetime
 
 from opwatch.errors import Conflict
+from opwatch.services.access.actors import Actor
 from opwatch.services.incidents import triage
 from opwatch.services.jobs import agents, bisecting, confirming, follow_up, leases, requests, views
 from opwatch.store import jobs
@@ -46,8 +47,7 @@ def announce(db: Db, project: Project, agent_id: str, announcement: Announcement
     jobs.save_agent(db, project.id, agent_id, announcement, now)
     agent = agents.get(db, project, agent_id)
     if announcement.stopped:
-        leases.reclaim(db, project, now, released_by=agent_id)
-        requests.advance(db, project, now)
+        leases.release(db, project, agent_id, now)
     elif not before.issuperset(agent.offers):
         _open_due_jobs(db, project, now)
     return agents.item(agent, now)
@@ -56,7 +56,7 @@ def announce(db: Db, project: Project, agent_id: str, announcement: Announcement
 def lease(db: Db, project: Project, asked: LeaseRequest) -> Lease:
     now = datetime.now(UTC)
     agent = leases.mark_seen(db, project, asked.agent, now)
-    leases.reclaim(db, project, now, released_by=agent.id)
+    leases.reclaim(db, project, now, asking=agent.id)
     follow_up.cancel_needless(db, project, now)
     requests.advance(db, project, now)
     job, more = leases.grant(db, project, agent, asked.kinds, now)
@@ -93,11 +93,9 @@ def report(db: Db, project: Project, job_id: int, step_report: Report) -> Job:
     return views.get(db, project, job_id)
 
 
-def request(
-    db: Db, project: Project, asked: CommitRequest, actor: str, *, approved: bool
-) -> RequestStatus:
+def request(db: Db, project: Project, asked: CommitRequest, actor: Actor) -> RequestStatus:
     now = datetime.now(UTC)
-    added = requests.add(db, project, asked, actor, approved, now)
+    added = requests.add(db, project, asked, actor, now)
     requests.advance(db, project, now)
     return views.get_request(db, project, added.id)
 

@@ -17,7 +17,7 @@ MOST_ATTEMPTS = 3
 # Times the number of attempts so far: how long a step that failed waits for its next one.
 RETRY_PAUSE = timedelta(seconds=5)
 _RECENT_RUNS = 100
-_LOST_AGENT = "the agent stopped or fell silent"
+_LOST_AGENT = "the agent was killed or fell silent"
 
 
 def in_order(queued: Iterable[StoredJob]) -> list[StoredJob]:
@@ -35,10 +35,21 @@ def mark_seen(db: Db, project: Project, agent_id: str, now: datetime) -> StoredA
     return agents.get(db, project, agent_id)
 
 
-def reclaim(db: Db, project: Project, now: datetime, released_by: str | None = None) -> None:
+def release(db: Db, project: Project, agent_id: str, now: datetime) -> None:
+    """Queue the job of an agent that was told to stop. That is no failed attempt."""
+    for job in jobs.unfinished(db, project.id):
+        if job.state == "leased" and job.agent == agent_id:
+            _requeue(db, job, now)
+
+
+def _requeue(db: Db, job: StoredJob, now: datetime) -> None:
+    jobs.update(db, job.id, state="queued", held_until=now, attempts=job.attempts - 1)
+
+
+def reclaim(db: Db, project: Project, now: datetime, asking: str | None = None) -> None:
     """End the leases that have lapsed, and the jobs that no agent is left to take.
 
-    `released_by` is an agent that has dropped its job: it has stopped, or asks for another.
+    An agent that is `asking` for a job has dropped the one that it held.
     """
     if not (unfinished := jobs.unfinished(db, project.id)):
         return
@@ -50,9 +61,9 @@ def reclaim(db: Db, project: Project, now: datetime, released_by: str | None = N
             if not any(agents.can_take(agent, job) for agent in known):
                 message = f"No agent runs {job.bench} on {job.device} any more."
                 jobs.finish(db, job.id, "failed", message, now)
-        elif job.agent == released_by or not job.is_running(now):
+        elif job.agent == asking or not job.is_running(now):
             if _has_progressed(db, project, job):
-                jobs.update(db, job.id, state="queued", held_until=now, attempts=job.attempts - 1)
+                _requeue(db, job, now)
             else:
                 retry(db, job, _LOST_AGENT, now, now)
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from pydantic import TypeAdapter, ValidationError
 
 from opwatch.services import history
+from opwatch.services.access.actors import Actor
 from opwatch.services.jobs import agents, requests, views
 from opwatch.store.database import Db
 from opwatch.store.jobs import StoredAgent
@@ -28,8 +29,10 @@ class Requestable(Answer):
     latest: RequestStatus | None
 
 
-def of(db: Db, project: Project, commit_id: int, *, approved: bool) -> Requestable:
-    """`approved` says whether the one who asks may have a commit built that is off the branch."""
+def of(db: Db, project: Project, sha: str, actor: Actor | None) -> Requestable:
+    """Someone who has not signed in may yet do so with any role."""
+    approved = actor is None or requests.may_approve(actor)
+    commit_id = history.get_commit(db, project, sha, "commit")
     commits = history.of(db, project)
     node = commits.graph[commit_id]
     known = agents.remembered(db, project, datetime.now(UTC))

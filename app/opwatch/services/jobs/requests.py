@@ -7,6 +7,7 @@ from opwatch.analysis.bisect.trials import ROUNDS
 from opwatch.errors import Conflict
 from opwatch.services import history
 from opwatch.services.access import projects
+from opwatch.services.access.actors import Actor
 from opwatch.services.compare import comparisons
 from opwatch.services.history.runs import Stage, broken_stages
 from opwatch.services.jobs import agents
@@ -25,15 +26,20 @@ MOST_STEPS = 3
 LIFETIME = timedelta(days=1)
 
 
+def may_approve(actor: Actor) -> bool:
+    """Whether a request of theirs lets an agent build a commit that is off its branch."""
+    return actor.has_role("ci")
+
+
 def add(
-    db: Db, project: Project, asked: CommitRequest, actor: str, approved: bool, now: datetime
+    db: Db, project: Project, asked: CommitRequest, actor: Actor, now: datetime
 ) -> StoredRequest:
     """Asking again for what is still under way gives the same request."""
     wanted = {
         "sha": asked.commit,
         "branch": asked.branch,
         "devices": sorted(set(jobs.present_names(db, project.id, asked.devices).values())),
-        "approved": approved,
+        "approved": may_approve(actor),
     }
     under_way = jobs.open_requests(db, project.id)
     for request in under_way:
@@ -41,7 +47,7 @@ def add(
             return request
     if len(under_way) >= MOST_OPEN:
         raise Conflict(f"{MOST_OPEN:,} requests are already waiting: let the lab catch up")
-    return jobs.add_request(db, project.id, created_by=actor, created_at=now, **wanted)
+    return jobs.add_request(db, project.id, created_by=actor.name, created_at=now, **wanted)
 
 
 def advance(db: Db, project: Project, now: datetime) -> None:

@@ -49,6 +49,8 @@ class IncidentView(Answer):
     message: str | None = None
     """What that run said of a wrong or failed result."""
     bisection: Bisection | None
+    bisection_obstacle: str | None
+    """Why a bisection cannot be started, if it cannot."""
     timeline: Timeline | None = None
 
 
@@ -59,6 +61,7 @@ def of(db: Db, project: Project, number: int) -> IncidentView:
         incident=incident,
         suspects=_suspects(db, project, stored),
         bisection=jobs.bisections(db, project, [stored.id]).get(stored.id),
+        bisection_obstacle=jobs.bisection_obstacle(db, project, stored),
     )
     at = history.of(db, project).trunk.positions
     if not incident.changes or stored.first_bad_id not in at:

@@ -1,0 +1,99 @@
+"""The pages offer a measurement or a bisection only where the lab would make it."""
+
+import pytest
+
+from support.api import commit, make_run, sha
+from support.pages import HOME, read, sign_in
+from support.simulated_agent import COMMITS, Agent, bearer
+
+pytestmark = pytest.mark.only_on("sqlite")
+PROPOSED = commit(COMMITS) | {"sha": sha("proposed")}
+
+
+@pytest.fixture
+def api(api):
+    api.push(map(commit, range(COMMITS)), main=sha(COMMITS - 1))
+    return api
+
+
+def page(api, path):
+    return read(api.http.get(f"{HOME}/{path}"))
+
+
+def submit(api, path, **fields):
+    """Send the page's request form, and follow its redirect."""
+    form = page(api, path).fields | fields
+    return api.http.post(f"{HOME}/requests", data=form, follow_redirects=True)
+
+
+def sign_in_as(api, database, role):
+    sign_in(api.http, bearer(database, role)["Authorization"].removeprefix("Bearer "))
+
+
+def test_the_commit_page_asks_the_lab_once_and_shows_how_the_request_fares(api, database):
+    agents = Agent(api).announce(), Agent(api, name="two", device="b200").announce()
+    authorization, path = api.http.headers["Authorization"], f"commits/{sha(100)}"
+    sign_in_as(api, database, "write")
+
+    for _ in range(2):
+        answer = submit(api, path, device="b200")
+    assert answer.url.path == f"{HOME}/{path}"
+    assert "Requested just now: Waiting" in read(answer).text
+    assert "Measure this commit on h100" in read(answer).text
+    submit(api, path)
+    assert [(job["device"], job["created_by"]) for job in api.items("queue")] == [
+        ("b200", "write"),
+        ("h100", "write"),
+    ]
+
+    api.http.headers["Authorization"] = authorization
+    for agent in agents:
+        agent.serve_all()
+    assert "Done It has been measured." in page(api, path).text
+
+
+@pytest.mark.parametrize(
+    ("role", "pull_requests", "shown"),
+    [
+        ("write", True, "asking for it takes the role ci or admin"),
+        ("ci", False, 'no watch file has pull_requests = "approved"'),
+        ("ci", True, "Measure this commit"),
+    ],
+)
+def test_a_commit_off_the_branch_is_offered_only_where_an_agent_would_build_it(
+    api, database, role, pull_requests, shown
+):
+    Agent(api).announce(pull_requests=pull_requests)
+    api.upload(make_run(PROPOSED, branch="pull/7"))
+    sign_in_as(api, database, role)
+    path = f"commits/{PROPOSED['sha']}"
+    assert shown in page(api, path).text
+
+    submit(api, path, commit=PROPOSED["sha"])
+    queued = [(job["branch"], job["approved"]) for job in api.items("queue")]
+    assert queued == ([("pull/7", True)] if shown == "Measure this commit" else [])
+
+
+def test_the_commit_page_says_what_stands_in_the_way_of_a_request(api, database):
+    path = f"commits/{sha(100)}"
+    assert "no agent is watching this project" in page(api, path).text
+    Agent(api).announce()
+    api.upload(make_run({"sha": "v1.2"}, branch="releases"))
+    assert "it is a label" in page(api, "commits/v1.2").text
+    del api.http.headers["Authorization"]
+    assert "Sign in to have the lab measure it" in page(api, path).text
+    sign_in_as(api, database, "read")
+    assert "needs the write role" in page(api, path).text
+    assert submit(api, path, commit=sha(100)).status_code == 403
+
+
+def test_a_bisection_is_offered_only_where_it_can_start(api):
+    agent = Agent(api).measure_history()
+    shown = page(api, "incidents/1").text
+    assert "Start a bisection" not in shown
+    assert "It cannot be bisected: no agent has a bench for these results" in shown
+
+    agent.announce()
+    assert "Start a bisection" in page(api, "incidents/1").text
+    assert api.request("POST", "incidents/1/bisection").status_code == 202
+    assert "Start a bisection" not in page(api, "incidents/1").text
