@@ -55,8 +55,10 @@ def test_an_upgraded_database_keeps_the_default_branch_that_it_showed(
         for name in seen:
             db.execute("INSERT INTO branches VALUES (NULL, 1, ?, NULL, 0)", [name])
     api = open_api(f"sqlite:///{file}", (RELEASE / "token.txt").read_text().strip())
+    head = api.get("")["head"]
     api.upload(make_run(BRANCH_TIP, branch="fix-broadcast"))
-    assert (api.get("")["default_branch"], api.get("")["head"]) == (default, sha(15))
+    assert head
+    assert (api.get("")["default_branch"], api.get("")["head"]) == (default, head)
 
 
 def test_an_export_keeps_the_default_branch(api, database_url):

@@ -12,6 +12,7 @@ from pathlib import Path
 from sqlalchemy import URL
 
 from opwatch.errors import Conflict, Invalid
+from opwatch.services.admin.scratch_folder import scratch_folder
 from opwatch.store import copying, projects, tokens
 from opwatch.store.database import Database
 from opwatch.store.schema import open_database
@@ -23,7 +24,7 @@ def back_up(database: Database, path: Path) -> None:
         raise Conflict(f"{path} exists: name a new file")
     if not path.parent.is_dir():
         raise Invalid(f"there is no folder {path.parent}: create it, or name another file")
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".opwatch-") as folder:
+    with scratch_folder(path.parent) as folder:
         draft = Path(folder, "backup.db")
         if database.is_sqlite:
             copying.vacuum_into(database, draft)
@@ -45,7 +46,7 @@ def open_backup(path: Path) -> Iterator[Database]:
             f"{path} is a database whose newest writes are in {log.name}: "
             "make a backup of it with `opwatch db backup`, and restore that"
         )
-    with tempfile.TemporaryDirectory(prefix="opwatch-") as folder:
+    with scratch_folder(Path(tempfile.gettempdir())) as folder:
         url = _url(shutil.copyfile(path, Path(folder, "backup.db")))
         with closing(Database(url)) as database:
             is_backup = copying.is_whole(database)
