@@ -156,3 +156,12 @@ def has_ended(pid):
 
 def words_in(path):
     return path.read_text().split() if path.exists() else []
+
+
+def pause(tmp_path):
+    """A script that says that it has begun, and waits until the test lets it go on."""
+    return f"echo $$ >> {tmp_path}/begun; until test -e {tmp_path}/go; do sleep 0.05; done"
+
+
+def begun(tmp_path):
+    return int(wait_until(lambda: words_in(tmp_path / "begun"), "the script to begin")[0])

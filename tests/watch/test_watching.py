@@ -11,7 +11,7 @@ from opwatch.services import jobs
 from opwatch.services.access import tokens
 from opwatch.services.jobs import agents
 from support.api import PROJECT
-from support.lab import SCRIPTED, has_ended, words_in
+from support.lab import SCRIPTED, begun, has_ended, pause
 from support.processes import run as run_program
 from support.processes import wait_until
 
@@ -21,15 +21,6 @@ pytestmark = pytest.mark.only_on("sqlite")
 def measured(lab):
     """By commit number, how many runs its point has."""
     return {lab.repo.shas.index(point["commit"]): point["runs"] for point in lab.api.points()}
-
-
-def pause(tmp_path):
-    """A script that says that it has begun, and waits until the test lets it go on."""
-    return f"echo $$ >> {tmp_path}/begun; until test -e {tmp_path}/go; do sleep 0.05; done"
-
-
-def begun(tmp_path):
-    return int(wait_until(lambda: words_in(tmp_path / "begun"), "the script to begin")[0])
 
 
 def test_it_measures_the_head_and_then_history_and_nothing_twice(lab):

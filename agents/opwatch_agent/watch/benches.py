@@ -18,6 +18,7 @@ from opwatch_agent.terminal import warn
 from opwatch_agent.watch import uploads
 from opwatch_agent.watch.builds import Built
 from opwatch_agent.watch.config import Bench
+from opwatch_agent.watch.control_pacing import ControlPacing
 from opwatch_agent.watch.ledger import Upload
 from opwatch_agent.watch.offers import library
 from opwatch_agent.watch.quiet_wait import QuietWait
@@ -43,7 +44,9 @@ class RunContext:
     job: int | None
 
 
-def measure(bench: Bench, context: RunContext, quiet_wait: QuietWait) -> list[Upload]:
+def measure(
+    bench: Bench, context: RunContext, quiet_wait: QuietWait, pacing: ControlPacing
+) -> list[Upload]:
     """The caller holds the host's lock."""
     device, built = find_device(context.offer.device), context.built
     if built.problem:
@@ -55,7 +58,7 @@ def measure(bench: Bench, context: RunContext, quiet_wait: QuietWait) -> list[Up
     waited = quiet_wait.wait_for(device)
     header = _header(bench, context, device)
     header["conditions"] |= waited
-    controls = _controls(bench, device)
+    controls = _controls(bench, device, pacing)
     if bench.suite:
         return [uploads.of_run(_run_suite(bench, context, header, controls))]
     run_uploads = [_run_command(bench, context, device, header)]
@@ -86,11 +89,13 @@ def _header(bench: Bench, context: RunContext, device: HostDevice) -> dict[str, 
     }
 
 
-def _controls(bench: Bench, device: HostDevice) -> list[Result]:
-    if bench.suite == "peak":
+def _controls(bench: Bench, device: HostDevice, pacing: ControlPacing) -> list[Result]:
+    key = (bench.name, device.name)
+    if bench.suite == "peak" or not pacing.is_due(key):
         return []
+    with pacing.timing(key):
+        results = control(device.name, parse_options(bench.params))
     # A control that fails says nothing about the commit.
-    results = control(device.name, parse_options(bench.params))
     return [result for result in results if result.status == "ok"]
 
 

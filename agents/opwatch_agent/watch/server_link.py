@@ -7,14 +7,14 @@ import time
 from collections.abc import Iterator, Sequence
 
 from opwatch_agent import git
-from opwatch_agent.client import Client, ServerError, UnavailableError, history
+from opwatch_agent.client import Client, ServerError, ServerTooOldError, UnavailableError, history
 from opwatch_agent.client.jobs import JobsClient
 from opwatch_agent.terminal import say, warn
 from opwatch_agent.watch import uploads
 from opwatch_agent.watch.branch import Branch
 from opwatch_agent.watch.config import WatchFile
 from opwatch_agent.watch.ledger import Ledger
-from opwatch_agent.wire.jobs import Announcement, Job, JobKind, Lease, Offer, StepOutcome
+from opwatch_agent.wire.jobs import Announcement, Backlog, Job, JobKind, Lease, Offer, StepOutcome
 
 _HEARTBEATS_PER_LEASE = 6
 # How long a server that did not answer is left alone, in seconds.
@@ -28,7 +28,8 @@ class ServerLink:
         self, client: Client, agent: str, watch: WatchFile, branch: Branch, ledger: Ledger
     ) -> None:
         self.offers: list[Offer] = []
-        self.activity = ""
+        self.backlog: Backlog | None = None
+        self._activity = ""
         self._client = client
         self._jobs = JobsClient(client, watch.project, agent)
         self._watch = watch
@@ -38,6 +39,9 @@ class ServerLink:
         self._sent_tags: dict[str, str] = {}
         self._announced: Announcement | None = None
         self._has_answered = False
+        self._last_heartbeat_failed = False
+        # Release 0.1 takes neither a backlog nor word of a stop.
+        self._server_is_old = False
         self._pause = 0.0
         self._resume_at = 0.0
         self._heartbeat_seconds = 20.0
@@ -56,8 +60,16 @@ class ServerLink:
                 return lease
         return None
 
+    def show(self, activity: str, backlog: Backlog) -> None:
+        """Tell the lab page what the watch is doing, at once if the server is there."""
+        self._activity, self.backlog = activity, backlog
+        if self._is_reachable() and self._announcement() != self._announced:
+            self._heartbeat()
+
     def holds(self, job: Job) -> bool:
-        """False once a heartbeat has learnt that the job was cancelled or given to another."""
+        """Ask whether the job is still this agent's. It is taken to be while the server is away."""
+        if self._is_reachable():
+            self._heartbeat()
         return self._lost_job is not job
 
     def report(
@@ -77,7 +89,8 @@ class ServerLink:
         self._leased_job = None
 
     @contextlib.contextmanager
-    def sending_heartbeats(self) -> Iterator[None]:
+    def staying_present(self) -> Iterator[None]:
+        """Send heartbeats, and in the end say that the agent has stopped."""
         stopped = threading.Event()
 
         def send_heartbeats() -> None:
@@ -89,19 +102,40 @@ class ServerLink:
 
         thread = threading.Thread(target=send_heartbeats, daemon=True)
         thread.start()
+        crashed_in_job = False
         try:
             yield
+        except Exception:
+            # A job that makes the agent crash must use up its attempts, so its lease has to lapse.
+            crashed_in_job = self._leased_job is not None
+            raise
         finally:
             stopped.set()
             thread.join()
+            if not crashed_in_job:
+                self._announce_stop()
+
+    def _announce_stop(self) -> None:
+        if self._is_reachable() and not self._server_is_old:
+            last = {"stopped": True, "activity": ""}
+            with contextlib.suppress(ServerError):
+                self._jobs.announce(self._announcement().model_copy(update=last))
+
+    def _is_reachable(self) -> bool:
+        """Whether the server answered lately, so that a call will not hold up the measuring."""
+        return self._announced is not None and not self._last_heartbeat_failed
 
     def _heartbeat(self) -> None:
-        # The main thread meets the same fault, and reports it.
-        with contextlib.suppress(ServerError):
+        try:
             self._announce()
             if job := self._leased_job:
                 with self._detecting_lost_lease(job):
                     self._jobs.heartbeat(job)
+        except ServerError:
+            # The next exchange meets the same fault, and reports it.
+            self._last_heartbeat_failed = True
+        else:
+            self._last_heartbeat_failed = False
 
     def _update_server(self) -> None:
         project, branch, folder = self._watch.project, self._branch, self._branch.clone.folder
@@ -123,11 +157,16 @@ class ServerLink:
             self._announce()
         if self._pause:
             say("The server answers again.")
-        self._has_answered, self._pause = True, 0.0
+        self._has_answered, self._last_heartbeat_failed, self._pause = True, False, 0.0
 
     def _announce(self) -> None:
         announcement = self._announcement()
-        self._jobs.announce(announcement)
+        try:
+            self._jobs.announce(announcement)
+        except ServerTooOldError:
+            self._server_is_old = True
+            announcement = self._announcement()
+            self._jobs.announce(announcement)
         self._announced = announcement
 
     def _announcement(self) -> Announcement:
@@ -136,7 +175,8 @@ class ServerLink:
             branch=self._branch.name,
             offers=self.offers,
             pull_requests=self._watch.pull_requests == "approved",
-            activity=self.activity[:1000],
+            activity=self._activity[:1000],
+            backlog=None if self._server_is_old else self.backlog,
         )
 
     @contextlib.contextmanager
@@ -151,6 +191,8 @@ class ServerLink:
                 warn(f"{error}\n  Measuring goes on, and the results wait in the spool.")
             self._pause = min(max(2 * self._pause, _FIRST_PAUSE), _LONGEST_PAUSE)
             self._resume_at = time.monotonic() + self._pause
+            # It may be away for an upgrade.
+            self._server_is_old = False
             # It may come back from a backup that has neither.
             self._sent_head, self._sent_tags, self._announced = "", {}, None
 

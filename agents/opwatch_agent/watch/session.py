@@ -21,6 +21,7 @@ from opwatch_agent.watch.branch import Branch
 from opwatch_agent.watch.builds import Builder, folder_name
 from opwatch_agent.watch.clone import Clone, branches_of
 from opwatch_agent.watch.config import WatchFile, read_watch_file
+from opwatch_agent.watch.control_pacing import ControlPacing
 from opwatch_agent.watch.epochs import Epochs
 from opwatch_agent.watch.ledger import Ledger
 from opwatch_agent.watch.offers import Offers
@@ -58,6 +59,7 @@ def open_watch(path: Path) -> Iterator[Watcher]:
             offers=offers,
             epochs=Epochs(watch),
             quiet_wait=QuietWait(watch.settle),
+            control_pacing=ControlPacing(),
             ledger=ledger,
             server=ServerLink(client, _agent_id(ledger), watch, branch, ledger),
         )

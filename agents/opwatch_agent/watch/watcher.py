@@ -12,12 +12,13 @@ from opwatch_agent.watch import benches, job_plans, schedule
 from opwatch_agent.watch.branch import Branch
 from opwatch_agent.watch.builds import Builder, Built, compilers_stamp
 from opwatch_agent.watch.config import WatchFile
+from opwatch_agent.watch.control_pacing import ControlPacing
 from opwatch_agent.watch.epochs import Epochs
 from opwatch_agent.watch.ledger import Ledger
 from opwatch_agent.watch.offers import Offers
 from opwatch_agent.watch.quiet_wait import QuietWait
 from opwatch_agent.watch.server_link import ServerLink
-from opwatch_agent.wire.jobs import Job, JobKind, Offer
+from opwatch_agent.wire.jobs import MOST_UPCOMING, Backlog, Job, JobKind, Offer
 
 _BEFORE_THE_HEAD: tuple[JobKind, ...] = ("request", "confirm")
 _EVERY_KIND: tuple[JobKind, ...] = (*_BEFORE_THE_HEAD, "bisect")
@@ -41,11 +42,12 @@ class Watcher:
     offers: Offers
     epochs: Epochs
     quiet_wait: QuietWait
+    control_pacing: ControlPacing
     ledger: Ledger
     server: ServerLink
 
     def run(self, until_idle: bool) -> None:
-        with self.server.sending_heartbeats():
+        with self.server.staying_present():
             while True:
                 self.branch.refresh_if_due()
                 try:
@@ -54,6 +56,7 @@ class Watcher:
                     if until_idle:
                         raise
                     warn(str(error))
+                    self._set_activity("Waiting for the repository, which git cannot read")
                     time.sleep(self.watch.poll)
                     continue
                 if state == "idle" and until_idle and not self.branch.refresh():
@@ -67,10 +70,11 @@ class Watcher:
         self._remeasure_in_new_epochs(offers)
         task = self._unmeasured(offers)
         at_head = task is not None and task.sha == self.branch.picks[0]
-        self.server.activity = ""
+        self.server.backlog = self._backlog()
         lease = self.server.exchange(_BEFORE_THE_HEAD if at_head else _EVERY_KIND)
         job = lease.job if lease else None
         if not job and not task:
+            self.server.show("", self.server.backlog)
             return "idle" if lease and lease.settled else "waiting"
         self.epochs.expire_cache()
         self._remeasure_in_new_epochs(offers)
@@ -101,9 +105,24 @@ class Watcher:
                 return Task(sha, [offer for offer in due if offer.variant == due[0].variant])
         return None
 
+    def _backlog(self, begun: str | None = None) -> Backlog:
+        """The commit that is `begun` neither waits nor is finished."""
+        measured = [self.ledger.measured[offer] for offer in self.offers.all()]
+        waiting = [
+            sha
+            for sha in self.branch.picks
+            if sha != begun and any(sha not in shas for shas in measured)
+        ]
+        finished = (set().union(*measured) & self.branch.depths.keys()) - {begun, *waiting}
+        return Backlog(
+            measured=len(finished), waiting=len(waiting), upcoming=waiting[:MOST_UPCOMING]
+        )
+
     def _measure_task(self, task: Task, reason: str = "") -> None:
         variant = task.offers[0].variant
-        self._set_activity(f"Measuring {task.sha[:7]}{variant and f' ({variant})'}{reason}")
+        self._set_activity(
+            f"Measuring {task.sha[:7]}{variant and f' ({variant})'}{reason}", task.sha
+        )
         built = self._build(task.sha, variant)
         with host_lock(_say_waiting):
             self.offers.discover(variant, built)
@@ -134,14 +153,16 @@ class Watcher:
         broken = set()
         for number, sha in schedule.interleaved(list(plan.branches), job.rounds, job.step):
             turn = f"{job.id} {job.created_at.isoformat()} {job.step} {number} {sha}"
-            if not self.server.holds(job):
+            if sha in broken or self.ledger.has_measured_turn(turn):
+                continue
+            # A build can take long, so the server is asked both before and after it.
+            built = self._build(sha, offer.variant) if self.server.holds(job) else None
+            if not built or not self.server.holds(job):
                 say(f"Job {job.id} was cancelled, or has gone to another agent.")
                 return
-            if sha not in broken and not self.ledger.has_measured_turn(turn):
-                built = self._build(sha, offer.variant)
-                self._measure(offer, built, sha, plan.branches[sha], job.id, turn)
-                if built.problem:
-                    broken.add(sha)
+            self._measure(offer, built, sha, plan.branches[sha], job.id, turn)
+            if built.problem:
+                broken.add(sha)
 
     def _build(self, sha: str, variant: str) -> Built:
         recipe = self.watch.build.get(variant)
@@ -166,12 +187,14 @@ class Watcher:
         context = benches.RunContext(self.watch.project, commit, branch, offer, built, command, job)
         with host_lock(_say_waiting):
             epoch = self._epoch(offer)
-            uploads = benches.measure(self.offers.bench(offer), context, self.quiet_wait)
+            uploads = benches.measure(
+                self.offers.bench(offer), context, self.quiet_wait, self.control_pacing
+            )
         self.ledger.record(offer, sha, uploads, epoch, turn)
 
-    def _set_activity(self, activity: str) -> None:
-        self.server.activity = activity
+    def _set_activity(self, activity: str, begun: str | None = None) -> None:
         say(activity)
+        self.server.show(activity, self._backlog(begun))
 
 
 def _say_waiting() -> None:
