@@ -79,6 +79,7 @@ def test_llama_cpp_is_measured_by_its_own_two_tools(lab, prebuilt, tmp_path):
     sources = {f"src/{name}": text for name, text in tools.items()}
     lab.repo.commit({"CMakeLists.txt": CMAKE + targets} | sources)
     local = {"/models/small.gguf": str(tmp_path / "tiny.gguf"), "lab3-b200-0": "CPU"}
+    local["-dev CUDA0"] = "-dev none"
     whole, kernels = follow(lab, "llama-cpp.toml", local)
     assert {result["name"] for result in whole["results"]} == {"pp512", "tg128"}
     assert {result["params"]["type_a"] for result in kernels["results"]} == {"q4_0", "q4_K", "q8_0"}

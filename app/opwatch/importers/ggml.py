@@ -4,9 +4,16 @@ import string
 from collections.abc import Iterable
 
 CPU_BACKENDS = ("ggml-cpu", "ggml-blas", "ggml-zendnn")
+# A detail of a result that the processor computed, which names the backend that found no card.
+NO_CARD_FOR = "no_card_for"
 _SPELLINGS = {"mtl": "metal", "gpu blas": "gpu_blas"}
 # A build lists these beside the backend that does the work.
 _HELPERS = ("blas", "gpu_blas", "rpc", "cpu")
+_NEED_A_CARD = ("cuda", "rocm", "hip", "musa", "vulkan", "sycl", "metal", "mtl", "opencl", "cann")
+
+
+def needs_a_card(name: str) -> bool:
+    return name.strip().lower() in _NEED_A_CARD
 
 
 def backend(names: Iterable[str]) -> str:

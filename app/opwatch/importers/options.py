@@ -6,6 +6,7 @@ from typing import Any
 
 from opwatch.errors import Invalid
 from opwatch.importers import names, values
+from opwatch.importers.ggml import NO_CARD_FOR
 from opwatch.importers.rows import Draft, Row, brief
 from opwatch_agent.wire import Better, Commit, Device, Result
 
@@ -53,6 +54,8 @@ class Options:
         if fields != _known(run) or self.for_results() or self.name_pattern:
             # The file's id stands for the run as the file has it.
             fields.pop("id", None)
+        if "device" in fields and fields["device"].kind == "gpu":
+            results = [_as_the_cards(result) for result in results]
         return Draft(**fields | {"results": results})
 
     def _from_host(self, host: Draft, run: Draft, first: Row, one_device: bool) -> dict[str, Any]:
@@ -82,6 +85,18 @@ class Options:
         if self.device:
             return self.device == of_host.name
         return not (in_file and in_file.kind and of_host.kind and in_file.kind != of_host.kind)
+
+
+def _as_the_cards(result: Result) -> Result:
+    """A test that fell back to the processor is a failure of the card that it was meant for."""
+    if NO_CARD_FOR not in result.details:
+        return result
+    return Result(
+        **result.model_dump(include={"suite", "name", "params", "variant"}),
+        backend=str(result.details[NO_CARD_FOR]),
+        status="failed",
+        message="the build found no card, and ran this on the processor",
+    )
 
 
 def _known(document: Draft | Commit | Device) -> dict[str, Any]:

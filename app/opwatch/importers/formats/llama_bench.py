@@ -94,13 +94,20 @@ def _read(source: Source, collector: Collector) -> None:
     for record in _records(source, collector):
         with collector.at(record.line):
             test = _Test.model_validate({key: cell for key, cell in record.items() if cell != ""})
-            _add(test, collector)
+            _add(test, collector, has_cards=record.get("gpu_info") != "")
 
 
-def _add(test: _Test, collector: Collector) -> None:
+def _add(test: _Test, collector: Collector, *, has_cards: bool) -> None:
     settings = {key: _setting(cell) for key, cell in (test.model_extra or {}).items()}
     flags = [flag for flag in _BACKEND_FLAGS if settings.get(flag) == "1"]
-    backend = ggml.backend((test.backends or ",".join(flags) or "CPU").split(","))
+    built_in = (test.backends or ",".join(flags) or "CPU").split(",")
+    # `backends` lists what the build has, even if it found no card and the processor did the work.
+    idle = [
+        name for name in built_in if test.backends and not has_cards and ggml.needs_a_card(name)
+    ]
+    backend = ggml.backend(name for name in built_in if name not in idle)
+    if idle:
+        collector.warn(f"{idle[0]} found no card, so the processor ran {_label(test)}")
     device, slot = _device(test, backend, settings.get("split_mode"))
     params: dict[str, Scalar] = {"model": test.model_type, "size": _size(test.model_size)}
     for key, text in settings.items():
@@ -119,7 +126,11 @@ def _add(test: _Test, collector: Collector) -> None:
         params={key: value for key, value in params.items() if value is not None},
         unit="t/s",
         value=test.avg_ts,
-        details={"file": re.split(r"[/\\]", test.model_filename)[-1], "build": test.build_number},
+        details={
+            "file": re.split(r"[/\\]", test.model_filename)[-1],
+            "build": test.build_number,
+            ggml.NO_CARD_FOR: ggml.backend(idle) if idle else None,
+        },
         # One repetition gives a deviation of 0, which says nothing about the noise.
         **values.spread(test.samples_ts, test.stddev_ts or None, None),
     )

@@ -34,6 +34,7 @@ _BUILD = re.compile(r"[`> ]*+build: (\w++) \((\d++)\)", re.IGNORECASE)
 _TEST = re.compile(r"(?:pp ?(\d++))?\+?(?:tg ?(\d++))?(?: ?@ ?d(\d++))?", re.IGNORECASE)
 # The sign is whatever a console's code page made of "±".
 _SPEED = re.compile(r"(\S++)(?:\s++[^\d\s]++\s++(\S++))?")
+_NO_CARD = ("ggml_cuda_init: failed to initialize", "ggml_vulkan: no devices found")
 _RULE = re.compile(r"[-:|+=\s]++")
 
 
@@ -56,11 +57,13 @@ def has_table(source: Source) -> bool:
 
 
 def records(source: Source, collector: Collector) -> Iterator[Record]:
+    # Markdown has no `gpu_info`, but the log around it may tell that there was no card.
+    cards = {"gpu_info": ""} if any(map(source.mentions, _NO_CARD)) else {}
     for columns, rows, build in _tables(source, collector):
         collector.start_run()
         for number, line in rows:
             with collector.at(number):
-                yield Record(_fields(columns, line) | build, number)
+                yield Record(_fields(columns, line) | build | cards, number)
 
 
 _Table = tuple[list[str], list[tuple[int, str]], dict[str, str]]
