@@ -157,6 +157,32 @@ def test_a_card_is_described_as_nvml_describes_it(monkeypatch):
     assert backend.environment() == {"toolkit": toolkit.nvrtc_version(), "cuda_driver": "13.2"}
 
 
+def test_a_slice_of_a_card_has_the_uuid_by_which_cuda_shows_it(monkeypatch):
+    slot = Driver(monkeypatch, name=b"NVIDIA A100-SXM4-40GB MIG 1g.5gb").open().slot
+    assert slot.uuid == "MIG-01020304-0506-0708-090a-0b0c0d0e0f10"
+
+
+def test_a_card_that_nvrtc_cannot_compile_for_is_not_offered(monkeypatch):
+    Driver(monkeypatch, "35")
+    with pytest.raises(AgentError, match=r"(?s)is sm_35, and NVRTC .* only for .*sm_75.*cuda12"):
+        CudaBackend.slots()
+
+
+@pytest.mark.parametrize(("release", "given"), [((12, 6), False), ((12, 9), True), ((13, 0), True)])
+def test_only_an_nvrtc_that_has_a_cache_is_told_not_to_use_it(monkeypatch, release, given):
+    nvrtc, flags = real_cupy().nvrtc, []
+    compile_program = nvrtc.compileProgram
+
+    def record(program, options):
+        flags.extend(options)
+        compile_program(program, options[:2])
+
+    monkeypatch.setattr(nvrtc, "getVersion", lambda: release)
+    monkeypatch.setattr(nvrtc, "compileProgram", record)
+    assert toolkit.compile_for("sm_87", "__global__ void nothing() {}").cubin
+    assert ("--no-cache" in flags) == given
+
+
 def test_a_uuid_that_cupy_cut_short_is_left_out(monkeypatch):
     assert Driver(monkeypatch, uuid=b"\x01\x02").open().slot.uuid is None
 

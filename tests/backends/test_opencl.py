@@ -33,6 +33,19 @@ def agent(*arguments):
     return subprocess.run(command, capture_output=True, text=True)
 
 
+@pytest.mark.parametrize(
+    ("platform", "name", "seconds"),
+    [
+        ("Apple", "Apple M4", 1),
+        ("Apple", "AMD Radeon Pro 5500M", 0.024),
+        ("rusticl", "Apple M1", 0.024),
+    ],
+)
+def test_event_times_are_mach_ticks_only_with_apples_driver_on_its_silicon(platform, name, seconds):
+    device = SimpleNamespace(name=name, platform=SimpleNamespace(name=platform))
+    assert 24_000_000 * devices.tick_seconds(device) == pytest.approx(seconds)
+
+
 @pytest.mark.slow
 def test_the_command_measures_and_verifies_on_opencl(opencl):
     options = ["--lanes", "100", "--steps", "50", "--output", "-"]

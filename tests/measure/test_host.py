@@ -4,9 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from opwatch_agent.host import facts, nvml
+from opwatch_agent.backends.threads import thread_count
+from opwatch_agent.host import facts, limits, nvml, processor
 from opwatch_agent.host.devices import find_device
 from opwatch_agent.host.processor import describe_cpu, fast_core_count, ranked_cores
+from opwatch_agent.suites import Options
 from support import needs
 
 
@@ -29,6 +31,73 @@ def test_clocks_rank_cores_of_equal_capacity_and_second_threads_come_last(tmp_pa
     sysfs(tmp_path, "topology/thread_siblings_list", ["0", "1-2", "1-2", "3"])
     cores = ranked_cores(tmp_path, {0, 1, 2})
     assert ([core.number for core in cores], fast_core_count(cores)) == ([1, 0, 2], 1)
+
+
+@pytest.mark.parametrize(
+    ("levels", "big"),
+    [([(8, 8), (2, 2)], 8), ([(4, 4), (6, 6)], 4), ([(6, 12)], 6)],
+    ids=["M1 Pro", "M4", "Intel"],
+)
+def test_a_macs_efficiency_cores_and_second_threads_are_not_big_ones(monkeypatch, levels, big):
+    answers = {"hw.nperflevels": len(levels)}
+    for level, (physical, logical) in enumerate(levels):
+        answers[f"hw.perflevel{level}.physicalcpu"] = physical
+        answers[f"hw.perflevel{level}.logicalcpu"] = logical
+    monkeypatch.setattr(processor, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(processor, "_sysctl", lambda name: str(answers.get(name, "")))
+    cores = ranked_cores()
+    assert (len(cores), fast_core_count(cores)) == (sum(count for _, count in levels), big)
+
+
+CGROUP_V2 = {
+    "membership": "0::/pod/job",
+    "pod/cpu.max": "350000 100000",
+    "pod/job/cpu.max": "max 100000",
+    "pod/memory.max": "max",
+    "pod/job/memory.max": "1000000",
+    "pod/job/memory.current": "700000",
+    "pod/job/memory.stat": "anon 400000\ninactive_file 200000",
+}
+# Docker mounts the container's own group at the root, and leaves the host's path in its name.
+CGROUP_V1 = {
+    "membership": "4:memory:/docker/1f\n3:cpu,cpuacct:/docker/1f\n1:name=systemd:/docker/1f",
+    "cpu,cpuacct/cpu.cfs_quota_us": "350000",
+    "cpu,cpuacct/cpu.cfs_period_us": "100000",
+    "memory/memory.limit_in_bytes": "1000000",
+    "memory/memory.usage_in_bytes": "700000",
+    "memory/memory.stat": "inactive_file 1\ntotal_inactive_file 200000",
+}
+
+
+@pytest.mark.parametrize(
+    ("files", "threads", "free"),
+    [(CGROUP_V2, 3, 500_000), (CGROUP_V1, 3, 500_000), ({"membership": "0::/"}, 64, 9_000_000)],
+)
+def test_a_containers_limits_bound_threads_and_memory(monkeypatch, tmp_path, files, threads, free):
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(limits, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(limits, "_CGROUPS", tmp_path)
+    monkeypatch.setattr("opwatch_agent.backends.threads.fast_core_count", lambda cores: 64)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=9_000_000))
+    assert (thread_count(Options()), limits.free_memory()) == (threads, free)
+    assert thread_count(Options(threads=8)) == 8
+
+
+def test_no_optional_fact_stops_a_run(monkeypatch):
+    def refuse(*arguments):
+        raise SystemError("<built-in function cpu_freq> returned a result with an exception set")
+
+    for name in ("cpu_freq", "sensors_temperatures", "getloadavg", "cpu_percent"):
+        monkeypatch.setattr(f"psutil.{name}", refuse, raising=False)
+    assert (facts.conditions(find_device()), facts.disturbances(find_device())) == ({}, [])
+
+
+@pytest.mark.parametrize(("reading", "recorded"), [(4, None), (3228.4, 3228)])
+def test_a_clock_in_the_wrong_unit_is_left_out(monkeypatch, reading, recorded):
+    monkeypatch.setattr("psutil.cpu_freq", lambda: SimpleNamespace(current=reading))
+    assert facts.conditions(find_device()).get("cpu_clock_mhz") == recorded
 
 
 def test_an_arm_processor_is_described_by_its_board_or_its_part():

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from opwatch_agent.errors import AgentError
-from opwatch_agent.host import names, nvml
+from opwatch_agent.host import names, nvml, visibility
 from opwatch_agent.host.devices import find_device
 from opwatch_agent.host.processor import Slot, host_cpu
 
@@ -18,6 +18,8 @@ SECOND = replace(FIRST, name="CUDA1", index=1, uuid="GPU-bb-02", pci="0000:e2:1f
 def _lab3(monkeypatch):
     monkeypatch.setattr("socket.gethostname", lambda: "lab3.example.org")
     monkeypatch.setattr(nvml, "cards", lambda: [FIRST, SECOND])
+    monkeypatch.setattr(visibility, "_vulkan_cards", list)
+    monkeypatch.setattr(visibility, "_hip_cards", list)
 
 
 def named(*slots):
@@ -58,6 +60,19 @@ def test_a_replacement_of_the_same_model_keeps_the_name_and_another_model_does_n
     [card] = names.name_slots([replace(FIRST, uuid="GPU-cc")])
     assert (card.name, card.uuid) == ("lab3-b200-0", "GPU-cc")
     assert named(replace(FIRST, uuid="GPU-dd", model="NVIDIA H100")) == ["lab3-h100-0"]
+
+
+def test_the_slices_of_a_card_do_not_take_its_name_or_each_others():
+    named(FIRST)
+    first = replace(FIRST, model="NVIDIA B200 MIG 1g.23gb", uuid="MIG-01")
+    second = replace(first, uuid="MIG-02")
+    assert named(first) + named(second) + named(first) + named(FIRST) == [
+        "lab3-b200-mig-1g-23gb-0",
+        "lab3-b200-mig-1g-23gb-1",
+        "lab3-b200-mig-1g-23gb-0",
+        "lab3-b200-0",
+    ]
+    assert find_device("lab3-b200-mig-1g-23gb-1").visibility()["CUDA_VISIBLE_DEVICES"] == "MIG-02"
 
 
 def test_every_backends_processor_is_the_hosts():

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-import psutil
 from numpy.typing import NDArray
+from pydantic import BaseModel
 
+from opwatch_agent.host import limits
 from opwatch_agent.host.processor import Slot as Slot
 from opwatch_agent.host.processor import host_cpu
 from opwatch_agent.suites import Case, Facts, Options, Output, Suite
@@ -56,6 +57,8 @@ class Backend:
     """
 
     name: ClassVar[str]
+    option_model: ClassVar[type[BaseModel] | None] = None
+    """The options that this backend takes beside the built-in ones."""
 
     def __init__(self, slot: Slot, options: Options, lib: Path | None = None) -> None:
         self.slot = slot
@@ -99,7 +102,7 @@ class Backend:
 
     def free_memory(self) -> int:
         """How many bytes a case may take."""
-        return int(psutil.virtual_memory().available)
+        return limits.free_memory()
 
     @classmethod
     def _kernels(cls, suite: Suite) -> str | None:

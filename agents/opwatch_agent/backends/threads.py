@@ -3,12 +3,15 @@
 import os
 import sys
 
+from opwatch_agent.host.limits import cpu_quota
 from opwatch_agent.host.processor import fast_core_count, ranked_cores
 from opwatch_agent.suites import Facts, Options
 
 
 def thread_count(options: Options) -> int:
-    return options.threads or len(options.cores) or fast_core_count(ranked_cores())
+    """By default one for each big core, but no more than a container's quota can keep running."""
+    usual = max(1, int(min(fast_core_count(ranked_cores()), cpu_quota())))
+    return options.threads or len(options.cores) or usual
 
 
 def confine(options: Options) -> Facts:

@@ -131,7 +131,11 @@ class Spool:
 
 
 def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except PermissionError:
+        # Windows cannot open a folder, and journals a rename by itself.
+        return
     try:
         os.fsync(descriptor)
     finally:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from opwatch_agent.errors import AgentError
-from opwatch_agent.host import nvml
+from opwatch_agent.host import nvml, visibility
 from opwatch_agent.host.names import Card, host_name, name_slots, names_file, read_names
 from opwatch_agent.host.processor import Slot, host_cpu
 from opwatch_agent.wire import Device
@@ -37,15 +37,7 @@ class HostDevice:
     def visibility(self) -> dict[str, str]:
         """The variables under which a command sees this device's cards and no others."""
         cards = [card for card in self.cards if card.kind != "cpu"]
-        cuda = [
-            card.uuid if card.uuid and card.uuid.startswith(("GPU-", "MIG-")) else str(card.index)
-            for card in cards
-        ]
-        return {
-            "OPWATCH_DEVICE": self.name,
-            "CUDA_VISIBLE_DEVICES": ",".join(cuda),
-            "GGML_VK_VISIBLE_DEVICES": ",".join(str(card.index) for card in cards),
-        }
+        return {"OPWATCH_DEVICE": self.name} | visibility.variables(cards)
 
 
 def find_device(word: str | None = None) -> HostDevice:

@@ -1,8 +1,7 @@
 """A device's environment, which seldom changes, and its conditions, which vary."""
 
-import contextlib
 import platform
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import psutil
@@ -17,6 +16,8 @@ from opwatch_agent.suites import Facts
 BUSY_PERCENT = 20
 HOT_CELSIUS = 85
 _WATCHED_SECONDS = 0.25
+# A lower reading is in the wrong unit: on an Apple M4, psutil 7.2 gives 4 MHz for 4 GHz.
+_SLOWEST_CLOCK_MHZ = 50
 _GOVERNOR = Path("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor")
 _CPU_SENSORS = ("coretemp", "k10temp", "zenpower", "cpu", "soc")
 
@@ -40,8 +41,7 @@ def environment(device: HostDevice) -> Facts:
 
 def conditions(device: HostDevice) -> Facts:
     """The readings of this moment. For a set, the worst of its cards'."""
-    host: Facts = {"load": round(psutil.getloadavg()[0], 2)}
-    return worst([host, *map(_card_conditions, device.cards)])
+    return worst([_optional(_load), *map(_card_conditions, device.cards)])
 
 
 def worst(readings: Iterable[Facts]) -> Facts:
@@ -59,7 +59,7 @@ def disturbances(device: HostDevice) -> Sequence[str]:
     now = conditions(device)
     busy = now.get("gpu_busy_percent")
     if device.cards[0].kind == "cpu":
-        busy = psutil.cpu_percent(_WATCHED_SECONDS)
+        busy = _optional(lambda: {"busy": psutil.cpu_percent(_WATCHED_SECONDS)}).get("busy")
     reasons = []
     if isinstance(busy, int | float) and busy > BUSY_PERCENT:
         reasons.append(f"{busy:.0f}% busy")
@@ -78,17 +78,34 @@ def _card_environment(card: Card) -> Facts:
 
 def _card_conditions(card: Card) -> Facts:
     if card.kind != "cpu":
-        return nvml.conditions(card.uuid, card.pci)
-    readings: list[Facts] = []
-    # psutil lacks these functions on some systems, and virtual machines lack the files.
-    with contextlib.suppress(AttributeError, NotImplementedError, OSError, RuntimeError):
-        if clock := psutil.cpu_freq():
-            readings.append({"cpu_clock_mhz": round(clock.current) or None})
-    with contextlib.suppress(AttributeError, OSError):
-        for chip, sensors in psutil.sensors_temperatures().items():
-            if chip.lower().startswith(_CPU_SENSORS):
-                readings += [{"temperature_c": round(sensor.current)} for sensor in sensors]
-    return worst(readings)
+        return _optional(lambda: nvml.conditions(card.uuid, card.pci))
+    return _optional(_cpu_clock) | _optional(_cpu_temperature)
+
+
+def _optional(read: Callable[[], Facts]) -> Facts:
+    """Systems fail to tell these facts in many ways, and none of them may stop a run."""
+    try:
+        return read()
+    except Exception:
+        return {}
+
+
+def _load() -> Facts:
+    return {"load": round(psutil.getloadavg()[0], 2)}
+
+
+def _cpu_clock() -> Facts:
+    mhz = round(psutil.cpu_freq().current)
+    return {"cpu_clock_mhz": mhz} if mhz >= _SLOWEST_CLOCK_MHZ else {}
+
+
+def _cpu_temperature() -> Facts:
+    return worst(
+        {"temperature_c": round(sensor.current)}
+        for chip, sensors in psutil.sensors_temperatures().items()
+        if chip.lower().startswith(_CPU_SENSORS)
+        for sensor in sensors
+    )
 
 
 def _operating_system() -> str:

@@ -1,7 +1,7 @@
 """The lock that lets one build or one measurement at a time run on a host."""
 
 import contextlib
-import fcntl
+import importlib.util
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,9 +14,22 @@ DEFAULT_PATH = "/tmp/opwatch-host.lock"
 _HELD = "_OPWATCH_HOST_LOCK_HELD"
 
 
+def require_posix() -> None:
+    """Measuring and building need file locks and process groups, which Windows lacks."""
+    if importlib.util.find_spec("fcntl") is None:
+        raise AgentError(
+            "opwatch measures on Linux and macOS, not on Windows",
+            "Run your benchmark yourself and send its output with `opwatch-agent upload`, "
+            "or measure inside WSL. Uploading and the gate work here.",
+        )
+
+
 @contextlib.contextmanager
 def host_lock(on_wait: Callable[[], object] = lambda: None) -> Iterator[None]:
     """Wait until nobody else builds or measures here. The lock ends with its process."""
+    require_posix()
+    import fcntl
+
     path = Path(os.environ.get("OPWATCH_HOST_LOCK") or DEFAULT_PATH)
     if os.environ.get(_HELD) == str(path):
         yield

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from opwatch_agent.errors import AgentError
 from opwatch_agent.home import agent_home
-from opwatch_agent.host.processor import Slot, host_cpu, read_system_file
+from opwatch_agent.host.processor import Slot, host_cpu, is_mig, read_system_file
 from opwatch_agent.wire.fields import Key
 
 _NEW_FILE = """\
@@ -170,15 +170,21 @@ def _match(seen: Sequence[Card], entries: dict[str, Card]) -> list[str | None]:
     return keys
 
 
+def bare_uuid(uuid: str) -> str:
+    """A UUID's digits, on which every backend agrees."""
+    return re.sub(r"^(gpu|mig)-|-", "", uuid.lower())
+
+
 def _same_uuid(card: Card, entry: Card) -> bool:
-    first, second = (
-        (c.uuid or "").lower().removeprefix("gpu-").replace("-", "") for c in (card, entry)
-    )
+    first, second = bare_uuid(card.uuid or ""), bare_uuid(entry.uuid or "")
     return bool(first) and first == second and entry.is_local()
 
 
 def _same_socket(card: Card, entry: Card) -> bool:
     alike = card.chip == entry.chip if card.chip and entry.chip else _slug(card) == _slug(entry)
+    if is_mig(card.model) or is_mig(entry.model):
+        # The slices of a card all have its address, so only their UUIDs tell them apart.
+        alike = _slug(card) == _slug(entry) and not (card.uuid and entry.uuid)
     return bool(card.pci) and card.pci == entry.pci and alike and entry.is_local()
 
 

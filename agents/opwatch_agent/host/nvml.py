@@ -65,17 +65,19 @@ def conditions(uuid: str | None, pci: str | None) -> Facts:
 
 
 def _handle(uuid: str | None, pci: str | None) -> Any:
-    handle = _ask("nvmlDeviceGetHandleByUUID", uuid) if uuid else None
+    # A MIG slice has no clocks or power limit of its own, so its card answers for it.
+    whole = uuid and not uuid.startswith("MIG-")
+    handle = _ask("nvmlDeviceGetHandleByUUID", uuid) if whole else None
     return _ask("nvmlDeviceGetHandleByPciBusId", pci) if handle is None and pci else handle
 
 
 def _ask(function: str, *arguments: object) -> Any:
-    """The function's answer, or None: each card and driver supports only some of them."""
+    """The function's answer, or None: each card, driver and binding supports only some of them."""
     if (nvml := _library()) is None:
         return None
     try:
         return getattr(nvml, function)(*arguments)
-    except nvml.NVMLError:
+    except (nvml.NVMLError, AttributeError):
         return None
 
 

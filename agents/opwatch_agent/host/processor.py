@@ -43,11 +43,21 @@ class Slot:
     """Such as "0000:01:00.0"."""
 
 
+def is_mig(model: str) -> bool:
+    """Whether this is a slice of an NVIDIA card, as "NVIDIA A100-SXM4-40GB MIG 1g.5gb" is."""
+    return "MIG" in model.split()
+
+
+def nvidia_uuid(model: str, uuid: str) -> str:
+    """A UUID as CUDA_VISIBLE_DEVICES and NVML take it."""
+    digits = uuid.removeprefix("GPU-").removeprefix("MIG-")
+    return f"MIG-{digits}" if is_mig(model) or uuid.startswith("MIG-") else f"GPU-{digits}"
+
+
 @cache
 def host_cpu() -> Slot:
     if sys.platform == "darwin":
-        command = ["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"]
-        model = subprocess.run(command, capture_output=True, text=True).stdout.strip()
+        model = _sysctl("machdep.cpu.brand_string")
         vendor = "apple" if model.startswith("Apple") else "intel"
     else:
         model, vendor = describe_cpu(read_system_file(_CPUINFO), read_system_file(_BOARD))
@@ -76,6 +86,8 @@ class Core:
 
 def ranked_cores(cpus: Path = _CPUS, allowed: set[int] | None = None) -> list[Core]:
     """The cores that this process may use, fastest first, with spare hardware threads last."""
+    if allowed is None and sys.platform == "darwin" and (cores := _mac_cores()):
+        return cores
     if allowed is None:
         linux = sys.platform == "linux"
         allowed = os.sched_getaffinity(0) if linux else set(range(os.cpu_count() or 1))
@@ -93,6 +105,28 @@ def ranked_cores(cpus: Path = _CPUS, allowed: set[int] | None = None) -> list[Co
 def fast_core_count(cores: list[Core]) -> int:
     """The default number of threads: one for each of the big cores."""
     return sum(not core.spare and core.speed >= _SLOWEST_USEFUL * cores[0].speed for core in cores)
+
+
+def _mac_cores() -> list[Core]:
+    """macOS tells how many cores each performance level has, the fastest first, but not which."""
+    levels = int(_sysctl("hw.nperflevels") or 0)
+    kinds = []
+    for level in range(levels):
+        physical, logical = (
+            int(_sysctl(f"hw.perflevel{level}.{count}cpu") or 0)
+            for count in ("physical", "logical")
+        )
+        kinds += [(thread >= physical, level) for thread in range(logical)]
+    return [
+        Core(number, speed=2 ** (levels - level), spare=spare)
+        for number, (spare, level) in enumerate(sorted(kinds))
+    ]
+
+
+def _sysctl(name: str) -> str:
+    """Empty where this Mac has no such value."""
+    command = ["/usr/sbin/sysctl", "-n", name]
+    return subprocess.run(command, capture_output=True, text=True).stdout.strip()
 
 
 def _speeds(cpus: Path, numbers: set[int]) -> dict[int, int]:

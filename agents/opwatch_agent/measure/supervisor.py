@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import IO
 
 from opwatch_agent.backends import OWN_BACKENDS
+from opwatch_agent.host.lock import require_posix
 from opwatch_agent.host.shell import WITHHELD, tail
 from opwatch_agent.measure.messages import MESSAGE, Fault, Message, Request
 
@@ -34,6 +35,7 @@ class Supervision:
 
 def run_child(request: Request, supervision: Supervision) -> Generator[Message, None, None]:
     """The child's messages. When they run out comes a Fault, so a caller that is content stops."""
+    require_posix()
     inherited = {name: value for name, value in os.environ.items() if name not in WITHHELD}
     # After a check, NumPy's BLAS threads would spin beside the next kernel. A library under test
     # may use BLAS itself, so there the setting stays the user's.

@@ -14,7 +14,7 @@ from opwatch_agent.backends.cuda import toolkit
 from opwatch_agent.backends.gpu.backend import Buffer, GpuBackend, Launch, Run
 from opwatch_agent.backends.model import Slot, UnsupportedError
 from opwatch_agent.errors import AgentError
-from opwatch_agent.extras import install_command
+from opwatch_agent.host.processor import nvidia_uuid
 from opwatch_agent.suites import Facts, Options
 
 _DELAY = Path(__file__).with_name("delay.cu")
@@ -53,8 +53,17 @@ class CudaBackend(GpuBackend):
             count = runtime.getDeviceCount()
         except runtime.CUDARuntimeError as error:
             raise _no_devices(error, runtime.driverGetVersion()) from None
-        toolkit.nvrtc_version()
-        return [_describe(runtime, index) for index in range(count)]
+        supported = toolkit.architectures()
+        cards = [_describe(runtime, index) for index in range(count)]
+        usable = [card for card in cards if card.arch in supported]
+        if cards and not usable:
+            raise AgentError(
+                f"{cards[0].model} is {cards[0].arch}, and NVRTC {toolkit.nvrtc_version()} "
+                f"compiles only for {', '.join(supported)}",
+                "The `cuda12` extra serves sm_50 to sm_121, and the `cuda` extra sm_75 and later. "
+                "Install the one for this card, in place of the other.",
+            )
+        return usable
 
     def environment(self) -> Facts:
         return {
@@ -109,9 +118,7 @@ class CudaBackend(GpuBackend):
         try:
             from cuda import core
         except ImportError as error:
-            raise UnsupportedError(
-                f"needs cuda.core ({error}): {install_command('cuda')}"
-            ) from None
+            raise UnsupportedError(f"needs cuda.core ({error}). {toolkit.install_hint()}") from None
         core.Device(self.slot.index).set_current()
         stream = core.Stream.from_handle(self._stream.ptr)
         kernel = core.ObjectCode.from_cubin(launch.program.cubin).get_kernel(launch.name)
@@ -149,26 +156,27 @@ class CudaBackend(GpuBackend):
 def _describe(runtime: Any, index: int) -> Slot:
     properties = runtime.getDeviceProperties(index)
     # CuPy reads the UUID as a C string: it runs on past the end, or stops short at a zero byte.
-    raw = properties["uuid"][:16]
+    raw, model = properties["uuid"][:16], properties["name"].decode()
     return Slot(
         name=f"CUDA{index}",
         index=index,
         kind="gpu",
-        model=properties["name"].decode(),
+        model=model,
         vendor="nvidia",
         arch=f"sm_{properties['major']}{properties['minor']}",
-        uuid=f"GPU-{uuid.UUID(bytes=raw)}" if len(raw) == 16 else None,
+        uuid=nvidia_uuid(model, str(uuid.UUID(bytes=raw))) if len(raw) == 16 else None,
         pci="{pciDomainID:04x}:{pciBusID:02x}:{pciDeviceID:02x}.0".format_map(properties),
     )
 
 
 def _no_devices(error: Exception, driver: int) -> AgentError:
     if not driver:
-        return AgentError("there is no NVIDIA driver", "Install one that supports CUDA 13.")
+        return AgentError("there is no NVIDIA driver", "Install one that supports CUDA 12 or 13.")
     return AgentError(
         f"CUDA offers no device: {error}",
         f"The driver supports CUDA {_release(driver)}. Check that it is as new as CuPy's, "
-        "that nvidia-smi lists the card, and that CUDA_VISIBLE_DEVICES does not hide it.",
+        "that nvidia-smi lists the card, and that CUDA_VISIBLE_DEVICES does not hide it. "
+        "A driver for CUDA 12, such as a Jetson's, needs the `cuda12` extra in place of `cuda`.",
     )
 
 

@@ -10,12 +10,18 @@ from opwatch_agent.errors import AgentError
 from opwatch_agent.extras import install_command
 from opwatch_agent.home import agent_home
 
+_FIRST_WITH_CACHE = (12, 9)
+
 
 @dataclass(frozen=True)
 class Compiled:
     ptx: str
     cubin: bytes
     """Machine code, which unlike PTX also loads on a driver that is older than NVRTC."""
+
+
+def install_hint() -> str:
+    return f"Install it: {install_command('cuda')}, or for CUDA 12: {install_command('cuda12')}"
 
 
 @cache
@@ -26,28 +32,40 @@ def cupy_cuda() -> Any:
         import cupy
     except ImportError as error:
         reason = " ".join(str(error).split())[:300]
-        hint = f"Install it: {install_command('cuda')}"
-        raise AgentError(f"CuPy cannot be imported: {reason}", hint) from None
+        raise AgentError(f"CuPy cannot be imported: {reason}", install_hint()) from None
     return cupy.cuda
 
 
 def nvrtc_version() -> str:
+    return "{}.{}".format(*_nvrtc_release())
+
+
+def architectures() -> list[str]:
+    """Those that this NVRTC compiles for, oldest first."""
+    _nvrtc_release()
+    return [f"sm_{number}" for number in sorted(cupy_cuda().nvrtc.getSupportedArchs())]
+
+
+def _nvrtc_release() -> tuple[int, int]:
     nvrtc = cupy_cuda().nvrtc
     try:
-        return "{}.{}".format(*nvrtc.getVersion())
+        major, minor = nvrtc.getVersion()
+        return major, minor
     except RuntimeError as error:
         reason = str(error).partition("\n")[0]
-        hint = f"Install it: {install_command('cuda')}"
-        raise AgentError(f"NVRTC cannot be loaded: {reason}", hint) from None
+        raise AgentError(f"NVRTC cannot be loaded: {reason}", install_hint()) from None
 
 
 def compile_for(arch: str, text: str) -> Compiled:
     """CuPy's own kernel classes are not used, because they always flush subnormals to zero."""
     nvrtc = cupy_cuda().nvrtc
+    flags = [f"--gpu-architecture={arch}", "--std=c++17"]
+    if _nvrtc_release() >= _FIRST_WITH_CACHE:
+        # With its cache, NVRTC would make a measured compile time meaningless.
+        flags.append("--no-cache")
     program = nvrtc.createProgram(text, "kernel.cu", (), ())
     try:
-        # With its cache, NVRTC would make a measured compile time meaningless.
-        nvrtc.compileProgram(program, (f"--gpu-architecture={arch}", "--std=c++17", "--no-cache"))
+        nvrtc.compileProgram(program, tuple(flags))
         # CuPy takes the cubin's last byte for the end of a string, and drops it.
         return Compiled(nvrtc.getPTX(program).decode(), nvrtc.getCUBIN(program) + b"\0")
     except nvrtc.NVRTCError as error:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from opwatch_agent.backends.gpu.backend import CompileError, GpuBackend, Launch, Program, Run
 from opwatch_agent.backends.model import Slot, UnsupportedError
-from opwatch_agent.backends.opencl.devices import describe, devices, pyopencl
+from opwatch_agent.backends.opencl.devices import describe, devices, pyopencl, tick_seconds
 from opwatch_agent.suites import Facts, Options
 
 # Of AMD's two, the newer is tried first: on RDNA 3 the older one crashes LLVM 15.
@@ -37,6 +37,7 @@ class OpenclBackend(GpuBackend):
         self.largest_buffer = device.max_mem_alloc_size
         self.vector_width = device.preferred_vector_width_float
         self.inline_ptx = device.platform.name == "NVIDIA CUDA"
+        self._tick_seconds = tick_seconds(device)
 
     @classmethod
     def slots(cls, lib: Path | None = None) -> list[Slot]:
@@ -103,7 +104,7 @@ class OpenclBackend(GpuBackend):
             finally:
                 gate.set_status(cl.command_execution_status.COMPLETE)
             queue.finish()
-            return float(events[-1].profile.end - events[0].profile.start) / 1e9
+            return float(events[-1].profile.end - events[0].profile.start) * self._tick_seconds
 
         return run
 

@@ -9,7 +9,7 @@ from typing import Any
 from opwatch_agent.backends.model import Slot
 from opwatch_agent.errors import AgentError
 from opwatch_agent.extras import install_command
-from opwatch_agent.host.processor import host_cpu
+from opwatch_agent.host.processor import host_cpu, nvidia_uuid
 
 _VENDORS = {0x1002: "amd", 0x10DE: "nvidia", 0x13B5: "arm", 0x5143: "qualcomm", 0x8086: "intel"}
 _DEVICE_UUID_KHR = 0x106A
@@ -67,9 +67,15 @@ def describe(device: Any, index: int) -> Slot:
     )
 
 
+def tick_seconds(device: Any) -> float:
+    """The unit of event times. On Apple silicon it is the Mach tick, against the specification."""
+    apple_silicon = device.platform.name == "Apple" and device.name.startswith("Apple")
+    return 125 / 3 * 1e-9 if apple_silicon else 1e-9
+
+
 def _uuid(device: Any, vendor: str) -> str:
     text = str(uuid.UUID(bytes=raw_info(device, _DEVICE_UUID_KHR, 16)))
-    return f"GPU-{text}" if vendor == "nvidia" else text
+    return nvidia_uuid(device.name, text) if vendor == "nvidia" else text
 
 
 def _pci_address(device: Any, extensions: list[str]) -> str | None:
