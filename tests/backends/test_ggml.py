@@ -1,10 +1,12 @@
 """A process can hold one build of ggml, so every test that loads one does it in a child."""
 
 import json
+import re
 import shutil
 import statistics
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -16,7 +18,7 @@ from opwatch_agent.suites import Options
 from support import needs
 from support.processes import run
 
-OLD, NEW = 6191, 9222
+ONE_MASK, OLD, NEW = 5649, 6191, 9222
 SMALL = Options(quick=True, batch=2, reps=1, threads=1)
 
 
@@ -51,13 +53,67 @@ def in_a_child(code, *arguments):
 def test_old_and_new_builds_run_both_suites_and_are_right(number):
     # Both builds also list BLAS, which is no device.
     (target,) = offered("ggml", build(number))
-    assert (target.slot.name, target.suites) == ("CPU", ["ops", "elementwise"])
-    measurement = measure(target, target.suites, SMALL)
+    assert (target.slot.name, target.suites) == ("CPU", ["ops", "elementwise", "llm"])
+    measurement = measure(target, ["ops", "elementwise"], SMALL)
+    assert re.fullmatch(r"gcc [\d.]+", measurement.environment["toolkit"])
     results = measurement.results
     assert [(r.backend, r.message, r.verified) for r in results] == [("ggml-cpu", None, True)] * 25
     assert {result.details["threads"] for result in results} == {1}
     loaded = {path.name.partition(".")[0] for path in measurement.libraries}
     assert loaded >= {"libggml", "libggml-base", "libggml-cpu"}
+
+
+@pytest.mark.parametrize(
+    "number",
+    [
+        pytest.param(ONE_MASK, marks=pytest.mark.slow),
+        pytest.param(OLD, marks=pytest.mark.slow),
+        NEW,
+    ],
+)
+def test_llm_is_right_in_every_type(number):
+    (target,) = offered("ggml", build(number))
+    results = measure(target, ["llm"], SMALL).results
+    assert [(result.message, result.verified) for result in results] == [(None, True)] * 19
+
+
+@pytest.mark.slow
+def test_llm_takes_turns_with_a_gibibyte_of_weights():
+    code = """
+from opwatch_agent.measure.timing import measure_case
+from opwatch_agent.suites import llm
+backend = GgmlBackend(GgmlBackend.slots(*libs)[0], Options(reps=1, threads=1), *libs)
+case = next(case for case in llm.cases(Options()) if case.params.get("type") == "q4_K")
+(result,) = measure_case(backend, llm.SUITE, case)
+print(result.verified, result.details["copies"] * 4096 * 2304 > 2**30 * 0.9)
+"""
+    assert in_a_child(code, build(NEW)).stdout == "True True\n"
+
+
+@pytest.mark.slow
+def test_attention_over_a_batch_runs_on_a_build_that_takes_one_mask_and_no_f32_keys():
+    (target,) = offered("ggml", build(ONE_MASK))
+    attention = measure(target, ["ops"], SMALL).results[-1]
+    assert (attention.params, attention.verified) == ({"batch": 2, "precision": "f16"}, True)
+
+
+@pytest.mark.slow
+def test_llm_runs_only_when_it_is_named():
+    arguments = "run", "--quick", "--reps", 1, "--backend", "ggml", "--lib", build(NEW)
+    results = json.loads(run("opwatch-agent", *arguments, "--output", "-").stdout)["results"]
+    assert {result["suite"] for result in results} == {"ops", "elementwise"}
+
+
+def test_listing_cards_opens_none_of_them(tmp_path):
+    source = Path(__file__).with_name("ggml_stand_in.c")
+    compiler = needs.program("cc", "apt install gcc")
+    subprocess.run(
+        [compiler, "-shared", "-fPIC", "-o", tmp_path / "libggml.so", source], check=True
+    )
+    assert [(target.slot.name, target.slot.pci) for target in offered("ggml", tmp_path)] == [
+        ("CUDA0", "0000:a1:00.0"),
+        ("CUDA1", "0000:a2:00.0"),
+    ]
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@ import os
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from opwatch_agent.errors import AgentError
 from opwatch_agent.host.processor import host_cpu
 from opwatch_agent.measure.targets import offered
 from opwatch_agent.measure.timing import measure_case
-from opwatch_agent.suites import Options, elementwise, ops
+from opwatch_agent.suites import Options, elementwise, llm, ops
 from support import needs
 from support.strided import cases, with_numpy
 
@@ -68,6 +69,41 @@ def test_an_op_that_writes_nothing_is_a_wrong_result(cpu, torch, monkeypatch):
 def test_the_threads_and_the_libraries_are_pytorchs(cpu, torch):
     assert (torch.get_num_threads(), cpu.details["torch"]) == (1, torch.__version__)
     assert "libtorch_cpu" in {path.stem for path in cpu.libraries()}
+
+
+def test_llm_is_right_where_pytorch_has_the_type(backend):
+    for case in llm.cases(SMALL):
+        (result,) = measure_case(backend, llm.SUITE, case)
+        kind = case.params.get("type", "f16")
+        assert result.message == (None if kind == "f16" else f"PyTorch has no type {kind}")
+        assert bool(result.verified) == (kind == "f16")
+
+
+def test_an_installed_pytorch_is_the_toolkit_and_one_under_test_is_not(cpu, torch):
+    assert cpu.environment()["toolkit"].startswith(f"PyTorch {torch.__version__}")
+    under_test = TorchBackend(host_cpu(), SMALL, Path(torch.__file__).parents[1])
+    assert "PyTorch" not in under_test.environment()["toolkit"]
+
+
+def test_a_card_of_amds_gets_no_uuid_in_nvidias_style(torch, monkeypatch):
+    card = SimpleNamespace(name="AMD Instinct MI300X", gcnArchName="gfx942:xnack-", uuid="3434-61")
+    monkeypatch.setattr(torch.version, "hip", "6.4")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: card)
+    slot = TorchBackend.slots()[1]
+    assert (slot.vendor, slot.arch, slot.uuid) == ("amd", "gfx942", None)
+
+
+def test_attention_is_given_a_mask_that_pytorch_need_not_pad(cpu, torch, monkeypatch):
+    masks = []
+    attend = torch.nn.functional.scaled_dot_product_attention
+    monkeypatch.setattr(
+        "torch.nn.functional.scaled_dot_product_attention",
+        lambda *inputs: masks.append(inputs[3]) or attend(*inputs),
+    )
+    cpu.prepare(ops.SUITE, ops.cases(Options(batch=1))[-1]).run(1)
+    assert [stride % 8 for stride in masks[0].stride()] == [0, 0, 0, 1]
 
 
 def test_a_missing_device_is_an_error(torch):

@@ -95,7 +95,8 @@ def _load() -> Facts:
 
 
 def _cpu_clock() -> Facts:
-    mhz = round(psutil.cpu_freq().current)
+    clock = psutil.cpu_freq()
+    mhz = round(clock.current) if clock else 0
     return {"cpu_clock_mhz": mhz} if mhz >= _SLOWEST_CLOCK_MHZ else {}
 
 

@@ -26,6 +26,7 @@ SUITES = Registry(
         "gdn": "opwatch_agent.suites.gdn:SUITE",
         "elementwise": "opwatch_agent.suites.elementwise:SUITE",
         "postops": "opwatch_agent.suites.postops:SUITE",
+        "llm": "opwatch_agent.suites.llm:SUITE",
         "peak": "opwatch_agent.suites.peak:SUITE",
     },
 )

@@ -1,21 +1,16 @@
-"""The devices that a build of ggml offers, and one of them opened."""
+"""One device of a build of ggml, opened."""
 
-import ctypes
-import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from opwatch_agent.backends import threads
-from opwatch_agent.backends.ggml import api, library
+from opwatch_agent.backends.ggml import api, devices, library
 from opwatch_agent.backends.model import Backend, Slot
 from opwatch_agent.errors import AgentError
-from opwatch_agent.host.processor import host_cpu
-from opwatch_agent.suites import Options
+from opwatch_agent.suites import Facts, Options
 
 # A backend that ggml renamed keeps its series.
 _FORMER_NAMES = {"mtl": "metal"}
-_PCI_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 
 
 class GgmlBackend(Backend):
@@ -24,9 +19,9 @@ class GgmlBackend(Backend):
     def __init__(self, slot: Slot, options: Options, lib: Path | None = None) -> None:
         super().__init__(slot, options, lib)
         self.details = threads.confine(options)
-        self._library = library.load(lib)
-        self.c = self._library.c
-        offered = {offer.name: device for offer, device in _devices(self.c).items()}
+        self.library = library.load(lib)
+        self.c = self.library.c
+        offered = {offer.name: device for offer, device in devices.offered(self.library).items()}
         if slot.name not in offered:
             raise AgentError(
                 f"ggml was asked for {slot.name}, "
@@ -49,7 +44,7 @@ class GgmlBackend(Backend):
 
     @classmethod
     def slots(cls, lib: Path | None = None) -> list[Slot]:
-        slots = list(_devices(library.load(lib).c))
+        slots = list(devices.offered(library.load(lib)))
         if not slots:
             raise AgentError(
                 f"the ggml in {lib} offers no device",
@@ -58,48 +53,19 @@ class GgmlBackend(Backend):
         return slots
 
     def reported_name(self) -> str:
-        name = _text(self.c.ggml_backend_reg_name(self._registry)).lower()
+        name = devices.backend_name(self.c, self.device).lower()
         return f"ggml-{_FORMER_NAMES.get(name, name)}"
 
+    def environment(self) -> Facts:
+        tools = self.library.compiler(), devices.runtime_version(self.library, self.device)
+        return {"toolkit": ", ".join(filter(None, tools))} if any(tools) else {}
+
     def libraries(self) -> Sequence[Path]:
-        return self._library.files
+        return self.library.files
 
     def free_memory(self) -> int:
-        props = _props(self.c, self.device)
+        props = devices.properties(self.c, self.device)
         # The processor reports all of its memory as free, and some devices report none at all.
         if self.slot.kind == "cpu" or not props.memory_total:
             return super().free_memory()
         return int(props.memory_free)
-
-
-def _devices(c: ctypes.CDLL) -> dict[Slot, int]:
-    """Each device's handle. Its index counts within its own backend, as in "Vulkan1"."""
-    slots = {}
-    for registry in map(c.ggml_backend_reg_get, range(c.ggml_backend_reg_count())):
-        for index in range(c.ggml_backend_reg_dev_count(registry)):
-            device = c.ggml_backend_reg_dev_get(registry, index)
-            slot = _slot(_props(c, device), index)
-            # BLAS and its like only multiply matrices for the processor, in its memory.
-            has_memory = c.ggml_backend_dev_buffer_type(device) != c.ggml_backend_cpu_buffer_type()
-            if slot.kind == "cpu" or has_memory:
-                slots[slot] = device
-    return slots
-
-
-def _slot(props: api.DeviceProps, index: int) -> Slot:
-    name, kind = _text(props.name), api.DEVICE_KINDS.get(props.type, "accelerator")
-    if kind == "cpu":
-        return replace(host_cpu(), name=name)
-    address = _text(props.device_id).lower()
-    pci = address if _PCI_ADDRESS.fullmatch(address) else None
-    return Slot(name=name, index=index, kind=kind, model=_text(props.description) or name, pci=pci)
-
-
-def _props(c: ctypes.CDLL, device: int) -> api.DeviceProps:
-    props = api.DeviceProps()
-    c.ggml_backend_dev_get_props(device, props)
-    return props
-
-
-def _text(raw: bytes | None) -> str:
-    return (raw or b"").decode(errors="replace").strip()

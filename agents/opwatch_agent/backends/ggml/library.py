@@ -3,10 +3,12 @@
 import contextlib
 import ctypes
 import os
+import re
 import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -15,6 +17,7 @@ from opwatch_agent.errors import AgentError
 
 # Where an installation, llama.cpp's build folder and ggml's own keep the libraries.
 _FOLDERS = (".", "lib", "lib64", "bin", "src")
+_COMPILERS = {"clang": rb"clang version ([\d.]+)", "gcc": rb"GCC: \([^\0]*\) ([\d.]+)"}
 _HINT = (
     "Build ggml or llama.cpp with -DBUILD_SHARED_LIBS=ON, "
     "and pass the folder that holds libggml as --lib (`lib` in a watch file)."
@@ -25,6 +28,19 @@ _HINT = (
 class Library:
     c: ctypes.CDLL
     files: tuple[Path, ...]
+
+    def function(self, name: str) -> Any:
+        """A function of one of the build's parts, or of a library that a part is linked with."""
+        parts = (ctypes.CDLL(str(file)) for file in self.files)
+        return next((getattr(part, name) for part in parts if hasattr(part, name)), None)
+
+    def compiler(self) -> str | None:
+        """As an ELF file records it. The C library's start-up code adds GCC's name to clang's."""
+        content = self.files[-1].read_bytes()
+        for name, pattern in _COMPILERS.items():
+            if versions := re.findall(pattern, content):
+                return f"{name} {versions[-1].decode()}"
+        return None
 
 
 def load(lib: Path | None) -> Library:
@@ -79,7 +95,7 @@ def _load(folder: Path, main: Path) -> Library:
     if not hasattr(library.c, "ggml_backend_load_all_from_path"):
         raise AgentError(
             f"the ggml in {folder} is too old to list its devices",
-            "Use a build from December 2024 or later.",
+            "Use a build from mid-December 2024 or later.",
         )
     api.declare(library.c)
     if not library.c.ggml_backend_reg_count():

@@ -1,9 +1,10 @@
 """The tensors and graphs of one case, and the kernel that computes them."""
 
+import itertools
 import weakref
 from collections.abc import Callable, Sequence
 from ctypes import CDLL
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NewType
 
@@ -19,8 +20,10 @@ from opwatch_agent.wire import units
 
 Tensor = NewType("Tensor", int)
 
+# Older builds need a mask's rows in multiples of this. All get them, to be given the same work.
+MASK_ROWS = 64
 # Holds only descriptions of tensors and graphs, and is touched only as far as it is used.
-_CONTEXT_BYTES = 16 << 20
+_CONTEXT_BYTES = 64 << 20
 _ELEMENTS_AT_ONCE = 1 << 22
 
 
@@ -33,16 +36,23 @@ class Workspace:
         self._case = case
         self._context = self.c.ggml_init(api.InitParams(_CONTEXT_BYTES, None, no_alloc=True))
         self._fills: list[Callable[[], None]] = []
+        self._output: int | None = None
         self._release(self.c.ggml_free, self._context)
 
-    def generated(self, ne: Sequence[int], seed: int = generator.SEED) -> Tensor:
-        tensor = self._new(api.F32, ne)
-        self._fills.append(partial(_generate, self.c, tensor, seed))
+    def generated(
+        self, ne: Sequence[int], seed: int = generator.SEED, dtype: str = "float32"
+    ) -> Tensor:
+        tensor = self._new(api.TYPES[dtype], ne)
+        self._fills.append(partial(_generate, self.c, tensor, seed, dtype))
         return tensor
 
-    def halves(self, array: NDArray[np.float16]) -> Tensor:
-        tensor = self._new(api.F16, array.shape[::-1])
-        self._fills.append(partial(_write, self.c, tensor, np.ascontiguousarray(array), 0))
+    def array(self, array: NDArray[Any]) -> Tensor:
+        return self.blocks(api.TYPES[array.dtype.name], array.shape[::-1], array)
+
+    def blocks(self, dtype: int, ne: Sequence[int], content: NDArray[Any]) -> Tensor:
+        """A tensor of any of ggml's types, with these bytes."""
+        tensor = self._new(dtype, ne)
+        self._fills.append(partial(_write, self.c, tensor, np.ascontiguousarray(content), 0))
         return tensor
 
     def view(self, of: Tensor, ne: Sequence[int], nb: Sequence[int], offset: int = 0) -> Tensor:
@@ -63,37 +73,63 @@ class Workspace:
             raise UnsupportedError(f"ggml cannot run this {what} on {self._backend.slot.name}")
         return node
 
+    def into_output(self, node: Tensor) -> Tensor:
+        """Has an op write where the others that were passed here do, as a model's layers would."""
+        if self._output is None:
+            kind = self.c.ggml_backend_dev_buffer_type(self._backend.device)
+            size = self.c.ggml_backend_buft_get_alloc_size(kind, node)
+            self._output = self._owned(self.c.ggml_backend_buft_alloc_buffer(kind, size))
+        start = self.c.ggml_backend_buffer_get_base(self._output)
+        self.c.ggml_backend_tensor_alloc(self._output, node, start)
+        return node
+
     def kernel(self, *results: Tensor) -> Kernel:
         """A call computes each result's graph in turn, and the last result is the output."""
-        graphs = [self.c.ggml_new_graph(self._context) for _ in results]
-        for graph, result in zip(graphs, results, strict=True):
-            self.c.ggml_build_forward_expand(graph, result)
-        self._allocate()
-        # No scheduler is involved, so nothing can hand an op to another device.
-        compute, stream = self.c.ggml_backend_graph_compute, self._backend.stream
+        graphs = [self._graph([result]) for result in results]
 
         def call() -> None:
             for graph in graphs:
-                if status := compute(stream, graph):
-                    raise AgentError(self.c.ggml_status_to_string(status).decode())
+                self._compute(graph)
 
+        return self._kernel(call, results[-1])
+
+    def taking_turns(self, layers: Sequence[Sequence[Tensor]]) -> Kernel:
+        """A call computes the next of these equal graphs, and takes the time of one of its ops."""
+        graphs = itertools.cycle([self._graph(results) for results in layers])
+        kernel = self._kernel(lambda: self._compute(next(graphs)), layers[0][0])
+        return replace(kernel, run=lambda calls: kernel.run(calls) / len(layers[0]))
+
+    def _graph(self, results: Sequence[Tensor]) -> int:
+        graph: int = self.c.ggml_new_graph(self._context)
+        for result in results:
+            self.c.ggml_build_forward_expand(graph, result)
+        return graph
+
+    def _compute(self, graph: int) -> None:
+        # No scheduler is involved, so nothing can hand an op to another device.
+        if status := self.c.ggml_backend_graph_compute(self._backend.stream, graph):
+            raise AgentError(self.c.ggml_status_to_string(status).decode())
+
+    def _kernel(self, call: Callable[[], None], output: Tensor) -> Kernel:
+        stream = self._backend.stream
+        self._owned(self.c.ggml_backend_alloc_ctx_tensors(self._context, stream))
+        while self._fills:
+            self._fills.pop()()
         return Kernel(
             run=host_clock(call, lambda: self.c.ggml_backend_synchronize(stream)),
-            output=_Output(self, results[-1]),
+            output=_Output(self, output),
             details=dict(self._backend.details),
         )
 
     def _new(self, dtype: int, ne: Sequence[int]) -> Tensor:
         return Tensor(self.c.ggml_new_tensor_4d(self._context, dtype, *(*ne, 1, 1, 1)[:4]))
 
-    def _allocate(self) -> None:
-        buffer = self.c.ggml_backend_alloc_ctx_tensors(self._context, self._backend.stream)
+    def _owned(self, buffer: int | None) -> int:
         if not buffer:
             size = units.show(self._case.memory, "B")
             raise UnsupportedError(f"needs {size} of memory, which ggml could not allocate")
         self._release(self.c.ggml_backend_buffer_free, buffer)
-        while self._fills:
-            self._fills.pop()()
+        return buffer
 
     def _release(self, free: Callable[[int], None], pointer: int) -> None:
         # At exit the device's driver may be gone already.
@@ -122,12 +158,11 @@ class _Output(Output):
         return into
 
 
-def _generate(c: CDLL, tensor: Tensor, seed: int) -> None:
+def _generate(c: CDLL, tensor: Tensor, seed: int, dtype: str) -> None:
     size = c.ggml_nelements(tensor)
     for start in range(0, size, _ELEMENTS_AT_ONCE):
-        _write(
-            c, tensor, generator.values(min(_ELEMENTS_AT_ONCE, size - start), seed, start), start
-        )
+        values = generator.values(min(_ELEMENTS_AT_ONCE, size - start), seed, start)
+        _write(c, tensor, values.astype(dtype, copy=False), start)
 
 
 def _write(c: CDLL, tensor: Tensor, elements: NDArray[Any], start: int) -> None:

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,8 +15,8 @@ from opwatch_agent.backends import threads
 from opwatch_agent.backends.model import Backend, Kernel, Slot, host_clock
 from opwatch_agent.errors import AgentError
 from opwatch_agent.extras import install_command
-from opwatch_agent.host.processor import host_cpu
-from opwatch_agent.suites import Options, Output, generator
+from opwatch_agent.host.processor import host_cpu, nvidia_uuid
+from opwatch_agent.suites import Facts, Options, Output, generator
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -74,6 +75,18 @@ class TorchBackend(Backend):
         if torch.backends.mps.is_available():
             slots.append(Slot(name=_MPS, kind="gpu", model=host_cpu().model, vendor="apple"))
         return slots
+
+    def environment(self) -> Facts:
+        """A PyTorch in `lib` is the code under test, so there its own version starts no epoch."""
+        version = self._torch.version
+        compiler = re.search(r"- ((?:GCC|clang) [\d.]+)", self._torch.__config__.show())
+        tools = [
+            None if self.lib else f"PyTorch {self._torch.__version__}",
+            compiler and compiler[1],
+            version.cuda and f"CUDA {version.cuda}",
+            version.hip and f"ROCm {version.hip}",
+        ]
+        return {"toolkit": ", ".join(filter(None, tools))} if any(tools) else {}
 
     def libraries(self) -> Sequence[Path]:
         folder = Path(self._torch.__file__).with_name("lib")
@@ -155,6 +168,7 @@ def _card(torch: Any, index: int) -> Slot:
         model=card.name,
         vendor="amd" if amd else "nvidia",
         arch=card.gcnArchName.partition(":")[0] if amd else f"sm_{card.major}{card.minor}",
-        uuid=f"GPU-{card.uuid}",
+        # HIP's UUID is not the one that other backends tell, and many cards have none.
+        uuid=None if amd else nvidia_uuid(card.name, str(card.uuid)),
         pci=pci,
     )

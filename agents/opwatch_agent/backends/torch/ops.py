@@ -2,11 +2,15 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 
 from opwatch_agent.backends.model import Kernel
 from opwatch_agent.backends.torch.backend import TensorOutput, TorchBackend
 from opwatch_agent.suites import Case, ops
+
+# On a card, PyTorch copies a mask in every call unless its rows start at multiples of this.
+_MASK_ALIGNMENT = 16
 
 
 def cases(backend: TorchBackend, case: Case) -> list[Case]:
@@ -33,7 +37,8 @@ def prepare(backend: TorchBackend, case: Case) -> Kernel:
 
 def _attention(backend: TorchBackend, qkv: torch.Tensor) -> Kernel:
     q, k, v = qkv.permute(2, 0, 3, 1, 4)
-    mask = torch.from_numpy(ops.mask()).to(backend.device, qkv.dtype).repeat(len(qkv), 1, 1, 1)
+    padded = torch.from_numpy(np.pad(ops.mask(), ((0, 0), (0, -ops.TOKENS % _MASK_ALIGNMENT))))
+    mask = padded.to(backend.device, qkv.dtype).repeat(len(qkv), 1, 1, 1)[..., : ops.TOKENS]
     output = TensorOutput(backend.empty(qkv[:, :, 0].shape))
 
     def call() -> None:
