@@ -110,14 +110,14 @@ def unclaimed_projects(db: Db) -> list[int]:
     query = (
         sa.select(analyses.c.project_id)
         .join(projects)
-        .where(_BEHIND, analyses.c.claimed_until < _now(db))
+        .where(_BEHIND, analyses.c.claimed_until <= _now(db))
     )
     return list(db.scalars(query.order_by(analyses.c.claimed_until)))
 
 
 def claim(db: Db, project_id: int, holder: str, seconds: float) -> bool:
     """Take a project that nobody holds."""
-    return _set_claim(db, project_id, analyses.c.claimed_until < _now(db), holder, seconds)
+    return _set_claim(db, project_id, analyses.c.claimed_until <= _now(db), holder, seconds)
 
 
 def renew(db: Db, project_id: int, holder: str, seconds: float) -> bool:
