@@ -59,6 +59,13 @@ class Postgres:
         self._execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
 
+    def load(self, dump):
+        """A new database from the text of a `pg_dump`. Returns its URL."""
+        url = self.create_database()
+        command = [self._bin / "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", url]
+        subprocess.run(command, input=dump, check=True, stdout=subprocess.DEVNULL)
+        return url
+
     def drop_database(self, url):
         self._execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 

@@ -1,0 +1,105 @@
+"""The agent of release 0.1, taken from git, against today's server. Labs go on running it."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from support import needs
+from support.api import PROJECT
+from support.lab import Lab, Repo, ThreadServer
+
+RELEASE = "ce6bbcf"
+
+pytestmark = [pytest.mark.slow, pytest.mark.only_on("sqlite")]
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    """A folder with the release's agent, and its way to start one that takes no control."""
+    command = ["git", "archive", RELEASE, "agents", "tests/support/quick_agent.py"]
+    archive = subprocess.run(command, cwd=needs.ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"needs the commit {RELEASE}: use a clone that has the whole history")
+    folder = tmp_path_factory.mktemp("release")
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+    return folder
+
+
+@pytest.fixture
+def lab(tmp_path, database, token):
+    server = ThreadServer(database, token)
+    with closing(server.api.http), closing(Lab(tmp_path, Repo(tmp_path / "repo"), server)) as made:
+        yield made
+    server.stop()
+
+
+@pytest.fixture
+def old_python(release, lab, tmp_path):
+    """Runs Python in the lab's repository, with the release's `opwatch_agent`."""
+    env = lab.env | {
+        "PYTHONPATH": str(release / "agents"),
+        "OPWATCH_AGENT_HOME": str(tmp_path / "agent"),
+        "OPWATCH_HOST_LOCK": str(tmp_path / "host.lock"),
+    }
+
+    def run(*arguments, status=0):
+        done = subprocess.run(
+            [sys.executable, *map(str, arguments)],
+            env=os.environ | env,
+            cwd=lab.repo.folder,
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout
+
+    assert run("-c", "import opwatch_agent as agent; print(agent.__file__)").startswith(
+        str(release)
+    )
+    return run
+
+
+def test_it_uploads_gates_and_compares(lab, old_python, tmp_path):
+    def agent(*arguments, **options):
+        return old_python("-m", "opwatch_agent", *arguments, "--project", PROJECT, **options)
+
+    def upload(ms):
+        rows = [f"add_bias,{ms * share},ms" for share in (0.999, 1, 1.001, 1, 1.002)]
+        (tmp_path / "results.csv").write_text("\n".join(["name,value,unit", *rows]))
+        agent("upload", tmp_path / "results.csv", "--device", "b200")
+
+    base = lab.commit()
+    upload(1.0)
+    lab.repo.git("switch", "--create", "harmless")
+    lab.commit()
+    upload(1.0)
+    assert json.loads(agent("gate", "--format", "json"))["verdict"] == "pass"
+
+    lab.repo.git("switch", "--create", "slower", base)
+    slower = lab.commit()
+    upload(2.0)
+    assert "regression" in agent("gate", status=1)
+    assert "2.000" in agent("compare", base, slower)
+    lab.commit()
+    agent("gate", status=3)
+
+
+def test_its_watch_serves_a_confirmation_and_a_bisection(lab, old_python, release):
+    for number in range(28):
+        lab.commit(ms=2 if number >= 17 else 1)
+    lab.configure("history = 28\nevery = 4")
+
+    old_python(release / "tests/support/quick_agent.py", "watch", lab.file, "--until-idle")
+
+    jobs = [(job["kind"], job["state"]) for job in lab.api.items("jobs")]
+    assert jobs == [("bisect", "done"), ("confirm", "done")]
+    script = f"""if True:
+        from opwatch_agent import Client
+        [incident] = Client().incidents({PROJECT!r})
+        print(incident.kind, incident.last_good, incident.first_bad)"""
+    assert old_python("-c", script).split() == ["regression", *lab.repo.shas[16:18]]
