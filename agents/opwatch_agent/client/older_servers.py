@@ -24,6 +24,8 @@ _FIRST_PARAMETERS = {
     "series": {"device", "backend", "variant", "suite", "name", "metric", "q"},
 }
 _PAGING = {"limit", "cursor"}
+# A server that ignores one of these gives a longer answer, which is just as true.
+_ABBREVIATING = {"rows"}
 _UNKNOWN_FIELD = "Extra inputs are not permitted"
 
 
@@ -53,7 +55,8 @@ class ApiDescription(BaseModel):
 
 def later_parameters(path: str, names: Iterable[str]) -> set[str]:
     """Those of a request's query parameters that not every server has."""
-    return set(names) - _PAGING - _FIRST_PARAMETERS.get(path.rpartition("/")[2], set())
+    first = _FIRST_PARAMETERS.get(path.rpartition("/")[2], set())
+    return set(names) - _PAGING - _ABBREVIATING - first
 
 
 def unknown_fields(problem: Problem) -> list[str]:

@@ -1,7 +1,5 @@
 """The watch file: what to follow, how to build it and what to run."""
 
-import difflib
-import tomllib
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
@@ -15,6 +13,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
+from opwatch_agent import toml_files
 from opwatch_agent.errors import AgentError
 from opwatch_agent.wire.fields import Document, Label, Segment, Text
 from opwatch_agent.wire.jobs import Name
@@ -116,14 +115,7 @@ class WatchFile(Document):
 
 def read_watch_file(path: Path) -> WatchFile:
     """The checked file, with a local `repo` made absolute. Every mistake is given with its key."""
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise AgentError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise AgentError(f"{path} is not UTF-8 text", "Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise AgentError(f"{path} is not valid TOML: {error}") from None
+    table = toml_files.read(path)
     try:
         watch = WatchFile.model_validate(table | {"build": _by_variant(table.get("build", {}))})
     except ValidationError as error:
@@ -179,6 +171,4 @@ def _unknown_key(location: tuple[int | str, ...]) -> str:
     table = WatchFile if len(location) == 1 else Bench if location[0] == "bench" else Recipe
     if key in WatchFile.model_fields:
         return "belongs at the top of the file, above the first [table]"
-    if close := difflib.get_close_matches(key.lower(), table.model_fields, n=1):
-        return f"unknown key; did you mean `{close[0]}`?"
-    return f"unknown key; the keys here are {', '.join(table.model_fields)}"
+    return toml_files.unknown_key(key, table)
