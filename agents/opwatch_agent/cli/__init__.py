@@ -17,6 +17,7 @@ from opwatch_agent.cli import (
     devices,
     flush,
     gate,
+    policy,
     request,
     run,
     upload,
@@ -40,6 +41,7 @@ app.command()(commits.commits)
 app.command()(compare.compare)
 app.command()(gate.gate)
 app.command()(accept.accept)
+app.command()(policy.policy)
 app.command()(request.request)
 app.command()(watch.watch)
 

@@ -21,13 +21,12 @@ def compare(
     """
     from opwatch_agent import checkout
     from opwatch_agent.client import Client
-    from opwatch_agent.wire.answers import Difference, Page
     from opwatch_agent.wire.report import Report
     from opwatch_agent.wire.text import short
 
     repo = checkout.here()
     base, head = (checkout.revision(repo, text) for text in (base, head))
     with Client() as server:
-        rows = server.compare(checkout.project_name(repo, project), base, head)
-    report = Report(f"{short(head)} against {short(base)}", rows)
-    reports.show(report, Page[Difference](items=rows), format)
+        answer = server.comparison(checkout.project_name(repo, project), base, head)
+    report = Report.of_comparison(f"{short(head)} against {short(base)}", answer)
+    reports.show(report, answer, format)

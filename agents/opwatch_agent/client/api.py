@@ -4,7 +4,7 @@ import gzip
 import json
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from pydantic import BaseModel
@@ -15,6 +15,7 @@ from opwatch_agent.wire.answers import (
     Cause,
     DevicePair,
     Difference,
+    DifferencePage,
     Gate,
     GraphReceipt,
     Health,
@@ -28,6 +29,9 @@ from opwatch_agent.wire.answers import (
     State,
 )
 from opwatch_agent.wire.jobs import RequestStatus
+from opwatch_agent.wire.policy import Policy, PolicyReceipt
+
+_AnyPage = TypeVar("_AnyPage", bound=Page[Any])
 
 _PAGE_SIZE = 1000
 _COMMITS_PER_REQUEST = 10_000
@@ -110,11 +114,17 @@ class Client(Connection):
         number = series.id if isinstance(series, Series) else series
         path = project_path(project, f"series/{number}/points")
         pages = list(self._pages(path, Page[Point], {"branch": branch}))
-        return [point for page in reversed(pages) for point in page]
+        return [point for page in reversed(pages) for point in page.items]
 
     def compare(self, project: str, base: str, head: str) -> list[Difference]:
+        return self.comparison(project, base, head).items
+
+    def comparison(self, project: str, base: str, head: str) -> DifferencePage:
+        """The rows of `compare` as one page, with its first sentence and each device's mean."""
         query = {"base": base, "head": head}
-        return self._items(project_path(project, "compare"), Page[Difference], query)
+        pages = list(self._pages(project_path(project, "compare"), DifferencePage, query))
+        rows = [row for page in pages for row in page.items]
+        return pages[-1].model_copy(update={"items": rows})
 
     def compare_devices(
         self, project: str, a: str, b: str, commit: str | None = None
@@ -123,11 +133,31 @@ class Client(Connection):
         return self._items(project_path(project, "compare-devices"), Page[DevicePair], query)
 
     def gate(
-        self, project: str, head: str, base: str | None = None, require: Iterable[str] = ()
+        self,
+        project: str,
+        head: str,
+        base: str | None = None,
+        require: Iterable[str] = (),
+        *,
+        notable: bool = False,
     ) -> Gate:
+        """With `notable`, the rows are the worst that fail, are in doubt or lost, or improved."""
         devices = [require] if isinstance(require, str) else list(require)
-        query = {"head": head, "base": base, "require": devices}
+        query = {
+            "head": head,
+            "base": base,
+            "require": devices,
+            "rows": "notable" if notable else None,
+        }
         return self.call("GET", project_path(project, "gate"), Gate, params=query)
+
+    def policy(self, project: str) -> Policy:
+        return self.call("GET", project_path(project, "policy"), Policy)
+
+    def set_policy(self, project: str, policy: Policy | Mapping[str, Any]) -> PolicyReceipt:
+        """Replace the whole policy. It needs an admin's token."""
+        body = Policy.model_validate(policy).model_dump(mode="json", exclude_defaults=True)
+        return self.call("PUT", project_path(project, "policy"), PolicyReceipt, json=body)
 
     def accept(self, project: str, commit: str, series: str = "*", note: str = "") -> None:
         """Let a commit pass the gate although the series that match a glob are slower."""
@@ -172,16 +202,16 @@ class Client(Connection):
         return self.call("POST", path, answer, content=gzip.compress(document, 1), headers=headers)
 
     def _items(self, path: str, shape: type[Page[Model]], query: Mapping[str, Any]) -> list[Model]:
-        return [item for page in self._pages(path, shape, query) for item in page]
+        return [item for page in self._pages(path, shape, query) for item in page.items]
 
     def _pages(
-        self, path: str, shape: type[Page[Model]], query: Mapping[str, Any]
-    ) -> Iterator[list[Model]]:
+        self, path: str, shape: type[_AnyPage], query: Mapping[str, Any]
+    ) -> Iterator[_AnyPage]:
         cursor = None
         while True:
             params = {**query, "limit": _PAGE_SIZE, "cursor": cursor}
             page = self.call("GET", path, shape, params=params)
-            yield page.items
+            yield page
             if not (cursor := page.next):
                 return
 

@@ -1,8 +1,10 @@
 """The steps to a verdict: telling the server of a commit, requesting it, and waiting."""
 
+import math
 import re
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from opwatch_agent import checkout, git
@@ -11,6 +13,7 @@ from opwatch_agent.client.api import Client
 from opwatch_agent.client.http import ServerError, UnavailableError, project_path
 from opwatch_agent.errors import AgentError
 from opwatch_agent.terminal import say, warn
+from opwatch_agent.wire import summary
 from opwatch_agent.wire.answers import Gate
 from opwatch_agent.wire.jobs import RequestStatus
 from opwatch_agent.wire.text import short
@@ -26,6 +29,8 @@ class Question:
     head: str
     base: str | None
     require: list[str]
+    # Every row is fetched if there are no more than this, and else only the notable ones.
+    most_rows: float = math.inf
 
 
 def send_ancestry(server: Client, project: str, repo: Path | None, head: str) -> None:
@@ -84,20 +89,24 @@ def await_verdict(
 ) -> Gate:
     """Ask until all have reported or the time is up. A server that is away is waited for too."""
     deadline = time.monotonic() + seconds
+    ask = partial(server.gate, question.project, question.head, question.base, question.require)
     pause, said = _FIRST_PAUSE, status and status.message
     while True:
         try:
             # The request first: once it is done, the gate that follows has seen all of its runs.
             if status and status.state in _UNDER_WAY:
                 status = server.request_status(question.project, status.id)
-            gate = server.gate(question.project, question.head, question.base, question.require)
+            gate = ask(notable=seconds > 0 or question.most_rows < math.inf)
+            is_final = _awaited(gate, status) is None or time.monotonic() >= deadline
+            if is_final and len(gate.rows) < sum(gate.counts.values()) <= question.most_rows:
+                gate = ask(notable=False)
         except UnavailableError as error:
             if time.monotonic() >= deadline:
                 raise
             awaited: str | None = error.message
         else:
             awaited = _awaited(gate, status)
-            if awaited is None or time.monotonic() >= deadline:
+            if is_final:
                 return _allowing_for(status, gate)
         if awaited != said:
             say(f"Waiting: {awaited}")
@@ -110,7 +119,8 @@ def _awaited(gate: Gate, status: RequestStatus | None) -> str | None:
     """What there is to wait for, if anything."""
     if status and status.state != "done":
         return status.message if status.state in _UNDER_WAY else None
-    late = [part.device for part in gate.devices if part.required and part.verdict == "pending"]
+    pending = [part for part in gate.devices if part.verdict == "pending"]
+    late = [part.device for part in pending if part.required and not part.held]
     if late:
         return f"results from {', '.join(late)}"
     return gate.reason if gate.verdict == "pending" else None
@@ -120,5 +130,6 @@ def _allowing_for(status: RequestStatus | None, gate: Gate) -> Gate:
     """A pass on part of what was requested is not yet a pass."""
     if not status or status.state == "done" or gate.verdict == "fail":
         return gate
-    reason = f"Request {status.id} is not complete. {status.message}"
+    lead = summary.sentence(gate.rows, f"Request {status.id} is not complete", gate)
+    reason = f"{lead} {status.message}"
     return gate.model_copy(update={"verdict": "pending", "reason": reason})

@@ -23,14 +23,19 @@ FormatOption = Annotated[
 ]
 
 
-def show(report: "Report", answer: "BaseModel", format: Format) -> None:
-    """JSON is the answer that the report was made from, so scripts see what the API gives."""
+def show(
+    report: "Report", answer: "BaseModel", format: Format, most_rows: int | None = None
+) -> None:
+    """JSON is the answer that the report was made from, so scripts see what the API gives.
+
+    `most_rows` bounds the table for a terminal.
+    """
     from opwatch_agent.reports import junit, table
     from opwatch_agent.wire import markdown
 
     match format:
         case Format.TABLE:
-            table.show(report)
+            table.show(report, most_rows)
         case Format.JSON:
             typer.echo(answer.model_dump_json(indent=2, ensure_ascii=True))
         case Format.MARKDOWN:

@@ -14,11 +14,10 @@ def render(report: Report) -> bytes:
     root = Element("testsuites", name="opwatch")
     suite = SubElement(root, "testsuite", name=printable(report.title))
     for row in report.ranked():
-        _add_row(suite, row)
-    # Without this, a gate that has nothing to judge would look like a clean run.
-    if report.verdict and report.verdict not in ("pass", "fail"):
-        test = SubElement(suite, "testcase", classname="opwatch", name="verdict")
-        SubElement(test, "error", type=report.verdict, message=printable(report.reason))
+        _add_row(suite, row, report.base)
+    _add_verdict(suite, report)
+    summary = filter(None, [report.reason, *report.notes])
+    SubElement(suite, "system-out").text = "\n".join(map(printable, summary))
     counts = {name: str(len(suite.findall(f".//{tag}"))) for name, tag in _COUNTS.items()}
     root.attrib |= counts
     suite.attrib |= counts
@@ -27,8 +26,20 @@ def render(report: Report) -> bytes:
     return document
 
 
-def _add_row(suite: Element, row: Difference) -> None:
-    texts = {name: printable(text) for name, text in cells(row).items()}
+def _add_verdict(suite: Element, report: Report) -> None:
+    """Without it, a gate that is in doubt or has nothing to judge would look like a clean run."""
+    is_undecided = report.verdict not in (None, "pass", "fail")
+    if is_undecided or any(row.doubtful or row.lost for row in report.rows):
+        test = SubElement(suite, "testcase", classname="opwatch", name="verdict")
+        message = printable(report.reason)
+        if is_undecided:
+            SubElement(test, "error", type=str(report.verdict), message=message)
+        else:
+            SubElement(test, "skipped", message=message)
+
+
+def _add_row(suite: Element, row: Difference, base: str | None) -> None:
+    texts = {name: printable(text) for name, text in cells(row, base).items()}
     test = SubElement(suite, "testcase", classname=texts.pop("Device"), name=texts.pop("Case"))
     message = ", ".join(f"{name}: {text}" for name, text in texts.items() if text)
     if row.fails_gate:

@@ -5,6 +5,7 @@ from rich.segment import Segments
 from rich.table import Table
 
 from opwatch_agent.terminal import out, plain
+from opwatch_agent.wire import doubt
 from opwatch_agent.wire.answers import Difference
 from opwatch_agent.wire.report import NUMERIC_COLUMNS, Report, case, cells, columns, place
 
@@ -25,10 +26,16 @@ _STYLES = {
 }
 
 
-def show(report: Report) -> None:
+def show(report: Report, most_rows: int | None = None) -> None:
     """The verdict comes last, where the eye lands in a terminal or a job's log."""
-    if report.rows:
-        _show_rows(report)
+    rows = report.ranked()
+    if most_rows and report.total > most_rows:
+        rows = list(filter(doubt.is_notable, rows))[:most_rows]
+    if rows:
+        _show_rows(rows, report.base)
+    if len(rows) < report.total:
+        shown = f"These are the worst {len(rows):,}" if rows else "Nothing stands out"
+        out.print(f"{shown} among {report.total:,} series. --all lists them all.", soft_wrap=True)
     for line in [*report.notes, f"{report.tally}."]:
         out.print(plain(line), soft_wrap=True)
     style = f"bold {_STYLES.get(report.verdict or '', '')}"
@@ -37,9 +44,8 @@ def show(report: Report) -> None:
         out.print(plain(report.reason), soft_wrap=True)
 
 
-def _show_rows(report: Report) -> None:
-    rows = report.ranked()
-    texts = [cells(row) for row in rows]
+def _show_rows(rows: list[Difference], base: str | None) -> None:
+    texts = [cells(row, base) for row in rows]
     names = [name for name in columns(texts) if name != "Why"]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name in names:
@@ -51,13 +57,17 @@ def _show_rows(report: Report) -> None:
             overflow="fold",
         )
     for row, text in zip(rows, texts, strict=True):
-        styles = {"Verdict": _STYLES.get(row.verdict, "")}
+        styles = {"Verdict": _style(row)}
         table.add_row(*(plain(text[name], styles.get(name, "")) for name in names))
     options = out.options if out.is_terminal else out.options.update_width(_UNBOUNDED)
     out.print(Segments(out.render(table, options)), crop=False)
     out.print()
     _show_reasons(texts)
     _show_messages(rows)
+
+
+def _style(row: Difference) -> str:
+    return "red" if row.fails_gate else "yellow" if row.lost else _STYLES.get(row.verdict, "")
 
 
 def _show_reasons(texts: list[dict[str, str]]) -> None:

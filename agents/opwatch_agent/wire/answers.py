@@ -167,6 +167,8 @@ class DeviceMean(Answer):
 class DifferencePage(Page[Difference]):
     """Part of a comparison's rows. The other fields are about all of them."""
 
+    base: str | None = None
+    """The base that was named, or else the merge base. A row may use an earlier commit."""
     reason: str = ""
     doubtful: int = 0
     lost: int = 0

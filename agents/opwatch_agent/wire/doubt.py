@@ -7,7 +7,9 @@ from opwatch_agent.wire.answers import Difference, Series
 
 DOUBTFUL_SHARE = 0.1
 """An inconclusive row that is this much worse is doubtful."""
-ORDER = (
+MOST_NOTABLE_ROWS = 200
+"""How many rows the short form of the gate's answer holds."""
+_ORDER = (
     *("wrong", "failed", "regression", "doubtful", "lost"),
     *("improvement", "inconclusive", "missing", "new", "unchanged"),
 )
@@ -47,9 +49,13 @@ def is_notable(row: Difference) -> bool:
     return row.fails_gate or row.doubtful or row.lost or row.verdict == "improvement"
 
 
+def rank(kind: str) -> int:
+    """A verdict that only a newer server knows comes first, where it is seen."""
+    return _ORDER.index(kind) if kind in _ORDER else -1
+
+
 def urgency(row: Difference) -> tuple[bool, int, float, int]:
     """A key that sorts what fails the gate first, then by kind, then the largest change first."""
     kind = "doubtful" if row.doubtful else "lost" if row.lost else row.verdict
     size = 0.0 if kind == "unchanged" else worse_by(row)
-    rank = ORDER.index(kind) if kind in ORDER else 0
-    return not row.fails_gate, rank, -size if row.doubtful else -abs(size), row.series.id
+    return not row.fails_gate, rank(kind), -size if row.doubtful else -abs(size), row.series.id

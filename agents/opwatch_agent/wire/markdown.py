@@ -11,6 +11,7 @@ from opwatch_agent.wire.text import printable
 # With two tables and the notes this stays within a GitHub comment's 65,536 characters.
 _LONGEST_PART = 18_000
 _LONGEST_TEXT = 300
+_LONGEST_REASON = 2000
 _NAMES = ("Case", "Device")
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$!]|^[-+#=]|(?<=\d)[.)](?= )")
 # GitHub makes mentions, references, emoji and links of these, backslashes or not.
@@ -25,23 +26,27 @@ def render(report: Report, link: str | None = None) -> str:
     unchanged = [row for row in rows if row.verdict == "unchanged"]
     blocks = [
         f"### {prose(report.heading)}",
-        prose(report.reason),
+        prose(report.reason, _LONGEST_REASON),
         _bounded([f"- {prose(note)}" for note in report.notes]),
         f"{report.tally}.",
-        _table(notable),
+        _table(notable, report.base),
     ]
+    if left_out := report.total - len(rows):
+        blocks.append(
+            f"{left_out:,} less notable series {'is' if left_out == 1 else 'are'} not listed."
+        )
     if unchanged:
         summary = f"<details><summary>{len(unchanged):,} unchanged</summary>"
-        blocks += [summary, _table(unchanged), "</details>"]
+        blocks += [summary, _table(unchanged, report.base), "</details>"]
     if link:
         blocks.append(f"[The whole comparison]({quote(link, safe=':/?&=%#')})")
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _table(rows: Sequence[Difference]) -> str:
+def _table(rows: Sequence[Difference], base: str | None) -> str:
     if not rows:
         return ""
-    table = [cells(row) for row in rows]
+    table = [cells(row, base) for row in rows]
     names = columns(table)
     rules = ["---:" if name in NUMERIC_COLUMNS else "---" for name in names]
     body = [_line([_cell(name, row[name]) for name in names]) for row in table]
@@ -72,11 +77,11 @@ def code(text: str) -> str:
     return f"{fence}{padding}{text}{padding}{fence}"
 
 
-def prose(text: str) -> str:
-    escaped = _MARKUP.sub(r"\\\g<0>", _clipped(text).strip())
+def prose(text: str, longest: int = _LONGEST_TEXT) -> str:
+    escaped = _MARKUP.sub(r"\\\g<0>", _clipped(text, longest).strip())
     return _LINKED.sub(rf"\g<0>{_WORD_JOINER}", escaped)
 
 
-def _clipped(text: str) -> str:
+def _clipped(text: str, longest: int = _LONGEST_TEXT) -> str:
     text = printable(text)
-    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"
+    return text if len(text) <= longest else text[:longest] + "…"

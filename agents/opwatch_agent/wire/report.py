@@ -1,20 +1,24 @@
 """A comparison in words and cells, from which the table, Markdown and JUnit XML are all made."""
 
-import math
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self, get_args
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
 
-from opwatch_agent.wire import units
-from opwatch_agent.wire.answers import Difference, Gate, GateDevice, GateVerdict, Series, Verdict
+from opwatch_agent.wire import doubt, units, wording
+from opwatch_agent.wire.answers import (
+    DeviceMean,
+    Difference,
+    DifferencePage,
+    Gate,
+    GateDevice,
+    GateVerdict,
+    Series,
+)
 from opwatch_agent.wire.text import counted, short
 
 EXIT_CODES: dict[GateVerdict, int] = {"pass": 0, "fail": 1, "pending": 3, "no_baseline": 3}
 NUMERIC_COLUMNS = ("Base", "Head", "Ratio", "Interval")
-
-_FIRST: tuple[Verdict, ...] = ("wrong", "failed", "regression", "improvement", "inconclusive")
-_ORDER = list(dict.fromkeys([*_FIRST, "missing", "new", *get_args(Verdict)]))
 
 
 class Estimate(Difference):
@@ -32,12 +36,21 @@ class Report:
     verdict: GateVerdict | None = None
     reason: str = ""
     notes: Sequence[str] = ()
+    # The commit that the rows are meant to be judged against.
+    base: str | None = None
+    # How many series have each verdict. It is needed only if `rows` are not all of them.
+    counts: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
     def of_gate(cls, gate: Gate) -> Self:
         against = f" against {short(gate.merge_base)}" if gate.merge_base else ""
         notes = [_device_note(device) for device in gate.devices]
-        return cls(short(gate.head) + against, gate.rows, gate.verdict, gate.reason, notes)
+        title = short(gate.head) + against
+        return cls(title, gate.rows, gate.verdict, gate.reason, notes, gate.merge_base, gate.counts)
+
+    @classmethod
+    def of_comparison(cls, title: str, page: DifferencePage) -> Self:
+        return cls(title, page.items, None, page.reason, mean_notes(page.devices), page.base)
 
     @property
     def heading(self) -> str:
@@ -48,37 +61,69 @@ class Report:
     @property
     def tally(self) -> str:
         """Such as "41 series: 1 regression, 40 unchanged"."""
-        counts = Counter(row.verdict for row in self.rows)
+        counts = self.counts or Counter(row.verdict for row in self.rows)
         parts = [
             counted(counts[verdict], verdict)
             if verdict in ("regression", "improvement")
             else f"{counts[verdict]:,} {verdict}"
-            for verdict in sorted(counts, key=_rank)
+            for verdict in sorted(counts, key=doubt.rank)
         ]
-        return f"{len(self.rows):,} series: {', '.join(parts)}" if parts else "No series"
+        return f"{self.total:,} series: {', '.join(parts)}" if parts else "No series"
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts.values()) or len(self.rows)
 
     def ranked(self) -> list[Difference]:
         """The rows with what fails first, then by verdict and size."""
-        return sorted(
-            self.rows,
-            key=lambda row: (not row.fails_gate, _rank(row.verdict), -_size(row)),
-        )
+        return sorted(self.rows, key=doubt.urgency)
 
 
-def cells(row: Difference) -> dict[str, str]:
+def cells(row: Difference, base: str | None = None) -> dict[str, str]:
+    """`base` is the comparison's base. A row that used another commit names it."""
     series = row.series
     interval = row.interval if isinstance(row, Estimate) else None
-    flags = {"muted": row.muted, "accepted": row.accepted, "control": series.control}
+    is_older = base and row.base is not None and row.base_commit != base
     return {
         "Case": case(series),
         "Device": place(series),
         "Base": "" if row.base is None else units.show(row.base, series.unit),
+        "Base at": short(row.base_commit or "") if is_older else "",
         "Head": "" if row.head is None else units.show(row.head, series.unit),
         "Ratio": "" if row.ratio is None else _ratio(row.ratio),
         "Interval": "–".join(map(_ratio, interval or ())),
-        "Verdict": ", ".join([row.verdict, *(flag for flag, holds in flags.items() if holds)]),
+        "Verdict": ", ".join([row.verdict, *flags(row)]),
         "Why": row.reason,
     }
+
+
+def flags(row: Difference) -> list[str]:
+    """What must be read with the row's verdict."""
+    holding = {
+        "past its limit": row.fails_gate
+        and row.verdict in ("unchanged", "improvement", "inconclusive", "new"),
+        "not believable": row.implausible,
+        "doubtful": row.doubtful,
+        "lost": row.lost,
+        "muted": row.muted,
+        "accepted": row.accepted,
+        "control": row.series.control,
+    }
+    return [flag for flag, holds in holding.items() if holds]
+
+
+def mean(device: DeviceMean) -> str:
+    """Such as "2.1% slower as a geometric mean of 40 cases". Empty without times or rates."""
+    if device.slowdown is None:
+        return ""
+    change = wording.speed_change(device.slowdown)
+    return f"{change} as a geometric mean of {counted(device.cases, 'case')}"
+
+
+def mean_notes(devices: Iterable[DeviceMean]) -> list[str]:
+    return [
+        ": ".join(filter(None, [device.device, mean(device)])) for device in devices if device.cases
+    ]
 
 
 def columns(table: Sequence[dict[str, str]]) -> list[str]:
@@ -96,15 +141,6 @@ def place(series: Series) -> str:
     return " ".join(filter(None, [series.device, series.backend, series.variant]))
 
 
-def _rank(verdict: Verdict) -> int:
-    """A verdict that only a newer server knows comes first, where it is seen."""
-    return _ORDER.index(verdict) if verdict in _ORDER else -1
-
-
-def _size(row: Difference) -> float:
-    return abs(math.log(row.ratio)) if row.ratio and row.verdict != "unchanged" else 0.0
-
-
 def _ratio(ratio: float) -> str:
     return f"{ratio:.3f}" if 0.01 <= ratio < 100 else f"{ratio:.3g}"
 
@@ -117,6 +153,8 @@ def _device_note(device: GateDevice) -> str:
             f"{counted(device.distance or 0, 'commit')} before the merge base"
         )
         parts.append(f"base {short(device.base)}, {where}")
+    if device.cases:
+        parts.append(mean(device))
     if device.awaited:
         parts.append(f"still to report: {', '.join(device.awaited)}")
     return f"{device.device}{' (required)' if device.required else ''}: {'; '.join(parts)}"

@@ -6,7 +6,7 @@ The rows must be in the order of `doubt.urgency`, so that the worst is the one t
 from collections.abc import Sequence
 
 from opwatch_agent.wire import doubt, wording
-from opwatch_agent.wire.answers import Difference
+from opwatch_agent.wire.answers import Difference, Gate
 from opwatch_agent.wire.text import counted
 
 _FAILINGS = {"wrong": "gave wrong results", "failed": "failed", "regression": "got worse"}
@@ -15,9 +15,12 @@ _LONGEST_NAME = 60
 _MOST_NAMES = 3
 
 
-def sentence(rows: Sequence[Difference], lead: str = "") -> str:
-    """What fails, what is doubtful and what is lost. `lead` says why there is no verdict."""
-    failures, concerns = _failures(rows), _concerns(rows)
+def sentence(rows: Sequence[Difference], lead: str = "", gate: Gate | None = None) -> str:
+    """What fails, what is doubtful and what is lost. `lead` says why there is no verdict.
+
+    The counts are those of `gate`, if the rows are only a part of it.
+    """
+    failures, concerns = _failures(rows), _concerns(rows, gate)
     if lead or failures:
         return "; ".join(filter(None, [lead, failures, concerns])) + "."
     if any(row.lost and row.fails_gate for row in rows):
@@ -79,12 +82,13 @@ def _cases(rows: Sequence[Difference]) -> str:
     return wording.listing(names, "case", _MOST_NAMES)
 
 
-def _concerns(rows: Sequence[Difference]) -> str:
+def _concerns(rows: Sequence[Difference], gate: Gate | None) -> str:
     parts = []
     if doubtful := [row for row in rows if row.doubtful]:
-        parts.append(_count(len(doubtful), "doubtful", "worst:", _described(doubtful[0])))
+        count = gate.doubtful if gate else len(doubtful)
+        parts.append(_count(count, "doubtful", "worst:", _described(doubtful[0])))
     if lost := [row for row in rows if row.lost]:
-        parts.append(_count(len(lost), "lost", "such as", _located(lost[0])))
+        parts.append(_count(gate.lost if gate else len(lost), "lost", "such as", _located(lost[0])))
     return " and ".join(parts)
 
 

@@ -1,12 +1,13 @@
 """One figure for the change in speed of many series."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from statistics import fmean
 from typing import NamedTuple
 
 from opwatch_agent.wire import wording
-from opwatch_agent.wire.answers import Series
+from opwatch_agent.wire.answers import DeviceMean, Difference, Series
 
 
 class MeanSlowdown(NamedTuple):
@@ -26,3 +27,19 @@ def mean_slowdown(ratios: Iterable[tuple[Series, float | None]]) -> MeanSlowdown
         if ratio and not series.control and wording.is_speed(series)
     ]
     return MeanSlowdown(math.exp(fmean(logs)) if logs else None, len(logs))
+
+
+def mean_of_rows(rows: Iterable[Difference]) -> MeanSlowdown:
+    """The speed of a wrong result is worth nothing, so it does not count."""
+    return mean_slowdown((row.series, row.ratio) for row in rows if row.verdict != "wrong")
+
+
+def device_means(rows: Iterable[Difference]) -> list[DeviceMean]:
+    """In the order of the devices' names."""
+    by_device = defaultdict(list)
+    for row in rows:
+        by_device[row.series.device].append(row)
+    return [
+        DeviceMean(device=name, **mean_of_rows(by_device[name])._asdict())
+        for name in sorted(by_device)
+    ]

@@ -9,7 +9,7 @@ from typing import Any
 from opwatch.analysis.model import Rule
 from opwatch.analysis.verdicts import paired
 from opwatch.importers import Draft
-from opwatch_agent.wire import Result, units
+from opwatch_agent.wire import Result, doubt, units
 from opwatch_agent.wire.answers import Series, Verdict
 from opwatch_agent.wire.report import Estimate
 
@@ -66,9 +66,13 @@ def line_up(base: Scores, head: Scores) -> dict[Key, Series]:
 
 def judge(base: Scores, head: Scores, smallest: float, risk: float | None) -> list[Estimate]:
     """A row for each series. Without a `risk` to spend, no difference is called a change."""
-    return [
+    rows = (
         _row(series.model_copy(update={"id": number}), key, base, head, smallest, risk)
         for number, (key, series) in enumerate(line_up(base, head).items(), 1)
+    )
+    return [
+        row.model_copy(update={"doubtful": doubt.is_doubtful(row), "lost": doubt.is_lost(row)})
+        for row in rows
     ]
 
 
@@ -95,7 +99,7 @@ def _row(
         reason = "it fails at the base too" if old else fault.message or ""
         return row("failed", reason, fails_gate=not old)
     if not (before and after):
-        return row("new" if after else "missing")
+        return row("new" if after else "missing", base_status="ok" if before else None)
     shared = sorted(before.keys() & after.keys())
     if risk is None or len(shared) < paired.fewest_rounds(len(base.series)):
         pairs = [(before[number], after[number]) for number in shared]

@@ -6,7 +6,10 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pydantic import computed_field
+
 from opwatch import importers
+from opwatch.analysis.means import device_means
 from opwatch.analysis.verdicts import paired
 from opwatch.cli.ab import scores, trees
 from opwatch.errors import Invalid
@@ -16,9 +19,9 @@ from opwatch_agent.home import agent_home
 from opwatch_agent.host.lock import host_lock
 from opwatch_agent.host.shell import run_shell
 from opwatch_agent.terminal import say, warn
-from opwatch_agent.wire import Result
-from opwatch_agent.wire.answers import Answer, GateVerdict
-from opwatch_agent.wire.report import Estimate, Report
+from opwatch_agent.wire import Result, doubt, summary
+from opwatch_agent.wire.answers import Answer, DeviceMean, GateVerdict
+from opwatch_agent.wire.report import Estimate, Report, mean_notes
 from opwatch_agent.wire.text import short
 
 _WARM_UP = 0
@@ -44,8 +47,23 @@ class Outcome(Answer):
     rounds: int
     rows: list[Estimate]
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def doubtful(self) -> int:
+        return sum(row.doubtful for row in self.rows)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def lost(self) -> int:
+        return sum(row.lost for row in self.rows)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def devices(self) -> list[DeviceMean]:
+        return device_means(self.rows)
+
     def report(self) -> Report:
-        notes = []
+        notes = mean_notes(self.devices)
         if self.rounds:
             notes.append(f"A ratio is head over base, in {self.rounds:,} interleaved rounds.")
         if any(row.interval for row in self.rows):
@@ -181,15 +199,16 @@ def _interleave(base: _Side, head: _Side, inner: Path, settings: Settings, sha: 
 
 
 def _conclude(rows: list[Estimate], plan: paired.Plan, count: int) -> tuple[GateVerdict, str]:
-    if failing := sum(row.fails_gate for row in rows):
-        return "fail", f"The working tree is worse in {failing:,} of {len(rows):,} series."
+    rows = sorted(rows, key=doubt.urgency)
+    if any(row.fails_gate for row in rows):
+        return "fail", summary.sentence(rows)
     if not any(row.base is not None and row.head is not None for row in rows):
-        return "no_baseline", "The two sides have no series in common."
+        return "no_baseline", summary.sentence(rows, "The two sides have no series in common")
     if not plan.checkpoints:
-        return "pending", f"A verdict needs at least {paired.fewest_rounds(count)} rounds."
-    if unsure := sum(row.verdict == "inconclusive" for row in rows):
-        return "pass", f"Nothing is shown to be worse. More --rounds may settle {unsure:,} series."
-    return "pass", "Nothing is worse."
+        lead = f"A verdict needs at least {paired.fewest_rounds(count)} rounds"
+        return "pending", summary.sentence(rows, lead)
+    is_unsure = any(row.verdict == "inconclusive" and not row.series.control for row in rows)
+    return "pass", summary.sentence(rows) + (" More --rounds may settle it." if is_unsure else "")
 
 
 def _broken(error: _BrokenError, sha: str) -> Outcome:

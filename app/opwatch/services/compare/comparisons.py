@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from opwatch.analysis import order
-from opwatch.analysis.means import MeanSlowdown, mean_slowdown
+from opwatch.analysis.means import device_means
 from opwatch.analysis.model import Point
 from opwatch.analysis.order import BranchHistory
 from opwatch.services import history
@@ -20,7 +20,7 @@ from opwatch.store.projects import Project
 from opwatch.store.runs import StoredRun
 from opwatch.store.series import StoredSeries
 from opwatch_agent.wire import doubt, summary, wording
-from opwatch_agent.wire.answers import DeviceMean, Difference, DifferencePage, Series, Verdict
+from opwatch_agent.wire.answers import Difference, DifferencePage, Series, Verdict
 
 # How many of a device's nearest commits are tried for one that built and ran.
 _BASE_CANDIDATES = 20
@@ -34,6 +34,10 @@ class Fork:
     line: BranchHistory
     position: int
 
+    @property
+    def sha(self) -> str | None:
+        return self.line.sha(self.position) if self.position >= 0 else None
+
 
 @dataclass(frozen=True)
 class DeviceComparison:
@@ -44,36 +48,35 @@ class DeviceComparison:
     # The suites and variants that the base has and the head lacks.
     awaited: list[str]
 
-    @property
-    def mean(self) -> MeanSlowdown:
-        measured = (row for row in self.rows if row.verdict not in _FAULTS)
-        return mean_slowdown((row.series, row.ratio) for row in measured)
-
 
 def between(db: Db, project: Project, base: str | None, head: str) -> list[Difference]:
     """Every series measured at either commit, most urgent first."""
-    return rows_of(_compare(db, project, base, head))
+    _, compared = _compare(db, project, base, head)
+    return rows_of(compared)
 
 
 def summarised(db: Db, project: Project, base: str | None, head: str) -> DifferencePage:
     """The rows of `between` as one page, with what they come to."""
-    compared = _compare(db, project, base, head)
+    fork, compared = _compare(db, project, base, head)
     rows = rows_of(compared)
-    named = {device.rows[0].series.device: device for device in compared.values() if device.rows}
+    unmeasured = (device.rows for device in compared.values() if not device.has_head)
     return DifferencePage(
         items=rows,
-        reason=_reason(rows, sorted(name for name in named if not named[name].has_head)),
+        base=fork.sha,
+        reason=_reason(rows, sorted(missing[0].series.device for missing in unmeasured if missing)),
         doubtful=sum(row.doubtful for row in rows),
         lost=sum(row.lost for row in rows),
-        devices=[DeviceMean(device=name, **named[name].mean._asdict()) for name in sorted(named)],
+        devices=device_means(rows),
     )
 
 
-def _compare(db: Db, project: Project, base: str | None, head: str) -> dict[int, DeviceComparison]:
+def _compare(
+    db: Db, project: Project, base: str | None, head: str
+) -> tuple[Fork, dict[int, DeviceComparison]]:
     head_id = history.get_commit(db, project, head, "head")
     fork = fork_of(db, project, base, head_id)
     at_base = fork.line.graph[fork.line.commits[fork.position]].measured if base else ()
-    return by_device(db, project, fork, head_id, also={device for device, _ in at_base})
+    return fork, by_device(db, project, fork, head_id, also={device for device, _ in at_base})
 
 
 def fork_of(db: Db, project: Project, base: str | None, head_id: int) -> Fork:

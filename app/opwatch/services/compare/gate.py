@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import islice
 
+from opwatch.analysis.means import mean_of_rows
 from opwatch.services import history
 from opwatch.services.access import projects
 from opwatch.services.compare import comparisons
@@ -21,7 +22,6 @@ from opwatch_agent.wire.fields import Document, Key, Revision, Text
 
 # Each outranks those after it.
 _RANKING: tuple[GateVerdict, ...] = ("fail", "pending", "no_baseline", "pass")
-MOST_NOTABLE_ROWS = 200
 _MOST_HINTS = 3
 _ABSENT = DeviceComparison(has_head=False, base=None, rows=[], awaited=[])
 
@@ -61,13 +61,12 @@ def decide(db: Db, project: Project, head: str, base: str | None, require: Seque
     ]
     verdicts += [_device(name, _ABSENT, fork, required=True) for name in named if not named[name]]
     rows = comparisons.rows_of(compared)
-    merge_base = fork.line.sha(fork.position) if fork.position >= 0 else None
-    return _gate(fork.line.graph[head_id].sha, merge_base, verdicts, rows, hint)
+    return _gate(fork.line.graph[head_id].sha, fork.sha, verdicts, rows, hint)
 
 
 def shortened(gate: Gate) -> Gate:
     """With only the worst of the rows that fail, are doubtful or lost, or improved."""
-    notable = islice(filter(doubt.is_notable, gate.rows), MOST_NOTABLE_ROWS)
+    notable = islice(filter(doubt.is_notable, gate.rows), doubt.MOST_NOTABLE_ROWS)
     return gate.model_copy(update={"rows": list(notable)})
 
 
@@ -120,7 +119,7 @@ def _device(
         distance=distance,
         awaited=comparison.awaited,
         held=is_held and verdict == "pending",
-        **comparison.mean._asdict(),
+        **mean_of_rows(comparison.rows)._asdict(),
     )
 
 
