@@ -173,6 +173,70 @@ def test_a_403_is_waited_out_only_if_it_is_a_rate_limit(
 
 
 @on_sqlite
+@pytest.mark.parametrize(
+    ("error", "is_retried"),
+    [
+        ({"code": "unprocessable", "message": "was submitted too quickly"}, True),
+        ({"code": "abuse"}, True),
+        ({"code": "missing_field"}, False),
+    ],
+)
+def test_a_422_is_retried_only_if_comments_came_too_fast(github, publish, error, is_retried):
+    github.scripted = [(422, {"message": "Validation Failed", "errors": [error]})]
+    publish(push("first", 2.0))
+    assert states(github) == [(sha("first"), "failure")]
+    assert len(github.comments) == is_retried
+
+
+def test_the_verdict_follows_whatever_changes_it(api, github, publish):
+    def after(*request):
+        api.send(*request)
+        publish()
+        state = github.statuses[-1]["state"]
+        assert ("### Fail" in github.comments[0]["body"]) == (state == "failure")
+        return state
+
+    publish(push("first", 2.0, id="slow"))
+    assert after("PATCH", "settings", {"muted": ["add_bias"]}) == "success"
+    assert after("PUT", "policy", {"rule": [{"mute": False}]}) == "failure"
+    assert after("PATCH", "runs/slow", {"hidden": True}) == "pending"
+    assert after("PATCH", "runs/slow", {"hidden": False}) == "failure"
+    assert after("POST", "acceptances", {"commit": sha("first")}) == "success"
+    assert len(github.statuses) == 6
+
+
+@on_sqlite
+def test_a_base_that_is_measured_later_gives_the_verdict(github, publish):
+    publish(push("first", 2.0, device="b200"))
+    publish(*history({"add_bias": steps((1.0, 12))}, device="b200"))
+    assert states(github) == [(sha("first"), "error"), (sha("first"), "failure")]
+
+
+@on_sqlite
+def test_a_verdict_that_still_holds_or_is_superseded_is_not_sent_again(api, github, publish):
+    publish(push("first", 2.0))
+    publish(push("second", 2.0, parent="first"))
+    heard, [before] = len(github.heard), api.items("notifications")
+    publish(make_run(12))
+    assert api.items("notifications") == [before]
+    api.configure(muted=["another case"])
+    publish()
+    assert len(github.heard) == heard
+    api.configure(muted=["add_bias"])
+    publish()
+    assert states(github)[2:] == [(sha("second"), "success")]
+
+
+@on_sqlite
+def test_long_names_do_not_push_the_counts_out_of_the_status(github, publish):
+    publish(*history({"add_bias": steps((1.0, 12))}, device="x" * 90))
+    publish(push("first", 2.0, name=NAMES[1]), push("first", 2.0, device="x" * 90))
+    description = github.statuses[-1]["description"]
+    assert description.startswith("2 failing, 1 lost series; the worst is ")
+    assert len(description) <= 140
+
+
+@on_sqlite
 def test_the_commands_take_the_token_from_stdin_and_check_it(database_url):
     def notify(*arguments, **options):
         command = ["notify", *arguments, "--project", "ggml"]
@@ -183,5 +247,11 @@ def test_the_commands_take_the_token_from_stdin_and_check_it(database_url):
         notify("add", "github", "ggml-org/other", "--api", github.api, input="revoked\n")
         assert notify("test", "1").exit_code == 0
         assert "Bad credentials" in str(notify("test", "2").exception)
-    assert {each.method for each in github.heard} == {"GET"}
+        github.forbidden = ["pulls"]
+        assert "may not write pull requests" in str(notify("test", "1").exception)
+        github.forbidden = ["statuses"]
+        assert "may not write commit statuses" in str(notify("test", "1").exception)
+        github.may_push = False
+        assert "no write access" in str(notify("test", "1").exception)
+    assert (github.statuses, github.comments) == ([], [])
     assert " ggml-org/ggml " in notify("list").stdout

@@ -77,6 +77,9 @@ class GitHub(Receiver):
         self.api = f"{self.url}/api/v3"
         self.statuses = []
         self.comments = []
+        # Whether the token's user may push, and which writes the token itself is refused.
+        self.may_push = True
+        self.forbidden = ()
 
     def add_comment(self, pull, user, body):
         comment = {"id": 1000 + len(self.comments), "pull": pull, "user": {"id": user}}
@@ -104,7 +107,11 @@ class GitHub(Receiver):
     def _in_repository(self, method, path, query, sent):
         match method, path:
             case "GET", []:
-                return 200, {"full_name": "ggml-org/ggml"}
+                return 200, {"full_name": "ggml-org/ggml", "permissions": {"push": self.may_push}}
+            case "POST", [resource, *_] if resource in self.forbidden:
+                return 403, {"message": "Resource not accessible by personal access token"}
+            case "POST", ["pulls"]:
+                return 422, {"message": 'Invalid request. "base", "head" were not supplied.'}
             case "POST", ["statuses", sha]:
                 return self._add_status(sha, sent)
             case "GET", ["issues", pull, "comments"]:
@@ -121,7 +128,7 @@ class GitHub(Receiver):
         return 404, {"message": "Not Found"}
 
     def _add_status(self, sha, status):
-        if not re.fullmatch("[0-9a-f]{40}", sha):
+        if not re.fullmatch("[0-9a-f]{40}", sha) or not sha.strip("0"):
             return 422, {"message": f"No commit found for SHA: {sha}"}
         if status["state"] not in ("error", "failure", "pending", "success"):
             return _invalid("state is not included in the list")

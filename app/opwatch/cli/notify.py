@@ -71,7 +71,7 @@ def remove(destination_id: DestinationId, project: ProjectOption) -> None:
 
 @app.command()
 def test(destination_id: DestinationId, project: ProjectOption) -> None:
-    """Send a test message now. For GitHub, only check that the token can see the repository."""
+    """Send a test message now. For GitHub, only check that the token may write."""
     settings = load_settings()
     with open_database(settings) as database:
         with database.read() as db:

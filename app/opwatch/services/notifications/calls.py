@@ -1,5 +1,6 @@
 """One HTTP call to a receiver, and what its answer means for the delivery."""
 
+import re
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -12,14 +13,16 @@ from opwatch_agent.wire.headers import retry_after_seconds
 # Far more than is shown, so that a secret in the part that is shown is whole and can be hidden.
 _LONGEST_ERROR = 16_384
 _RATE_LIMIT_SECONDS = 60
+_TOO_FAST = re.compile(r'submitted too quickly|"abuse"|spammed')
 _TRANSIENT = (408, 425)
 
 
 class Undelivered(Exception):
     """`retry_after` is the least wait in seconds, or None if another attempt cannot help."""
 
-    def __init__(self, cause: str, retry_after: float | None) -> None:
+    def __init__(self, cause: str, retry_after: float | None, status: int | None = None) -> None:
         super().__init__(cause)
+        self.status = status
         self.retry_after = retry_after
 
 
@@ -56,14 +59,19 @@ async def call(
     if answer.is_redirect:
         text = "a redirect, which is not followed: set the final address"
     wait = _retry_after(answer.status_code, answer.headers, text)
-    raise Undelivered(f"HTTP {answer.status_code}: {text}".removesuffix(": "), wait)
+    raise Undelivered(
+        f"HTTP {answer.status_code}: {text}".removesuffix(": "), wait, answer.status_code
+    )
 
 
 def _retry_after(status: int, headers: Mapping[str, str], text: str) -> float | None:
     asked = retry_after_seconds(headers.get("retry-after", ""))
     # GitHub answers 403 both to a token without the right and to one over a rate limit.
     spent = headers.get("x-ratelimit-remaining") == "0"
-    if status == 429 or (status == 403 and (asked or spent or "rate limit" in text)):
+    is_limited = asked or spent or "rate limit" in text
+    # Its 422 means either that the request is invalid or that the endpoint has been spammed.
+    is_spam = status == 422 and (is_limited or _TOO_FAST.search(text))
+    if status == 429 or (status == 403 and is_limited) or is_spam:
         reset = _seconds(headers.get("x-ratelimit-reset", "")) if spent else 0
         return asked or (reset - time.time() if reset else _RATE_LIMIT_SECONDS)
     return asked if status >= 500 or status in _TRANSIENT else None

@@ -9,6 +9,7 @@ from typing import get_args
 
 from opwatch.services import jobs
 from opwatch.services.incidents import listing, status
+from opwatch.services.notifications import stale_verdicts
 from opwatch.services.notifications.messages import Message, VerdictUpdate
 from opwatch.store import devices, notifications, projects, runs
 from opwatch.store import incidents as incident_store
@@ -176,6 +177,7 @@ def _queue_verdicts(
     for request in (jobs.get_request(db, project, request_id) for request_id in ended):
         fault = request.message if request.state == "failed" else None
         due.append(VerdictUpdate(commit=request.commit, branch=request.branch, fault=fault))
+    due += stale_verdicts.rechecks(db, project, destination.id, due, awaited, now)
     if not due:
         return
     # The oldest delivery may be on its way already, with a verdict from before these runs.

@@ -1,5 +1,6 @@
 """The gate's verdict on GitHub: a commit status, and one comment on the pull request."""
 
+import hashlib
 import re
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -16,8 +17,9 @@ from opwatch.store import runs
 from opwatch.store.database import Db
 from opwatch.store.notifications import StoredDestination
 from opwatch.store.projects import Project
-from opwatch_agent.wire import markdown
+from opwatch_agent.wire import markdown, summary
 from opwatch_agent.wire.answers import GateVerdict
+from opwatch_agent.wire.doubt import MOST_NOTABLE_ROWS
 from opwatch_agent.wire.report import Report
 from opwatch_agent.wire.text import printable
 
@@ -30,6 +32,7 @@ _STATES: dict[GateVerdict, str] = {
     "no_baseline": "error",
 }
 _WHOLE_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_NO_COMMIT = "0" * 40
 _PULL = re.compile(r"pull/([0-9]{1,9})")
 # GitHub refuses a status whose description is longer, or holds a character of four bytes.
 _LONGEST_DESCRIPTION = 140
@@ -48,9 +51,23 @@ class Verdict:
     mark: str
     comment: str
 
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(ascii(self).encode()).hexdigest()
+
 
 class _User(BaseModel):
     id: int
+
+
+class _Permissions(BaseModel):
+    push: bool
+
+
+class _Access(BaseModel):
+    """What the token's user may do in the repository. The token itself may be allowed less."""
+
+    permissions: _Permissions | None = None
 
 
 class _Comment(BaseModel):
@@ -61,11 +78,11 @@ class _Comment(BaseModel):
 
 def verdict(db: Db, project: Project, update: VerdictUpdate, public_url: str) -> Verdict:
     decided = gate.decide(db, project, update.commit, None, ())
-    state, reason = _STATES[decided.verdict], decided.reason
+    state, reason, brief = _STATES[decided.verdict], decided.reason, summary.brief(decided.rows)
     if update.fault and decided.verdict == "pending":
-        state, reason = "error", update.fault
+        state, reason, brief = "error", update.fault, ""
     if project.settings.simulated:
-        reason = f"Simulated data. {reason}"
+        reason, brief = f"Simulated data. {reason}", brief and f"Simulated data. {brief}"
     ends = {"base": decided.merge_base, "head": decided.head}
     query = urlencode({end: sha for end, sha in ends.items() if sha})
     link = project_link(public_url, project.name, f"/compare?{query}") if decided.rows else None
@@ -73,17 +90,20 @@ def verdict(db: Db, project: Project, update: VerdictUpdate, public_url: str) ->
     status = {
         "state": state,
         "context": f"opwatch/{name}"[:255],
-        "description": _description(reason),
+        "description": _description(reason, brief),
         "target_url": link,
     }
-    report = Report.of_gate(decided.model_copy(update={"reason": reason}))
+    shown = decided if len(decided.rows) <= MOST_NOTABLE_ROWS else gate.shortened(decided)
+    report = Report.of_gate(shown.model_copy(update={"reason": reason}))
     mark = f"<!-- opwatch: {name} -->\n"
     comment = mark + markdown.render(report, link)
     return Verdict(decided.head, status, _pull(db, project, update), mark, comment)
 
 
-def _description(reason: str) -> str:
-    text = _FOUR_BYTES.sub("\ufffd", printable(reason))
+def _description(reason: str, brief: str) -> str:
+    """A reason that is too long gives way to the brief one, whose counts cannot be cut off."""
+    is_too_long = len(printable(reason)) > _LONGEST_DESCRIPTION
+    text = _FOUR_BYTES.sub("\ufffd", printable(brief if brief and is_too_long else reason))
     return text if len(text) <= _LONGEST_DESCRIPTION else text[: _LONGEST_DESCRIPTION - 1] + "…"
 
 
@@ -93,9 +113,16 @@ def _pull(db: Db, project: Project, update: VerdictUpdate) -> int | None:
         return None
     branches = {update.branch} if update.branch else _branches_of(db, commit)
     for pull in filter(None, map(_PULL.fullmatch, sorted(branches))):
-        if history.find_commit(db, project, pull[0], "branch") in (commit, None):
+        if not is_superseded(db, project, commit, pull[0]):
             return int(pull[1])
     return None
+
+
+def is_superseded(db: Db, project: Project, commit_id: int, branch: str) -> bool:
+    """Whether the branch is a pull request's, and has had a later push."""
+    if not _PULL.fullmatch(branch):
+        return False
+    return history.find_commit(db, project, branch, "branch") not in (commit_id, None)
 
 
 def _branches_of(db: Db, commit_id: int) -> set[str]:
@@ -120,9 +147,26 @@ class Repository:
         await self._status(verdict)
 
     async def check(self) -> None:
-        """That the token is live and can see the repository. It writes nothing."""
+        """That the token is live and may write statuses and comments. It changes nothing."""
         await self._own_user()
-        await self._call("GET", self.destination.url)
+        permissions = (await self._get(self.destination.url, _Access)).permissions
+        # An API that reports no permissions is not GitHub's own, and might accept a probe.
+        if permissions is None:
+            return
+        if not permissions.push:
+            raise Undelivered("the token's user has no write access to the repository", None)
+        await self._probe("commit statuses", f"statuses/{_NO_COMMIT}")
+        await self._probe("pull requests", "pulls")
+
+    async def _probe(self, permission: str, path: str) -> None:
+        """An empty request creates nothing. It is found invalid only if the token may make it."""
+        try:
+            await self._call("POST", f"{self.destination.url}/{path}", {})
+        except Undelivered as error:
+            if error.retry_after is not None:
+                raise
+            if error.status != httpx.codes.UNPROCESSABLE_ENTITY:
+                raise Undelivered(f"the token may not write {permission}: {error}", None) from None
 
     async def _status(self, verdict: Verdict) -> None:
         if _WHOLE_HASH.fullmatch(verdict.sha):

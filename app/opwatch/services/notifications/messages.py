@@ -34,6 +34,8 @@ class VerdictUpdate(Answer):
     """None leaves it to the commit's runs to say which pull request it belongs to."""
     fault: str | None = None
     """Why the lab could not measure it."""
+    only_if_changed: bool = False
+    """Nothing is sent if GitHub already has the same status and comment."""
 
 
 def project_link(public_url: str, project: str, page: str) -> str | None:

@@ -12,7 +12,7 @@ from opwatch.errors import Invalid
 from opwatch.services.notifications import github, webhooks
 from opwatch.services.notifications.calls import Undelivered, new_client
 from opwatch.services.notifications.messages import Message, VerdictUpdate
-from opwatch.store import notifications, projects
+from opwatch.store import notifications, posted_verdicts, projects
 from opwatch.store.database import Database
 from opwatch.store.notifications import Delivery, StoredDestination
 from opwatch_agent.wire.text import printable
@@ -39,12 +39,12 @@ def send_next(database: Database, public_url: str) -> bool:
     if not (taken := _take(database, holder)):
         return False
     destination, delivery = taken
-    failure = None
+    failure, has_called = None, True
     try:
-        send(database, destination, delivery.public_id, delivery.message, public_url)
+        has_called = send(database, destination, delivery.public_id, delivery.message, public_url)
     except Undelivered as error:
         failure = error
-    _record_attempt(database, destination, delivery, holder, failure)
+    _record_attempt(database, destination, delivery, holder, failure, has_called=has_called)
     return True
 
 
@@ -54,17 +54,23 @@ def send(
     delivery_id: str,
     message: Mapping[str, Any],
     public_url: str,
-) -> None:
-    """Raises Undelivered, with a cause that is safe to show."""
+) -> bool:
+    """False if there was nothing new to send. Raises Undelivered, whose cause is safe to show."""
     try:
         content = _content(database, destination, message, public_url)
+        if content is None:
+            return False
+        # An attempt that fails half way leaves it unknown what GitHub shows.
+        _record_posted(database, destination, content, is_sent=False)
         asyncio.run(_transmit(destination, delivery_id, content, public_url))
+        _record_posted(database, destination, content, is_sent=True)
     except TimeoutError:
         raise Undelivered(f"no whole answer within {ATTEMPT_SECONDS:g} s", 0) from None
     except Invalid as error:
         raise Undelivered(str(error), None) from None
     except Undelivered as error:
         raise Undelivered(_without_secrets(str(error), destination), error.retry_after) from None
+    return True
 
 
 def _take(database: Database, holder: str) -> tuple[StoredDestination, Delivery] | None:
@@ -88,13 +94,29 @@ def _take(database: Database, holder: str) -> tuple[StoredDestination, Delivery]
 
 def _content(
     database: Database, destination: StoredDestination, message: Mapping[str, Any], public_url: str
-) -> Message | github.Verdict:
+) -> Message | github.Verdict | None:
     if "commit" not in message:
         return Message.model_validate(message)
     with database.read() as db:
         if not (project := projects.by_id(db, destination.project_id)):
             raise Undelivered("the project was deleted", None)
-        return github.verdict(db, project, VerdictUpdate.model_validate(message), public_url)
+        update = VerdictUpdate.model_validate(message)
+        verdict = github.verdict(db, project, update, public_url)
+        sent = posted_verdicts.sent_digest(db, destination.id, verdict.sha)
+    return None if update.only_if_changed and verdict.digest == sent else verdict
+
+
+def _record_posted(
+    database: Database,
+    destination: StoredDestination,
+    content: Message | github.Verdict,
+    *,
+    is_sent: bool,
+) -> None:
+    if isinstance(content, github.Verdict):
+        with database.write() as db:
+            digest = content.digest if is_sent else None
+            posted_verdicts.set_sent_digest(db, destination.id, content.sha, digest)
 
 
 async def _transmit(
@@ -120,9 +142,12 @@ def _record_attempt(
     delivery: Delivery,
     holder: str,
     failure: Undelivered | None,
+    *,
+    has_called: bool,
 ) -> None:
     now, attempts = datetime.now(UTC), delivery.attempts + 1
-    state, pause = "failed" if failure else "sent", float(_PAUSE_SECONDS[destination.kind])
+    state = "failed" if failure else "sent"
+    pause = float(_PAUSE_SECONDS[destination.kind] if has_called else 0)
     if failure and failure.retry_after is not None:
         pause = max(pause, min(failure.retry_after, RETRY_SECONDS[-1]))
         if attempts < MOST_ATTEMPTS and now - delivery.created_at < _STALE:
