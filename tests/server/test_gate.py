@@ -4,20 +4,10 @@ import pytest
 
 from support.api import make_run, result, sha
 from support.histories import history, steps
-
-BASE = 11
-HEAD = {"sha": sha("head"), "parents": [sha(BASE)]}
-FLAT = steps((1.0, BASE + 1))
+from support.proposals import BASE, FLAT, HEAD, propose
+from support.proposals import ask_gate as gate
 
 on_sqlite = pytest.mark.only_on("sqlite")
-
-
-def propose(api, *results, **fields):
-    api.upload(make_run(HEAD, *results, branch="pull/1", **fields))
-
-
-def gate(api, **query):
-    return api.get("gate", head=sha("head"), **query)
 
 
 def verdicts(rows):

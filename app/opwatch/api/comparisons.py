@@ -51,7 +51,7 @@ def compare_devices(
     format: Format = "json",
 ) -> Page[DevicePair]:
     """The cases that two devices share: at one commit, or else each at its newest."""
-    pairs = devices.side_by_side(db, project, a, b, commit)
+    pairs = devices.side_by_side(db, project, a, b, commit).pairs
     return in_format(page_of(pairs, limit, cursor), DevicePair, format)
 
 

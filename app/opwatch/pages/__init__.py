@@ -4,12 +4,31 @@ from fastapi import FastAPI
 
 from opwatch.api import problems
 from opwatch.pages import assets, errors
-from opwatch.pages.routes import cases, comparisons, incidents, lab, projects, records, sign_in
+from opwatch.pages.routes import (
+    cases,
+    comparisons,
+    incidents,
+    lab,
+    policies,
+    projects,
+    records,
+    sign_in,
+)
 
 
 def install(app: FastAPI) -> None:
     """Add the pages after the API, whose error handlers they wrap."""
-    for module in (assets, sign_in, projects, cases, incidents, comparisons, records, lab):
+    for module in (
+        assets,
+        sign_in,
+        policies,
+        projects,
+        cases,
+        incidents,
+        comparisons,
+        records,
+        lab,
+    ):
         app.include_router(module.router, include_in_schema=False)
     for kind in problems.HANDLED:
         app.add_exception_handler(kind, errors.respond)

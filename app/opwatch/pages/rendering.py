@@ -8,7 +8,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from opwatch.pages import phrases, session, sparklines
 from opwatch.pages.links import Links
-from opwatch_agent.wire import report, text, wording
+from opwatch_agent.wire import doubt, report, text, wording
 from opwatch_agent.wire.text import short
 
 HEADERS = {
@@ -40,6 +40,7 @@ templates.filters |= {
     "day": phrases.day,
     "duration": phrases.duration,
     "fact": phrases.fact,
+    "flags": report.flags,
     "heat": phrases.heat,
     "label": phrases.label,
     "labelled": phrases.labelled,
@@ -49,8 +50,10 @@ templates.filters |= {
     "quantity": phrases.quantity,
     "sentence": phrases.sentence,
     "short": short,
+    "speed_change": wording.speed_change,
     "tone": phrases.tone,
 }
+templates.tests["notable"] = doubt.is_notable
 templates.globals |= {"sparkline": sparklines.sparkline, "strip": sparklines.strip}
 
 

@@ -9,6 +9,7 @@ from opwatch.services.admin.plan import Plan
 from opwatch.services.admin.series import check_joinable, common_facts
 from opwatch.services.history.devices import get
 from opwatch.services.incidents import standing
+from opwatch.services.policy import editing
 from opwatch.store import acceptances, backlog, devices, joining, projects, series
 from opwatch.store.database import Db, Row
 from opwatch.store.projects import Project
@@ -23,8 +24,8 @@ def rename(db: Db, project: Project, name: str, new_name: str) -> None:
     devices.add_name(db, project.id, device.id, new_name)
     devices.edit(db, replace(device, name=new_name))
     _rename_in_patterns(db, project, device.name, new_name)
-    # A muting pattern with a wildcard may now match its series, or no longer.
-    if project.settings.muted:
+    # A mute or a rule with a wildcard may now match its series, or no longer.
+    if project.settings.muted or project.policy_json:
         backlog.enqueue(db, project, [row.id for row in joining.of_device(db, device.id)])
 
 
@@ -76,13 +77,14 @@ def merge(db: Db, project: Project, name: str, into: str) -> Plan:
 
 
 def _rename_in_patterns(db: Db, project: Project, old: str, new: str) -> None:
-    """What was muted or accepted on a device, as in `concat@h100`, stays so."""
+    """What was muted, ruled or accepted on a device, as in `concat@h100`, stays so."""
 
     def renamed(pattern: str) -> str:
         return pattern.removesuffix(old) + new if pattern.endswith(f"@{old}") else pattern
 
     muted = [renamed(pattern) for pattern in project.settings.muted]
     projects.save_settings(db, project.id, project.settings.model_copy(update={"muted": muted}))
+    editing.rename_device(db, project, old, new)
     accepted = {row.pattern for row in acceptances.of_project(db, project.id)}
     joining.rewrite_acceptances(
         db, project.id, {each: renamed(each) for each in accepted if renamed(each) != each}

@@ -8,6 +8,7 @@ from opwatch.store.projects import ProjectSettings
 from opwatch_agent.wire import CommitGraph, Run
 from opwatch_agent.wire.answers import Cause, IncidentKind, State
 from opwatch_agent.wire.fields import Document, Facts, Key, Moment, Revision, Segment, Text
+from opwatch_agent.wire.policy import Policy
 
 # Raise it with any change to these records, and go on reading every earlier version.
 VERSION = 2
@@ -24,6 +25,7 @@ class Header(Document):
     opwatch_export: int
     project: Segment
     settings: ProjectSettings
+    policy: Policy = Policy()
     branches: list[Key | Literal[""]]
     """In the order in which they were first seen. The empty name is that of runs without one."""
 

@@ -89,11 +89,12 @@ def _begin(db: Db, header: Header, restored: Restored, holder: str) -> Project:
     project = projects.revise_or_create(db, restored.project)
     if not restored.is_new:
         restored.warnings.append(
-            f"{project.name} exists, so it keeps its own settings, heads, aliases and triage"
+            f"{project.name} exists, so it keeps its settings, policy, heads, aliases and triage"
         )
         return project
     backlog.claim(db, project.id, holder, _CLAIM_SECONDS)
     project_store.save_settings(db, project.id, header.settings)
+    project_store.save_policy(db, project, header.policy)
     for branch in header.branches:
         commit_store.record_branch(db, project.id, branch)
     return project

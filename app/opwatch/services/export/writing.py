@@ -7,6 +7,7 @@ from typing import Any
 
 from opwatch.services.export import records
 from opwatch.services.ingest.identity import Identity
+from opwatch.services.policy import rules
 from opwatch.store import acceptances, commits, devices, incidents, joining, pruning, runs, tags
 from opwatch.store.commits import Branch, StoredCommit
 from opwatch.store.database import Db, Row
@@ -37,6 +38,7 @@ def _records(db: Db, project: Project) -> Iterator[Document]:
         opwatch_export=records.VERSION,
         project=project.name,
         settings=project.settings,
+        policy=rules.of(project).policy,
         branches=[branch.name for branch in branches],
     )
     yield from _graph(known, branches)

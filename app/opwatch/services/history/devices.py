@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from opwatch.analysis.model import Point
 from opwatch.analysis.order import BranchHistory
@@ -14,10 +15,27 @@ from opwatch.store.database import Db
 from opwatch.store.devices import StoredDevice
 from opwatch.store.projects import Project
 from opwatch.store.series import SeriesFilter
-from opwatch_agent.wire.answers import DevicePair, Series
+from opwatch_agent.wire import Status
+from opwatch_agent.wire.answers import Answer, DevicePair, Series
 from opwatch_agent.wire.text import natural_key
 
-_Measured = tuple[Series, Point]
+
+class Fault(Answer):
+    series: Series
+    status: Status
+
+
+class SideBySide(NamedTuple):
+    pairs: list[DevicePair]
+    # The shared series whose newest result is wrong or failed. One with no good value has no pair.
+    faults: list[Fault]
+
+
+class _Measured(NamedTuple):
+    series: Series
+    # The newest point that has a value, and the status of the newest of all.
+    point: Point
+    status: Status
 
 
 def get(db: Db, project: Project, name: str, field: str = "device") -> StoredDevice:
@@ -28,7 +46,7 @@ def get(db: Db, project: Project, name: str, field: str = "device") -> StoredDev
     raise NotFound(f"{project.name} has no device {name!r}{hint}", field)
 
 
-def side_by_side(db: Db, project: Project, a: str, b: str, commit: str | None) -> list[DevicePair]:
+def side_by_side(db: Db, project: Project, a: str, b: str, commit: str | None) -> SideBySide:
     """The cases that two devices share: at one commit, or else each at its newest."""
     names = get(db, project, a, "a").name, get(db, project, b, "b").name
     sides = [series.search(db, project.id, SeriesFilter(device=name)) for name in names]
@@ -44,25 +62,36 @@ def side_by_side(db: Db, project: Project, a: str, b: str, commit: str | None) -
     newest = points.newest(db, line, wanted, 1)
 
     cases: defaultdict[int, dict[str, list[_Measured]]] = defaultdict(lambda: defaultdict(list))
+    faults = []
     for stored in wanted:
-        if measured := [point for point in newest[stored.id] if point.values]:
-            cases[stored.item.case][stored.item.device].append((stored.item, measured[-1]))
+        item, recent = stored.item, newest[stored.id]
+        if recent and recent[-1].status in ("wrong", "failed"):
+            faults.append(Fault(series=item, status=recent[-1].status))
+        if measured := [point for point in recent if point.values]:
+            cases[item.case][item.device].append(_Measured(item, measured[-1], recent[-1].status))
     pairs = [
-        DevicePair(
-            series_a=series_a,
-            series_b=series_b,
-            a=point_a.value,
-            b=point_b.value,
-            ratio=controls.ratio(point_a.value, point_b.value),
-            commit_a=line.sha(point_a.position),
-            commit_b=line.sha(point_b.position),
-        )
+        _device_pair(line, left, right)
         for case in cases.values()
-        for (series_a, point_a), (series_b, point_b) in _pair(case[names[0]], case[names[1]])
+        for left, right in _pair(case[names[0]], case[names[1]])
     ]
-    return sorted(
-        pairs,
-        key=lambda pair: (natural_key(pair.series_a.title), pair.series_a.id, pair.series_b.id),
+    pairs.sort(
+        key=lambda pair: (natural_key(pair.series_a.title), pair.series_a.id, pair.series_b.id)
+    )
+    return SideBySide(pairs, faults)
+
+
+def _device_pair(line: BranchHistory, a: _Measured, b: _Measured) -> DevicePair:
+    is_current = a.status == b.status == "ok"
+    return DevicePair(
+        series_a=a.series,
+        series_b=b.series,
+        a=a.point.value,
+        b=b.point.value,
+        ratio=controls.ratio(a.point.value, b.point.value) if is_current else None,
+        commit_a=line.sha(a.point.position),
+        commit_b=line.sha(b.point.position),
+        status_a=a.status,
+        status_b=b.status,
     )
 
 
@@ -70,9 +99,12 @@ def _pair(left: list[_Measured], right: list[_Measured]) -> Iterator[tuple[_Meas
     """Each series of a case on one device, with its closest likenesses on the other."""
     for a in left:
         likeness = {
-            b[0].id: (a[0].variant == b[0].variant, a[0].backend == b[0].backend)
+            b.series.id: (
+                a.series.variant == b.series.variant,
+                a.series.backend == b.series.backend,
+            )
             for b in right
-            if a[0].unit == b[0].unit
+            if a.series.unit == b.series.unit
         }
         best = max(likeness.values(), default=())
-        yield from ((a, b) for b in right if likeness.get(b[0].id) == best)
+        yield from ((a, b) for b in right if likeness.get(b.series.id) == best)

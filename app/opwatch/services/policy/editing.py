@@ -1,6 +1,7 @@
 """Setting a project's policy, and checking it against the project's series."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from opwatch.services.access.projects import did_you_mean
 from opwatch.services.policy import rules
@@ -17,7 +18,7 @@ _MOST_HINTS = 10
 
 class RuleReview(Answer):
     number: int
-    rule: PolicyRule
+    rule: dict[str, Any]
     series: int
     """How many series it matches."""
     warning: str | None
@@ -85,7 +86,9 @@ def _reviews(rulebook: Rulebook, every: list[Series]) -> list[RuleReview]:
     for number, (rule, reach) in enumerate(zip(rulebook.policy.rule, reaches, strict=True), 1):
         hints += not reach.series
         warning = _warning(rule, reach, every if hints <= _MOST_HINTS else [])
-        reviews.append(RuleReview(number=number, rule=rule, series=reach.series, warning=warning))
+        reviews.append(
+            RuleReview(number=number, rule=rule.model_dump(), series=reach.series, warning=warning)
+        )
     return reviews
 
 

@@ -39,16 +39,23 @@ class DeviceComparison(Answer):
     cases: int = 0
     """How many pairs are in that mean."""
     pairs: list[DevicePair] = Field(default_factory=list)
+    faults: list[devices.Fault] = Field(default_factory=list)
     rooflines: list[Roofline] = Field(default_factory=list)
 
 
 def of(db: Db, project: Project, a: str, b: str, commit: str | None) -> DeviceComparison:
     first, second = devices.get(db, project, a, "a"), devices.get(db, project, b, "b")
-    pairs = devices.side_by_side(db, project, a, b, commit)
+    pairs, faults = devices.side_by_side(db, project, a, b, commit)
     mean = mean_slowdown((pair.series_a, pair.ratio) for pair in pairs)
     sides = [
-        (first, [(pair.series_a, pair.a, pair.commit_a) for pair in pairs]),
-        (second, [(pair.series_b, pair.b, pair.commit_b) for pair in pairs]),
+        (
+            first,
+            [(pair.series_a, pair.a, pair.commit_a) for pair in pairs if pair.status_a == "ok"],
+        ),
+        (
+            second,
+            [(pair.series_b, pair.b, pair.commit_b) for pair in pairs if pair.status_b == "ok"],
+        ),
     ]
     return DeviceComparison(
         a=first.name,
@@ -56,6 +63,7 @@ def of(db: Db, project: Project, a: str, b: str, commit: str | None) -> DeviceCo
         speedup=1 / mean.slowdown if mean.slowdown else None,
         cases=mean.cases,
         pairs=pairs,
+        faults=faults,
         rooflines=[_roofline(db, project, device, measured) for device, measured in sides],
     )
 
