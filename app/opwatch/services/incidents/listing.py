@@ -159,7 +159,7 @@ def _largest_first(change: Change) -> tuple[bool, float, str, str]:
 
 
 def _suspect_count(stored: StoredIncident, line: BranchHistory) -> int | None:
-    if stored.last_good_id in (None, stored.first_bad_id):
+    if stored.last_good_id == stored.first_bad_id:
         return 1
     good, bad = (line.positions.get(end or 0) for end in (stored.last_good_id, stored.first_bad_id))
     return None if good is None or bad is None else line.distance(good, bad)

@@ -47,6 +47,9 @@ def sentence(facts: Facts) -> str:
     if facts.state == "noise":
         seeming = f"be {infinitive}" if facts.kind in ("regression", "improvement") else infinitive
         return f"{cases} seemed to {seeming} {on} {_place(facts)}, but that was judged to be noise."
+    if facts.last_good is None:
+        unknown = "The start is unknown: no good commit has been measured."
+        return f"{cases} {past} {on} {_place(facts)}. {unknown}"
     if facts.cause == "commit" and facts.kind != "unstable":
         return f"{_culprit(facts)} made {cases} {infinitive} {on}."
     fact = f"{cases} {past} {on} {_place(facts)}"
@@ -111,7 +114,9 @@ def _culprit(facts: Facts) -> str:
 
 
 def _place(facts: Facts) -> str:
-    if facts.last_good is None or facts.commits == 1:
+    if facts.last_good is None:
+        return f"at or before {short(facts.first_bad)}"
+    if facts.commits == 1:
         return f"at {short(facts.first_bad)}"
     return f"between {short(facts.last_good)} and {short(facts.first_bad)} ({_count(facts)})"
 

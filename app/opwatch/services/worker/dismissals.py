@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from opwatch.analysis.changes import grouping
 from opwatch.analysis.changes.grouping import Group
 from opwatch.analysis.changes.ranges import overlap
 from opwatch.analysis.order import BranchHistory
@@ -17,7 +16,7 @@ from opwatch.analysis.verdicts import controls
 from opwatch.services.history.stored_changes import suspects_on
 from opwatch.services.incidents import status
 from opwatch.services.incidents.triage import GROWTH
-from opwatch.services.worker.members import Member
+from opwatch.services.worker.members import Member, group_members
 from opwatch.store import seen_changes, series
 from opwatch.store.database import Db
 from opwatch.store.incidents import StoredIncident
@@ -49,15 +48,16 @@ def covered_groups(
         if stored := by_id.get(row.series_id):
             by_case[stored.item.case].append((row, stored.device_id))
 
-    spans, were_seen = defaultdict(list), set()
+    held = {(member.row.incident_id, member.series.id): member for member in members.values()}
+    matched, were_seen = defaultdict(list), set()
     for member in members.values():
-        match = _match(line, member, by_case.get(member.series.item.case, ()), dismissed)
+        match = _match(line, member, by_case.get(member.series.item.case, ()), held, dismissed)
         if member.span and match:
-            spans[match.incident_id].append(member.span)
+            matched[match.incident_id].append(member)
             were_seen |= {member.row.id} if match.was_seen else set()
     covered = []
-    for incident_id, own in spans.items():
-        groups = grouping.group(own)
+    for incident_id, own in matched.items():
+        groups = group_members(own)
         # A like that no longer shares a commit with what was seen is some other commit's doing.
         kept = [group for group in groups if not were_seen.isdisjoint(group.members)] or groups[:1]
         covered += [Covered(incident_id, group) for group in kept]
@@ -68,9 +68,13 @@ def _match(
     line: BranchHistory,
     member: Member,
     seen_of_case: Sequence[tuple[SeenChange, int]],
+    held: Mapping[tuple[int | None, int], Member],
     dismissed: set[int],
 ) -> _Match | None:
-    """The dismissal that covers a change, given what was seen of its case, and on which device."""
+    """The dismissal that covers a change, given what was seen of its case, and on which device.
+
+    `held` has the changes as they are now, by incident id and series id.
+    """
     row = member.row
     related = [
         (seen, device_id)
@@ -79,6 +83,7 @@ def _match(
         and (
             (seen.incident_id, seen.series_id) == (row.incident_id, row.series_id)
             or overlap(suspects_on(line, seen.last_good_id, seen.first_bad_id), member.suspects)
+            or _is_same_fault(held.get((seen.incident_id, seen.series_id)), member)
         )
     ]
     # What was said of this very change, even that it is open, outranks what was said of its like.
@@ -89,6 +94,15 @@ def _match(
         if seen.incident_id in dismissed and not _has_grown(member, seen):
             return _Match(seen.incident_id, was_seen=bool(own))
     return None
+
+
+def _is_same_fault(seen: Member | None, member: Member) -> bool:
+    """A fault may have been seen before its start was known, and its like may have none yet."""
+    if not (seen and seen.fault and member.fault):
+        return False
+    if member.change.last_good is None:
+        return member.fault.overlaps(seen.fault)
+    return overlap(seen.suspects, member.suspects)
 
 
 def _has_grown(member: Member, seen: SeenChange) -> bool:

@@ -1,14 +1,17 @@
 """Stored changes as candidates for incidents: on the line, with their series and their causes."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from opwatch.analysis.changes import grouping
+from opwatch.analysis.changes import grouping, unknown_starts
 from opwatch.analysis.changes.ranges import overlap, suspects
+from opwatch.analysis.changes.unknown_starts import Fault
 from opwatch.analysis.model import Change
 from opwatch.analysis.order import BranchHistory
 from opwatch.analysis.verdicts import controls
+from opwatch.services.history import points
 from opwatch.services.history.stored_changes import located
 from opwatch.services.policy import rules
 from opwatch.store import devices, runs, series
@@ -29,6 +32,8 @@ class Member:
     is_imported: bool = False
     # None if it belongs in no incident: it is muted, or only undoes or repeats another change.
     span: grouping.Span | None = None
+    # None unless the series became wrong or failed.
+    fault: Fault | None = None
 
     @property
     def suspects(self) -> range:
@@ -55,6 +60,7 @@ def members_of(
         if row.series_id in by_id and (change := located(line, row))
     ]
     _add_run_evidence(db, members)
+    _add_faults(db, line, members)
     policy = rules.of(project)
     for member in members:
         row, change, item = member.row, member.change, member.series.item
@@ -69,6 +75,58 @@ def members_of(
                 row.id, row.outcome, cause, change.last_good, change.first_bad
             )
     return {member.row.id: member for member in members}
+
+
+def group_members(members: Sequence[Member]) -> list[grouping.Group]:
+    spans = [member.span for member in members if member.span]
+    faults = {member.row.id: member.fault for member in members if member.fault}
+    return unknown_starts.group(spans, faults)
+
+
+def _add_faults(db: Db, line: BranchHistory, members: Sequence[Member]) -> None:
+    faulty = [member for member in members if member.change.kind in ("wrong_result", "failure")]
+    absences = _absences(db, line, [member for member in faulty if member.change.last_good is None])
+    for member in faulty:
+        item = member.series.item
+        member.fault = Fault(
+            case=(item.suite, item.name),
+            device=member.series.device_id,
+            first_bad=member.change.first_bad,
+            repaired_at=line.positions.get(member.row.recovered_in_id or 0),
+            absent_at=absences.get(member.row.id),
+        )
+
+
+def _absences(db: Db, line: BranchHistory, members: Sequence[Member]) -> dict[int, int]:
+    """By change id, the position before a series' first point, if its bench ran there already."""
+    previous = {}
+    for member in members:
+        measured = line.measured_by(member.series.device_id)
+        if index := bisect_left(measured, member.change.first_bad):
+            previous[member.row.id] = measured[index - 1]
+    if not (later := [member for member in members if member.row.id in previous]):
+        return {}
+    commit_ids = {line.commits[at] for at in previous.values()}
+    nearby = runs.at_commits(db, commit_ids | {member.row.first_bad_id for member in later})
+    layouts = {key: set(ids) for key, ids in runs.series_ids(db, nearby).items()}
+    sources = points.sources_of(db, [member.series for member in later])
+    at_commit = defaultdict(list)
+    for run in nearby:
+        at_commit[run.device_id, run.commit_id].append(run)
+
+    def ran_before(member: Member) -> bool:
+        device = member.series.device_id
+        benches = {
+            run.bench
+            for run in at_commit[device, member.row.first_bad_id]
+            if sources[member.series.id] & layouts[run.layout_id]
+        }
+        return any(
+            run.bench in benches and member.series.item.variant in run.variants
+            for run in at_commit[device, line.commits[previous[member.row.id]]]
+        )
+
+    return {member.row.id: previous[member.row.id] for member in later if ran_before(member)}
 
 
 def _add_run_evidence(db: Db, members: Sequence[Member]) -> None:

@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 
 from opwatch.analysis.changes import grouping
 from opwatch.analysis.changes.grouping import Group
-from opwatch.analysis.changes.ranges import overlap, suspects
+from opwatch.analysis.changes.ranges import overlap, possible_starts, suspects
 from opwatch.analysis.order import BranchHistory
 from opwatch.services.history.stored_changes import located, suspects_on
 from opwatch.services.incidents import status, triage
 from opwatch.services.worker import dismissals
-from opwatch.services.worker.members import Member, members_of
+from opwatch.services.worker.members import Member, group_members, members_of
 from opwatch.store import changes, incidents
 from opwatch.store.changes import StoredChange
 from opwatch.store.database import Db
@@ -63,7 +63,9 @@ def _affected(
         commits = [line.commits[at] for at in line.measured[bisect_left(line.measured, start) :]]
         rows = changes.ending_at(db, commits)
         placed = filter(None, (located(line, row) for row in rows))
-        reach = min((suspects(c.last_good, c.first_bad).start for c in placed), default=start)
+        reach = min(
+            (possible_starts(c.last_good, c.first_bad).start for c in placed), default=start
+        )
         if reach >= start:
             homes = incidents.by_ids(db, {row.incident_id for row in rows if row.incident_id})
             return rows, {
@@ -91,10 +93,10 @@ def _groups(
     """
     covered = dismissals.covered_groups(db, line, members, known)
     dismissed_in = {key: incident_id for incident_id, group in covered for key in group.members}
-    spans = [member.span for key, member in members.items() if key not in dismissed_in]
+    others = [member for key, member in members.items() if key not in dismissed_in]
     groups = [
         group
-        for group in (*(group for _, group in covered), *grouping.group([*filter(None, spans)]))
+        for group in (*(group for _, group in covered), *group_members(others))
         # Controls are evidence. When they alone move, nothing that anyone measures has changed.
         if not all(members[key].series.item.control for key in group.members)
     ]

@@ -9,7 +9,7 @@ from opwatch.analysis.changes.detection import MARGIN, affected_range, find_chan
 from opwatch.analysis.changes.flaky import flaky_outcomes
 from opwatch.analysis.changes.heads import Head, head_of
 from opwatch.analysis.changes.outcomes import match_recoveries
-from opwatch.analysis.changes.ranges import Span, overlap, suspects
+from opwatch.analysis.changes.ranges import Span, overlap, possible_starts
 from opwatch.analysis.model import Change, Detected, Outcome, Point
 from opwatch.analysis.order import BranchHistory
 from opwatch.analysis.ratios import FAULT_SEVERITY, size_of
@@ -151,7 +151,8 @@ def _pair_with_rows(
             stale[row] = change
         else:
             pairs.append((change, row))
-    for change in new:
+    # Faults go newest first: one whose start was unknown is the newest that it may have become.
+    for change in sorted(new, key=lambda change: -change.position if change.after is None else 0):
         # A change that only moved or grew keeps its row, and so its incident.
         heir = next((row for row, old in stale.items() if _is_same(old, change)), None)
         if heir:
@@ -197,7 +198,7 @@ def _save(
 
 
 def _first_suspect(change: Change) -> int:
-    return suspects(change.last_good, change.first_bad).start
+    return possible_starts(change.last_good, change.first_bad).start
 
 
 def _place(change: Change) -> tuple[int, bool, str, str]:
@@ -209,7 +210,7 @@ def _is_same(old: Change, new: Change) -> bool:
     return (
         old.kind == new.kind
         and (old.epoch == old.epoch_before) == (new.epoch == new.epoch_before)
-        and overlap(suspects(old.last_good, old.first_bad), suspects(new.last_good, new.first_bad))
+        and overlap(*(possible_starts(side.last_good, side.first_bad) for side in (old, new)))
     )
 
 
