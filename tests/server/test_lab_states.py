@@ -95,6 +95,15 @@ def test_another_device_takes_up_what_a_retired_one_was_investigating(api, steps
     assert span(api.incidents()[0]) == (CULPRIT - 1, CULPRIT)
 
 
+@pytest.mark.only_on("sqlite")
+def test_the_job_of_an_incident_whose_changes_vanish_is_withdrawn_until_they_return(api):
+    Agent(api).announce().measure_history()
+    for muted, expected in ((["add_bias"], ["cancelled"]), ([], ["cancelled", "queued"])):
+        api.configure(muted=muted)
+        api.analyse()
+        assert [state for _, state in states(api)] == expected
+
+
 def test_a_job_whose_only_agent_was_killed_is_not_running_once_its_lease_has_lapsed(api, database):
     agent = Agent(api).announce()
     request = ask(api)

@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from opwatch.store.analysis_tables import analyses, incidents
+from opwatch.store.analysis_tables import incidents
 from opwatch.store.database import Db
 from opwatch.store.devices import IS_ACTIVE
 from opwatch.store.dialect import among, upsert
@@ -20,6 +20,8 @@ from opwatch.store.tables import device_names, devices, runs
 from opwatch_agent.wire.jobs import Announcement, JobKind, JobState, Offer
 
 UNFINISHED: tuple[JobState, ...] = ("queued", "leased")
+# The outcome of a job that the server cancelled. Unlike a person's cancel, it bars no later job.
+WITHDRAWN = "withdrawn"
 
 
 @dataclass(frozen=True)
@@ -222,6 +224,10 @@ def finish(
     update(db, job_id, state=state, message=message, outcome=outcome, finished_at=now)
 
 
+def withdraw(db: Db, job_id: int, message: str, now: datetime) -> None:
+    finish(db, job_id, "cancelled", message, now, WITHDRAWN)
+
+
 def find(db: Db, project_id: int, job_id: int) -> StoredJob | None:
     return next(iter(_jobs(db, _JOBS.filter_by(project_id=project_id, id=job_id))), None)
 
@@ -281,10 +287,3 @@ def move_to_merged_incidents(db: Db, project_id: int) -> None:
     survivor = sa.select(incidents.c.merged_into).where(incidents.c.id == jobs.c.incident_id)
     statement = sa.update(jobs).where(jobs.c.incident_id.in_(merged))
     db.execute(statement.values(incident_id=survivor.scalar_subquery()))
-
-
-def analysed_revision(db: Db, project_id: int) -> int:
-    """The project's revision that its incidents reflect, or -1 while they are being redone."""
-    query = sa.select(analyses.c.revision).filter_by(project_id=project_id, ungrouped=False)
-    revision: int | None = db.scalar(query)
-    return -1 if revision is None else revision

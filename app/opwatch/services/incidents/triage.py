@@ -9,6 +9,7 @@ from pydantic import Field
 
 from opwatch.errors import Conflict, Invalid, NotFound
 from opwatch.services import history
+from opwatch.services.access.actors import SERVER
 from opwatch.services.incidents.status import UNRESOLVED as UNRESOLVED
 from opwatch.services.incidents.status import resolve_state
 from opwatch.store import changes, incidents, projects, seen_changes
@@ -18,8 +19,6 @@ from opwatch.store.projects import Project
 from opwatch_agent.wire.answers import Cause, Event, State
 from opwatch_agent.wire.fields import Document, Text
 
-# The actor of what opwatch does by itself.
-ANALYSIS = "opwatch"
 # A dismissal holds for a change until that is this many times the size that was seen.
 GROWTH = 1.5
 
@@ -90,7 +89,7 @@ def _refuse_if_stale(db: Db, incident: StoredIncident, triage: Triage, seen: See
             editors = (
                 event.actor for event in reversed(events) if getattr(event, field) is not None
             )
-            editor = next(editors, ANALYSIS)
+            editor = next(editors, SERVER.name)
             raise Conflict(f"{editor} has changed the {field} since you read this incident", field)
     if triage.state and triage.state not in UNRESOLVED:
         has_spread = seen.change_count is not None and (
@@ -128,7 +127,7 @@ def reopen(db: Db, incident: StoredIncident) -> StoredIncident:
 
 def log_state(db: Db, incident: StoredIncident) -> None:
     """Put a state that analysis has set into the incident's history."""
-    event = Event(at=datetime.now(UTC), actor=ANALYSIS, state=incident.state)
+    event = Event(at=datetime.now(UTC), actor=SERVER.name, state=incident.state)
     incidents.add_event(db, incident.id, event)
 
 
@@ -159,7 +158,7 @@ def split(db: Db, dismissed: StoredIncident, series_ids: Collection[int]) -> Sto
     part = replace(part, id=incidents.add(db, part))
     seen_changes.move(db, dismissed.id, part.id, series_ids)
     note = f"Split from incident {dismissed.number}, whose dismissal covers these changes too."
-    incidents.add_event(db, part.id, Event(at=now, actor=ANALYSIS, state=part.state, note=note))
+    incidents.add_event(db, part.id, Event(at=now, actor=SERVER.name, state=part.state, note=note))
     return part
 
 

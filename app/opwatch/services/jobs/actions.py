@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from opwatch.errors import Conflict
 from opwatch.services.access.actors import Actor
-from opwatch.services.incidents import triage
+from opwatch.services.incidents import status, triage
 from opwatch.services.jobs import agents, bisecting, confirming, follow_up, leases, requests, views
 from opwatch.store import jobs
 from opwatch.store.database import Db
@@ -67,7 +67,7 @@ def lease(db: Db, project: Project, asked: LeaseRequest) -> Lease:
     return Lease(
         job=given,
         seconds=agents.LEASE.total_seconds(),
-        settled=not more and _is_analysed(db, project),
+        settled=not more and status.is_analysed(db, project),
     )
 
 
@@ -131,9 +131,5 @@ def _judge(db: Db, project: Project, job: StoredJob, now: datetime) -> None:
 def _open_due_jobs(db: Db, project: Project, now: datetime) -> None:
     requests.advance(db, project, now)
     # Otherwise the worker does it, once the incidents are up to date.
-    if _is_analysed(db, project):
+    if status.is_analysed(db, project):
         follow_up.advance(db, project, now)
-
-
-def _is_analysed(db: Db, project: Project) -> bool:
-    return jobs.analysed_revision(db, project.id) >= project.revision

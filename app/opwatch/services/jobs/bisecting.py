@@ -67,7 +67,7 @@ def progress(db: Db, job: StoredJob, item: Job) -> Bisection:
     under_way = f"{left:,} of {investigation.last:,} commits are still suspects."
     return Bisection(
         job=item,
-        outcome=job.outcome,
+        outcome=job.outcome if job.state == "done" else None,
         summary=job.message if job.finished_at else under_way,
         commits=investigation.last,
         suspects=[

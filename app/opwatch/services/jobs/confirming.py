@@ -6,7 +6,8 @@ from statistics import median
 
 from opwatch.analysis.bisect.bisection import rounds_for
 from opwatch.analysis.bisect.trials import MOST_RUNS, ROUNDS, repetition
-from opwatch.services.incidents import triage
+from opwatch.services.access.actors import SERVER
+from opwatch.services.incidents import status, triage
 from opwatch.services.incidents.triage import Triage
 from opwatch.services.jobs import investigations
 from opwatch.services.jobs.investigations import Investigation, Subject
@@ -59,7 +60,7 @@ def judge(
     if outcome in REFUTED and _is_refuted(db, project, incident, offers):
         cause = "machine" if outcome == "machine" else None
         dismissal = Triage(state="noise", cause=cause, note=_MESSAGES[outcome])
-        triage.apply(db, incident, dismissal, triage.ANALYSIS)
+        triage.apply(db, incident, dismissal, SERVER.name)
 
 
 def _has_moved(subject: Subject) -> bool:
@@ -77,7 +78,7 @@ def _is_refuted(
     own = jobs.of_incidents(db, [incident.id])
     refuted = {job.offer for job in own if job.outcome in REFUTED}
     return (
-        incident.triaged_state in triage.UNRESOLVED
+        not status.is_dismissed(incident)
         and not any(job.outcome == "repeated" for job in own)
         and investigations.subjects_by_offer(db, project, incident, offers).keys() <= refuted
     )

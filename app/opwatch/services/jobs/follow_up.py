@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 
 from opwatch.errors import Conflict
 from opwatch.services import history
-from opwatch.services.incidents import triage
+from opwatch.services.access.actors import SERVER
+from opwatch.services.incidents import status, triage
 from opwatch.services.incidents.triage import Triage
 from opwatch.services.jobs import agents, bisecting, confirming, investigations
 from opwatch.services.jobs.investigations import Investigation
@@ -21,7 +22,7 @@ from opwatch_agent.wire.jobs import JobKind, Offer
 # An improvement is bisected only if someone asks.
 _BISECTED: tuple[IncidentKind, ...] = ("regression", "wrong_result", "failure")
 _CONFIRMED = IncidentFilter(
-    states=triage.UNRESOLVED,
+    states=status.UNRESOLVED,
     kinds=(*_BISECTED, "improvement"),
     causes=("commit", "machine", "unknown"),
 )
@@ -38,13 +39,14 @@ def advance(db: Db, project: Project, now: datetime) -> None:
     candidates = [
         incident
         for incident in incidents.listed(db, project.id, _CONFIRMED)
-        if incident.last_good_id and not incident.imported and watched & set(incident.device_ids)
+        if incident.standing == "stands"
+        and incident.last_good_id
+        and not incident.imported
+        and watched & set(incident.device_ids)
     ]
     jobs_by_incident = defaultdict(list)
-    retired = jobs.retired_names(db, project.id)
     for job in jobs.of_incidents(db, [incident.id for incident in candidates]):
-        # What a retired device left unfinished is for another device to take up.
-        if job.state == "done" or job.device not in retired:
+        if job.outcome != jobs.WITHDRAWN:
             jobs_by_incident[job.incident_id].append(job)
     for incident in candidates:
         own = jobs_by_incident[incident.id]
@@ -99,21 +101,25 @@ def _plan_bisection(
 
 
 def cancel_needless(db: Db, project: Project, now: datetime) -> None:
-    """Spare the lab the jobs of incidents that were closed. What a person started goes on."""
+    """Spare the lab the jobs of closed or vanished incidents. What a person started goes on."""
     own = [
         job
         for job in jobs.unfinished(db, project.id)
-        if job.incident_id and job.created_by == triage.ANALYSIS
+        if job.incident_id and job.created_by == SERVER.name
     ]
     investigated = incidents.by_ids(db, [job.incident_id for job in own if job.incident_id])
-    closed = {
-        incident.id: incident.state
-        for incident in investigated
-        if incident.state in ("expected", "noise")
-    }
+    reasons = {incident.id: _why_needless(incident) for incident in investigated}
     for job in own:
-        if state := closed.get(job.incident_id or 0):
-            jobs.finish(db, job.id, "cancelled", f"The incident was marked as {state}.", now)
+        if reason := reasons.get(job.incident_id or 0):
+            jobs.withdraw(db, job.id, reason, now)
+
+
+def _why_needless(incident: StoredIncident) -> str | None:
+    if incident.state in ("expected", "noise"):
+        return f"The incident was marked as {incident.state}."
+    if incident.standing == "vanished":
+        return "The incident's changes no longer show in the results."
+    return None
 
 
 def _open_next(
@@ -151,7 +157,7 @@ def _open(
     investigation: Investigation,
     watched: str,
     now: datetime,
-    actor: str = triage.ANALYSIS,
+    actor: str = SERVER.name,
 ) -> None:
     commits, rounds = (bisecting if kind == "bisect" else confirming).next_step(investigation)
     triage.keep(db, incident)
@@ -180,8 +186,6 @@ def _is_machine_change(
     for job in jobs.newest(db, project.id, state="done", limit=_RECENT_JOBS):
         if (job.outcome, job.device, job.commits[:1]) == ("machine", device, [first_bad]):
             if not incident.triaged_cause:
-                triage.apply(
-                    db, incident, Triage(cause="machine", note=job.message), triage.ANALYSIS
-                )
+                triage.apply(db, incident, Triage(cause="machine", note=job.message), SERVER.name)
             return True
     return False

@@ -56,7 +56,7 @@ def reclaim(db: Db, project: Project, now: datetime, asking: str | None = None) 
     known, retired = agents.remembered(db, project, now), jobs.retired_names(db, project.id)
     for job in unfinished:
         if job.device in retired:
-            jobs.finish(db, job.id, "cancelled", f"{job.device} was retired.", now)
+            jobs.withdraw(db, job.id, f"{job.device} was retired.", now)
         elif job.state == "queued":
             if not any(agents.can_take(agent, job) for agent in known):
                 message = f"No agent runs {job.bench} on {job.device} any more."
