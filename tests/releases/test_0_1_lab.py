@@ -82,6 +82,8 @@ def test_a_database_has_every_job_agent_and_destination(lab):
     }
     # Job 5 was running, and its lease has lapsed since.
     stored["jobs"][1:2] = without(stored["jobs"][1:2], "state", "host", "message")
+    # Job 2 is a bisection that has ended, and so shows its culprit instead of its last step.
+    stored["jobs"][4]["commits"] = [sha(83)]
     assert like(stored, {name: lab.api.items(name) for name in stored}) == stored
     assert lab.api.get("incidents/1/bisection")["outcome"] == "culprit"
 
