@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.api import commit, make_run, sha
+from support.api import commit, make_run, result, sha
 from support.pages import HOME, read, sign_in
 from support.simulated_agent import COMMITS, Agent, bearer
 
@@ -85,6 +85,21 @@ def test_the_commit_page_says_what_stands_in_the_way_of_a_request(api, database)
     sign_in_as(api, database, "read")
     assert "needs the write role" in page(api, path).text
     assert submit(api, path, commit=sha(100)).status_code == 403
+
+
+def test_a_doubtful_row_of_compare_asks_for_its_device_alone(api, database):
+    for device, slower in (("h100", 1.3), ("b200", 1)):
+        Agent(api, name=device, device=device).announce()
+        api.upload(make_run(99, device=device), make_run(100, result(value=slower), device=device))
+    sign_in_as(api, database, "write")
+    path = f"compare?base={sha(99)}&head={sha(100)}"
+    buttons = [fields for tag, fields in page(api, path).elements if tag == "button"]
+    assert [button["value"] for button in buttons if button.get("name") == "device"] == ["h100"]
+
+    answer = submit(api, path, device="h100")
+    assert str(answer.url).endswith(f"{HOME}/{path}")
+    assert "The lab has been asked to measure it again." in read(answer).text
+    assert [(job["device"], job["commits"]) for job in api.items("queue")] == [("h100", [sha(100)])]
 
 
 def test_a_bisection_is_offered_only_where_it_can_start(api):

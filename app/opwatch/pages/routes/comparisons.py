@@ -11,7 +11,9 @@ from opwatch.api.dependencies import Snapshot
 from opwatch.errors import Invalid, NotFound
 from opwatch.pages.data import Table
 from opwatch.pages.figures import roofline
+from opwatch.pages.session import Viewer
 from opwatch.pages.visits import PageNumber, ProjectVisit, Visit
+from opwatch.services.jobs import requestable
 from opwatch.services.views import comparison, device_comparison
 from opwatch.services.views.device_comparison import DeviceComparison
 from opwatch.services.views.paging import paging
@@ -26,7 +28,7 @@ _ROWS_ON_A_PAGE = 200
 
 @router.get("/compare")
 def compare_commits(
-    visit: Visit, db: Snapshot, base: str = "", head: str = "", page: PageNumber = 1
+    visit: Visit, viewer: Viewer, db: Snapshot, base: str = "", head: str = "", page: PageNumber = 1
 ) -> Response:
     view = comparison.Comparison()
     with _keeping_the_form(visit) as mistake:
@@ -34,6 +36,9 @@ def compare_commits(
     # Each fold's summary counts the whole comparison, and not only this page of it.
     folded = Counter(row.verdict for row in view.rows if not doubt.is_notable(row))
     part = paging(page, _ROWS_ON_A_PAGE, len(view.rows))
+    lab_offer = None
+    if view.head and any(row.doubtful for row in view.rows):
+        lab_offer = requestable.of(db, visit.project, view.head.sha, viewer)
     return visit.answer(
         "compare.html",
         view,
@@ -41,6 +46,7 @@ def compare_commits(
         tally=Report("", view.rows).tally,
         rows=part.of(view.rows),
         folded=folded,
+        requestable=lab_offer,
         paging=part,
         **mistake,
     )
