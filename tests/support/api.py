@@ -72,11 +72,11 @@ class Api:
 
     def items(self, path, **query):
         page = self.get(path, **query)
-        found = page["items"]
+        items = page["items"]
         while page["next"]:
             page = self.get(path, **query | {"cursor": page["next"]})
-            found += page["items"]
-        return found
+            items += page["items"]
+        return items
 
     def push(self, commits=(), **branches):
         return self.send("POST", "commits", {"commits": list(commits), "branches": branches})

@@ -18,7 +18,7 @@ from opwatch_agent.suites.postops.parser import parse_chain
 from opwatch_agent.suites.postops.signature import Modes
 
 _GOLDEN_FILE = Path(__file__).parents[1] / "golden" / "postops.json"
-GOLDEN = {each["name"]: each for each in json.loads(_GOLDEN_FILE.read_text())["cases"]}
+GOLDEN = {case["name"]: case for case in json.loads(_GOLDEN_FILE.read_text())["cases"]}
 _GOLDEN_NAMES = {"dst_before": "previous", "dw_weights": "weights", "dw_bias": "bias"}
 
 

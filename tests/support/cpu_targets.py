@@ -59,7 +59,7 @@ def host_dot_instruction():
 
 def check_verified(results):
     """Every result is verified, but for a `dot4i` that this machine must skip."""
-    others = [(each["name"], each["status"]) for each in results if not each.get("verified")]
+    others = [(row["name"], row["status"]) for row in results if not row.get("verified")]
     assert others == ([] if host_dot_instruction() else [("dot4i", "skipped")])
 
 

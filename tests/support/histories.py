@@ -17,12 +17,12 @@ def history(levels, *, device="h100", every=1, extra=None, **fields):
     runs = []
     for number in range(0, max(map(len, levels.values())), every):
         results = [
-            {"suite": "ops", "name": name, "status": its[number]}
-            if isinstance(its[number], str)
-            else result(name, noisy(its[number], name, device, number), **fields)
+            {"suite": "ops", "name": name, "status": by_commit[number]}
+            if isinstance(by_commit[number], str)
+            else result(name, noisy(by_commit[number], name, device, number), **fields)
             | {"control": name == "peak"}
-            for name, its in levels.items()
-            if its[number] is not None
+            for name, by_commit in levels.items()
+            if by_commit[number] is not None
         ]
         if results:
             runs.append(

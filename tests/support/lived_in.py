@@ -68,22 +68,22 @@ def live_in(api):
 def answers(api, branches=BRANCHES):
     """What the API says of the project, without the ids that only one database gives."""
     api.analyse()
-    found = {
+    by_topic = {
         "project": api.get(""),
-        "devices": [each | {"last_contact_at": None} for each in api.items("devices")],
+        "devices": [device | {"last_contact_at": None} for device in api.items("devices")],
         "runs": api.items("runs"),
         "incidents": api.items("incidents"),
         "series": _sorted(
-            each
-            | {name: api.items(f"series/{each['id']}/points", branch=name) for name in branches}
-            for each in api.series()
+            series
+            | {name: api.items(f"series/{series['id']}/points", branch=name) for name in branches}
+            for series in api.series()
         ),
     }
     for name in branches:
         gate = api.get("gate", head=name)
-        found[f"gate {name}"] = gate | {"rows": _sorted(gate["rows"])}
-        found[f"compare {name}"] = _sorted(api.items("compare", base=sha(9), head=name))
-    return _without_series_ids(found)
+        by_topic[f"gate {name}"] = gate | {"rows": _sorted(gate["rows"])}
+        by_topic[f"compare {name}"] = _sorted(api.items("compare", base=sha(9), head=name))
+    return _without_series_ids(by_topic)
 
 
 def exported(api):
@@ -98,8 +98,8 @@ def _sorted(items):
 
 def _without_series_ids(value):
     if isinstance(value, list):
-        return [_without_series_ids(each) for each in value]
+        return [_without_series_ids(item) for item in value]
     if not isinstance(value, dict):
         return value
     local = ("id", "case") if "case" in value else ()
-    return {key: _without_series_ids(each) for key, each in value.items() if key not in local}
+    return {key: _without_series_ids(item) for key, item in value.items() if key not in local}

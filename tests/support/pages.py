@@ -20,7 +20,7 @@ class Html:
     elements: list = field(default_factory=list)
 
     def values(self, attribute):
-        return [its[attribute] for _, its in self.elements if attribute in its]
+        return [attributes[attribute] for _, attributes in self.elements if attribute in attributes]
 
     @property
     def figures(self):
@@ -28,14 +28,18 @@ class Html:
 
     @property
     def fields(self):
-        return {its["name"]: its.get("value") for tag, its in self.elements if tag == "input"}
+        return {
+            attributes["name"]: attributes.get("value")
+            for tag, attributes in self.elements
+            if tag == "input"
+        }
 
 
 def read(response, status=200):
     assert response.status_code == status, response.text
     assert response.headers["content-type"].startswith("text/html")
     page, words, parser = Html(), [], HTMLParser()
-    parser.handle_starttag = lambda tag, its: page.elements.append((tag, dict(its)))
+    parser.handle_starttag = lambda tag, attributes: page.elements.append((tag, dict(attributes)))
     parser.handle_data = words.append
     parser.feed(response.text)
     page.text = " ".join("".join(words).split())

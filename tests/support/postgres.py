@@ -19,8 +19,10 @@ _USER = "nobody" if os.geteuid() == 0 else None
 def _programs():
     if on_path := shutil.which("initdb"):
         return Path(on_path).resolve().parent
-    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-    return found[-1].parent if found else needs.missing("PostgreSQL", "apt install postgresql")
+    installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    return (
+        installed[-1].parent if installed else needs.missing("PostgreSQL", "apt install postgresql")
+    )
 
 
 class Postgres:

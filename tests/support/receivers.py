@@ -61,7 +61,7 @@ class Slack(Receiver):
         blocks = message.get("blocks", [])
         if not message.get("text") and not blocks:
             return 400, "no_text"
-        if len(blocks) > 50 or any(not 0 < len(each["text"]["text"]) <= 3000 for each in blocks):
+        if len(blocks) > 50 or any(not 0 < len(block["text"]["text"]) <= 3000 for block in blocks):
             return 400, "invalid_blocks"
         return super().answer(heard)
 

@@ -127,7 +127,7 @@ class Driver:
     def _module(self):
         def function(name, grid, block, args, *, stream):
             assert stream is self._stream
-            values = [each.ptr if isinstance(each, MemoryPointer) else each for each in args]
+            values = [arg.ptr if isinstance(arg, MemoryPointer) else arg for arg in args]
             self._launch(module.cubin, name, *grid, *block, values, "stream")
 
         module = SimpleNamespace(
@@ -156,9 +156,9 @@ class Driver:
     def _launch(self, cubin, name, grid, block, values, how):
         ptx = entry(self._ptx[cubin], name)
         kinds = re.findall(r"\.param \.([a-z])(\d+)", ptx.partition(")")[0])
-        given = [np.dtype(np.uint64 if type(each) is int else type(each)) for each in values]
+        given = [np.dtype(np.uint64 if type(value) is int else type(value)) for value in values]
         assert [(kind == "f", int(bits)) for kind, bits in kinds] == [
-            (each.kind == "f", 8 * each.itemsize) for each in given
+            (dtype.kind == "f", 8 * dtype.itemsize) for dtype in given
         ]
         assert 0 < grid < 2**31
         assert block == int(re.search(r"\.maxntid (\d+)", ptx)[1])
@@ -169,7 +169,7 @@ class Driver:
 
     def _record(self, *launches):
         for launch in launches:
-            assert all(each in self.live for each in launch.arguments if type(each) is int)
+            assert all(arg in self.live for arg in launch.arguments if type(arg) is int)
             self.launches.append(launch)
 
     def _begin_capture(self):

@@ -35,9 +35,13 @@ def _operands(draw, ne, seed):
 def with_numpy(case):
     x, y = (
         np.ndarray(
-            each.ne[::-1], np.float32, generator.values(each.span, each.seed), 0, each.nb[::-1]
+            operand.ne[::-1],
+            np.float32,
+            generator.values(operand.span, operand.seed),
+            0,
+            operand.nb[::-1],
         )
-        for each in (case.first, case.second)
+        for operand in (case.first, case.second)
     )
     y = np.tile(y, np.floor_divide(x.shape, y.shape))
     for op in case.ops:

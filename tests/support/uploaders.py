@@ -71,11 +71,11 @@ class Uploaders:
         assert self.kept() <= runs.keys()
         series = api.series()
         expected = [(device, case) for device in self._processes for case in CASES]
-        assert sorted((each["device"], each["name"]) for each in series) == sorted(expected)
+        assert sorted((row["device"], row["name"]) for row in series) == sorted(expected)
         by_device = Counter(device for device, _ in runs)
-        for each in series[:: len(CASES) + 1]:
-            points = api.items(f"series/{each['id']}/points")
-            assert [point["runs"] for point in points] == [1] * by_device[each["device"]]
+        for row in series[:: len(CASES) + 1]:
+            points = api.items(f"series/{row['id']}/points")
+            assert [point["runs"] for point in points] == [1] * by_device[row["device"]]
 
 
 def _upload(home, env, runs):

@@ -34,17 +34,17 @@ def describe(
     """What goes with each file: the user's options, which win over it, and this host's facts."""
     repo = checkout.here()
     name = checkout.project_name(repo, project)
-    found = checkout.find_commit(repo, commit)
-    checkout.warn_if_dirty(found)
+    measured = checkout.find_commit(repo, commit)
+    checkout.warn_if_dirty(measured)
     here = _host_device(device)
     run: dict[str, Any] = {
-        "commit": found and found.model_dump(mode="json", exclude_defaults=True),
-        "branch": checkout.find_branch(repo, found, branch),
+        "commit": measured and measured.model_dump(mode="json", exclude_defaults=True),
+        "branch": checkout.find_branch(repo, measured, branch),
         "device": here and here.document().model_dump(exclude_defaults=True),
         "environment": here and facts.environment(here),
     }
     options = {
-        "commit": commit and found and found.sha,
+        "commit": commit and measured and measured.sha,
         "branch": branch,
         "device": here.name if device and here else device,
         **more,

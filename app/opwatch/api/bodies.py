@@ -70,7 +70,7 @@ def parse(model: type[Model], body: bytes) -> Model:
             raise Invalid(f"has {count:,} mistakes: is it another kind of file?", "body") from None
         errors = error.errors(include_url=False, include_context=False, include_input=False)
         raise RequestValidationError(
-            [each | {"loc": ("body", *each["loc"])} for each in errors]
+            [details | {"loc": ("body", *details["loc"])} for details in errors]
         ) from None
 
 

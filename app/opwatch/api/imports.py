@@ -53,7 +53,7 @@ class Stated(BaseModel):
     variant: str | None = None
     better: Better | None = None
     """For units that imply no direction."""
-    format: Annotated[str | None, Field(examples=[each.name for each in FORMATS])] = None
+    format: Annotated[str | None, Field(examples=[known.name for known in FORMATS])] = None
     """Left out, the file is recognised by its content."""
     name_pattern: str | None = None
     """A regular expression whose named groups move out of the results' names."""

@@ -42,7 +42,7 @@ def describe(error: Exception) -> tuple[Problem, dict[str, str]]:
             errors = [_field_error(error.field, error.message)] if error.field else []
         case RequestValidationError():
             status, errors = 422, field_errors(error.errors())
-            detail = "; ".join(f"{each.field}: {each.message}" for each in errors)
+            detail = "; ".join(f"{fault.field}: {fault.message}" for fault in errors)
         case HTTPException():
             status, detail, headers = error.status_code, error.detail, error.headers or {}
         case ClientDisconnect():

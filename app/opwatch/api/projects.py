@@ -47,8 +47,10 @@ class DeviceSummary(Answer):
 def list_projects(
     reader: Reader, db: Snapshot, limit: Limit = LARGEST_PAGE, cursor: Cursor = None
 ) -> Page[ProjectSummary]:
-    found = projects.visible_to(db, reader)
-    return page_of([ProjectSummary(name=p.name, settings=p.settings) for p in found], limit, cursor)
+    visible = projects.visible_to(db, reader)
+    return page_of(
+        [ProjectSummary(name=p.name, settings=p.settings) for p in visible], limit, cursor
+    )
 
 
 @router.get("/{project}")
@@ -76,6 +78,6 @@ def upload_commits(
 def list_devices(
     project: ReadableProject, db: Snapshot, limit: Limit = LARGEST_PAGE, cursor: Cursor = None
 ) -> Page[DeviceSummary]:
-    found = devices.of_project(db, project.id).values()
-    items = [DeviceSummary.model_validate(each, from_attributes=True) for each in found]
+    stored = devices.of_project(db, project.id).values()
+    items = [DeviceSummary.model_validate(device, from_attributes=True) for device in stored]
     return page_of(items, limit, cursor)

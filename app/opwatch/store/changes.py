@@ -57,8 +57,8 @@ _SELECT_TRENDS = sa.select(*(trends.c[field.name] for field in fields(Trend)))
 
 
 def _fetch(db: Db, *conditions: sa.ColumnElement[bool]) -> list[StoredChange]:
-    found = [StoredChange(*row) for row in db.execute(_SELECT.where(*conditions))]
-    return sorted(found, key=lambda change: change.id)
+    stored = [StoredChange(*row) for row in db.execute(_SELECT.where(*conditions))]
+    return sorted(stored, key=lambda change: change.id)
 
 
 def _columns(row: StoredChange | Trend) -> dict[str, Any]:
@@ -73,8 +73,8 @@ def of_series(db: Db, series_ids: Iterable[int]) -> list[StoredChange]:
 def ranges_of(db: Db, series_ids: Iterable[int]) -> set[tuple[int | None, int]]:
     """The ids of the last good and the first bad commit of these series' changes."""
     query = sa.select(*changes.c["last_good_id", "first_bad_id"]).distinct()
-    found = db.execute(query.where(among(db, changes.c.series_id, series_ids)))
-    return {(good, bad) for good, bad in found}
+    rows = db.execute(query.where(among(db, changes.c.series_id, series_ids)))
+    return {(good, bad) for good, bad in rows}
 
 
 def of_series_ending_at(
@@ -162,5 +162,5 @@ def save_trends(db: Db, project_id: int, edited: Mapping[int, Trend | None]) -> 
     """Set each series' trend, or with None remove it."""
     if gone := [series_id for series_id, trend in edited.items() if trend is None]:
         db.execute(sa.delete(trends).where(among(db, trends.c.series_id, gone)))
-    if rows := [_columns(each) | {"project_id": project_id} for each in edited.values() if each]:
+    if rows := [_columns(trend) | {"project_id": project_id} for trend in edited.values() if trend]:
         db.execute(_save_trend(db), rows)

@@ -112,11 +112,15 @@ def insert_columns(db: Db, table: sa.Table, columns: Mapping[str, Sequence[Any]]
         rows = list(zip(*columns.values(), strict=True))
         db.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({marks})", rows)
     else:
-        db.execute(_insert_arrays(table), {f"{name}_array": its for name, its in columns.items()})
+        db.execute(
+            _insert_arrays(table), {f"{name}_array": values for name, values in columns.items()}
+        )
 
 
 @cache
 def _insert_arrays(table: sa.Table) -> sa.Insert:
-    arrays = [sa.bindparam(f"{each.name}_array", type_=_Numbers(each.type)) for each in table.c]
+    arrays = [
+        sa.bindparam(f"{column.name}_array", type_=_Numbers(column.type)) for column in table.c
+    ]
     unnested = sa.func.unnest(*arrays).table_valued(*table.c.keys()).render_derived()
     return sa.insert(table).from_select(table.c.keys(), sa.select(unnested))

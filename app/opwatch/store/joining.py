@@ -54,11 +54,11 @@ def own_ids(db: Db, device_id: int, keys: Iterable[str]) -> dict[str, int]:
 def holdings(db: Db, device_id: int) -> Holdings:
     query = sa.select(runs.c.layout_id, sa.func.count()).filter_by(device_id=device_id)
     counts = {row[0]: row[1] for row in db.execute(query.group_by(runs.c.layout_id))}
-    found: Holdings = defaultdict(dict)
+    by_series: Holdings = defaultdict(dict)
     for layout_id, ids in _layouts(db, device_id):
         for series_id in ids if layout_id in counts else ():
-            found[series_id][layout_id] = counts[layout_id]
-    return found
+            by_series[series_id][layout_id] = counts[layout_id]
+    return by_series
 
 
 def _layouts(db: Db, device_id: int) -> Iterator[tuple[int, list[int]]]:
@@ -71,11 +71,13 @@ def join(db: Db, device_id: int, targets: Mapping[int, int]) -> None:
     if not targets:
         return
     for layout_id, ids in _layouts(db, device_id):
-        if moves := [{"old": each, "new": targets[each]} for each in ids if each in targets]:
-            its = results.c.run_id.in_(sa.select(runs.c.id).filter_by(layout_id=layout_id))
-            statement = sa.update(results).where(its, results.c.series_id == _OLD)
+        if moves := [
+            {"old": old_id, "new": targets[old_id]} for old_id in ids if old_id in targets
+        ]:
+            in_layout = results.c.run_id.in_(sa.select(runs.c.id).filter_by(layout_id=layout_id))
+            statement = sa.update(results).where(in_layout, results.c.series_id == _OLD)
             db.execute(statement.values(series_id=_NEW), moves)
-            moved = packing.pack_ids([targets.get(each, each) for each in ids])
+            moved = packing.pack_ids([targets.get(old_id, old_id) for old_id in ids])
             db.execute(sa.update(layouts).filter_by(id=layout_id).values(series_ids=moved))
     # Changes move too, so that those that are found again stay in their incidents.
     moves = [{"old": source, "new": target} for source, target in targets.items()]
@@ -111,9 +113,13 @@ def move_device(db: Db, project_id: int, source: int, target: int) -> None:
 
 
 def rewrite_acceptances(db: Db, project_id: int, patterns: Mapping[str, str]) -> None:
-    its = acceptances.c.commit_id.in_(sa.select(commits.c.id).filter_by(project_id=project_id))
+    in_project = acceptances.c.commit_id.in_(
+        sa.select(commits.c.id).filter_by(project_id=project_id)
+    )
     for old, new in patterns.items():
-        db.execute(sa.update(acceptances).where(its).filter_by(pattern=old).values(pattern=new))
+        db.execute(
+            sa.update(acceptances).where(in_project).filter_by(pattern=old).values(pattern=new)
+        )
 
 
 def merged_incidents(db: Db, project_id: int) -> defaultdict[int, list[int]]:

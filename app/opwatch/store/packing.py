@@ -34,7 +34,7 @@ def pack_samples(samples: Sequence[Sequence[float]]) -> bytes:
 
     The floats are stored byte plane by byte plane: their high bytes repeat and so deflate well.
     """
-    counts = np.array([len(each) for each in samples], "<u4")
+    counts = np.array([len(values) for values in samples], "<u4")
     values = np.fromiter(chain.from_iterable(samples), "<f8")
     planes = values.view(np.uint8).reshape(-1, 8).T
     return zlib.compress(counts.tobytes() + planes.tobytes(), _FAST)
@@ -45,4 +45,4 @@ def unpack_samples(packed: bytes, results: int) -> list[list[float]]:
     counts = np.frombuffer(raw, "<u4", results)
     planes = np.frombuffer(raw, np.uint8, offset=counts.nbytes).reshape(8, -1)
     values = np.frombuffer(planes.T.tobytes(), "<f8")
-    return [each.tolist() for each in np.split(values, counts.cumsum()[:-1])]
+    return [part.tolist() for part in np.split(values, counts.cumsum()[:-1])]

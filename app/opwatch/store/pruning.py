@@ -93,7 +93,7 @@ def delete_runs(db: Db, doomed: Sequence[StoredRun]) -> None:
     ids = [run.id for run in doomed]
     db.execute(sa.delete(results).where(among(db, results.c.run_id, ids)))
     db.execute(sa.delete(runs).where(among(db, runs.c.id, ids)))
-    empty = {each for its in run_store.series_ids(db, doomed).values() for each in its}
+    empty = {series_id for ids in run_store.series_ids(db, doomed).values() for series_id in ids}
     in_use = sa.select(runs.c.layout_id).where(
         among(db, runs.c.device_id, {run.device_id for run in doomed})
     )

@@ -66,10 +66,10 @@ _STANDS_ALONE = (cases.c.metric != "") | ~sa.exists().where(
 
 
 def _fetch(db: Db, query: Query, **given: Any) -> list[StoredSeries]:
-    found = db.execute(query, given)
+    result = db.execute(query, given)
     # Row._asdict takes longer than the query and the validation together.
-    names = tuple(found.keys())
-    rows = (dict(zip(names, row, strict=True)) for row in found.all())
+    names = tuple(result.keys())
+    rows = (dict(zip(names, row, strict=True)) for row in result.all())
     return [
         StoredSeries(row["id"], row["device_id"], row["family"], Series.model_validate(row))
         for row in rows

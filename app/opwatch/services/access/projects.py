@@ -17,7 +17,7 @@ def get(db: Db, name: str) -> Project:
 
 
 def visible_to(db: Db, reader: Actor | None) -> list[Project]:
-    return [each for each in projects.every(db) if not reader or reader.covers(each.name)]
+    return [project for project in projects.every(db) if not reader or reader.covers(project.name)]
 
 
 def lock(db: Db, name: str) -> Project:

@@ -68,7 +68,7 @@ def merge(db: Db, project: Project, name: str, into: str) -> Plan:
         projects.void_cached_history(db, project.id)
         backlog.enqueue(db, project, [row.id for row in joining.of_device(db, target.id)])
 
-    results = sum(sum(its.values()) for its in held.values())
+    results = sum(sum(by_layout.values()) for by_layout in held.values())
     effect = (
         f"Move {counted(results, 'result')} from {source.name!r} to {target.name!r}, joining "
         f"{len(targets):,} series that both have. {source.name!r} becomes an alias."
@@ -87,5 +87,7 @@ def _rename_in_patterns(db: Db, project: Project, old: str, new: str) -> None:
     editing.rename_device(db, project, old, new)
     accepted = {row.pattern for row in acceptances.of_project(db, project.id)}
     joining.rewrite_acceptances(
-        db, project.id, {each: renamed(each) for each in accepted if renamed(each) != each}
+        db,
+        project.id,
+        {pattern: renamed(pattern) for pattern in accepted if renamed(pattern) != pattern},
     )

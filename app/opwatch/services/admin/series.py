@@ -69,13 +69,13 @@ def configure(db: Db, project: Project, edits: ProjectSettings) -> Plan:
         device_id: list(_under_rules(db, device_id, after))
         for device_id in (devices.of_project(db, project.id) if has_rules else ())
     }
-    rows = [row for its in fusions.values() for fusion in its for row in fusion.rows]
+    rows = [row for of_device in fusions.values() for fusion in of_device for row in fusion.rows]
     stale = [row for row in rows if identity_of(row, after).key != row.key]
 
     def apply() -> None:
         projects.save_settings(db, project.id, after)
-        for device_id, its in fusions.items():
-            _fuse(db, project, device_id, its)
+        for device_id, of_device in fusions.items():
+            _fuse(db, project, device_id, of_device)
         # If the rule is taken back, results with these params start series of their own again.
         joining.free_keys(db, [row.id for row in stale])
         if stale or (after.smallest_change, after.muted) != (before.smallest_change, before.muted):

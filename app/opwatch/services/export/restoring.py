@@ -103,7 +103,10 @@ def _begin(db: Db, header: Header, restored: Restored, holder: str) -> Project:
 def _store(db: Db, header: Header, batch: list[Line], restored: Restored, limits: Settings) -> int:
     """Returns how many of its runs were new."""
     project = projects.revise(db, restored.project)
-    branches = {*header.branches, *(each.name for each in commit_store.branches_of(db, project.id))}
+    branches = {
+        *header.branches,
+        *(branch.name for branch in commit_store.branches_of(db, project.id)),
+    }
     created = 0
     for number, _, record in batch:
         try:
@@ -118,7 +121,7 @@ def _store(db: Db, header: Header, batch: list[Line], restored: Restored, limits
         except OpwatchError as error:
             raise Invalid(f"line {number}: {error}") from None
     # A run that outlived its pruned branch still names it, and must not bring it back.
-    revived = {each.name for each in commit_store.branches_of(db, project.id)} - branches
+    revived = {branch.name for branch in commit_store.branches_of(db, project.id)} - branches
     pruning.delete_branches(db, project.id, sorted(revived - {commit_store.UNNAMED}))
     return created
 

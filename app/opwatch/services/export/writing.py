@@ -83,7 +83,7 @@ def _graph(known: Mapping[int, StoredCommit], branches: list[Branch]) -> Iterato
         batch += [
             Commit(
                 sha=commit.sha,
-                parents=commit.parents and [known[each].sha for each in commit.parents],
+                parents=commit.parents and [known[parent].sha for parent in commit.parents],
                 committed_at=commit.committed_at,
                 subject=commit.subject,
                 author=commit.author,
@@ -133,10 +133,10 @@ def _runs(
 
 def _batches(db: Db, project: Project) -> Iterator[list[StoredRun]]:
     after = 0
-    while found := runs.oldest(db, project.id, after=after, limit=_RUNS_AT_ONCE):
-        size = max(1, _RESULTS_AT_ONCE // max(run.result_count for run in found))
-        yield from (found[first : first + size] for first in range(0, len(found), size))
-        after = found[-1].id
+    while batch := runs.oldest(db, project.id, after=after, limit=_RUNS_AT_ONCE):
+        size = max(1, _RESULTS_AT_ONCE // max(run.result_count for run in batch))
+        yield from (batch[first : first + size] for first in range(0, len(batch), size))
+        after = batch[-1].id
 
 
 def _summarise(result: dict[str, Any], spread: float | None, sample_count: int) -> None:
@@ -157,19 +157,19 @@ def _incidents(
         return known[commit_id].sha if commit_id and commit_id in known else None
 
     # Those that left the lists too, so that their ids are never given to others.
-    every = sorted(incidents.of_project(db, project.id), key=lambda each: each.number)
-    events = incidents.events(db, [each.id for each in every])
+    every = sorted(incidents.of_project(db, project.id), key=lambda incident: incident.number)
+    events = incidents.events(db, [incident.id for incident in every])
     merged = joining.merged_incidents(db, project.id)
-    for each in every:
+    for incident in every:
         yield records.IncidentRecord(
-            id=each.number,
-            merged=merged[each.id],
-            last_good=sha(each.last_good_id),
-            first_bad=known[each.first_bad_id].sha,
-            pinned_last_good=sha(each.pinned_last_good_id),
-            pinned_first_bad=sha(each.pinned_first_bad_id),
-            recovered_in=sha(each.recovered_in_id),
-            devices=[its_devices[key].name for key in each.device_ids],
-            history=[records.EventRecord(**event.model_dump()) for event in events[each.id]],
-            **{name: getattr(each, name) for name in records.PLAIN_INCIDENT_FIELDS},
+            id=incident.number,
+            merged=merged[incident.id],
+            last_good=sha(incident.last_good_id),
+            first_bad=known[incident.first_bad_id].sha,
+            pinned_last_good=sha(incident.pinned_last_good_id),
+            pinned_first_bad=sha(incident.pinned_first_bad_id),
+            recovered_in=sha(incident.recovered_in_id),
+            devices=[its_devices[key].name for key in incident.device_ids],
+            history=[records.EventRecord(**event.model_dump()) for event in events[incident.id]],
+            **{name: getattr(incident, name) for name in records.PLAIN_INCIDENT_FIELDS},
         )
