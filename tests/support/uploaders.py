@@ -44,7 +44,9 @@ class Uploaders:
 
     def kept(self):
         """The device and commit of each run that an agent has said is stored or spooled."""
-        ledgers = {device: _noted(self._folder / device / "kept") for device in self._processes}
+        ledgers = {
+            device: _logged_words(self._folder / device / "kept") for device in self._processes
+        }
         return {(device, sha(at)) for device, numbers in ledgers.items() for at in numbers}
 
     def wait_for_more(self, count):
@@ -81,7 +83,7 @@ class Uploaders:
 def _upload(home, env, runs):
     os.environ.update(env)
     sys.stderr = (home / "messages").open("a", buffering=1)
-    device, first = home.name, len(_noted(home / "begun"))
+    device, first = home.name, len(_logged_words(home / "begun"))
     with Client() as client:
         for at in itertools.islice(itertools.count(first), runs):
             if (home.parent / "stop").exists():
@@ -102,5 +104,5 @@ def _note(path, number):
         ledger.write(f"{number}\n")
 
 
-def _noted(path):
+def _logged_words(path):
     return path.read_text().split() if path.exists() else []

@@ -21,13 +21,13 @@ def flush(
     Exits with 0 if the server now has all of it, and with 2 if some is left or was set aside.
     """
     from opwatch_agent import client
-    from opwatch_agent.client.http import PATIENCE
+    from opwatch_agent.client.http import RETRY_SECONDS
     from opwatch_agent.client.spool import Spool
     from opwatch_agent.terminal import say
     from opwatch_agent.wire.text import counted
 
     spool = Spool()
-    with client.Client(patience=PATIENCE if wait is None else wait) as server:
+    with client.Client(patience=RETRY_SECONDS if wait is None else wait) as server:
         if refused:
             spool.requeue_refused()
         done = client.flush(server)

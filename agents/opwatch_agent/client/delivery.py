@@ -79,7 +79,7 @@ def deliver_entries(entries: Iterable[Entry], client: Client | None = None) -> D
         if client and not delivery.blocked:
             with contextlib.suppress(OSError):
                 _drain(client, spool, wait=False, tried={entry.name for entry, _ in kept})
-    _say_what_waits(spool, delivery)
+    _report_queued(spool, delivery)
     if lost:
         raise AgentError(
             f"neither sent nor kept in {spool.folder}: {', '.join(lost)}",
@@ -179,7 +179,7 @@ def _post(client: Client, entry: Entry) -> list[Receipt]:
     return receipts
 
 
-def _say_what_waits(spool: Spool, delivery: Delivery) -> None:
+def _report_queued(spool: Spool, delivery: Delivery) -> None:
     if delivery.obstacle and os.environ.get("OPWATCH_URL"):
         warn(str(delivery.obstacle))
     if delivery.queued:

@@ -107,7 +107,7 @@ def await_verdict(
         else:
             awaited = _awaited(gate, status)
             if is_final:
-                return _allowing_for(status, gate)
+                return _pending_until_complete(status, gate)
         if awaited != said:
             say(f"Waiting: {awaited}")
             said = awaited
@@ -126,7 +126,7 @@ def _awaited(gate: Gate, status: RequestStatus | None) -> str | None:
     return gate.reason if gate.verdict == "pending" else None
 
 
-def _allowing_for(status: RequestStatus | None, gate: Gate) -> Gate:
+def _pending_until_complete(status: RequestStatus | None, gate: Gate) -> Gate:
     """A pass on part of what was requested is not yet a pass."""
     if not status or status.state == "done" or gate.verdict == "fail":
         return gate

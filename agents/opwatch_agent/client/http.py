@@ -23,7 +23,7 @@ from opwatch_agent.wire.headers import retry_after_seconds
 Model = TypeVar("Model", bound=BaseModel)
 
 # How long a request is retried, and how long one attempt may stay silent, in seconds.
-PATIENCE = 15.0
+RETRY_SECONDS = 15.0
 TIMEOUT = 120.0
 
 _TRANSIENT = {408, 429, 500, 502, 503, 504}
@@ -71,7 +71,7 @@ class Connection:
         url: str | None = None,
         token: str | None = None,
         *,
-        patience: float = PATIENCE,
+        patience: float = RETRY_SECONDS,
         timeout: float = TIMEOUT,
     ) -> None:
         address = _address(url or os.environ.get("OPWATCH_URL", ""))
@@ -228,8 +228,8 @@ def _problem(response: httpx.Response) -> Problem | None:
 
 
 def _cause(problem: Problem) -> str:
-    unsaid = [error for error in problem.errors if error.message not in problem.detail]
-    return "\n  ".join([problem.detail, *(f"{e.field}: {e.message}" for e in unsaid)])
+    further = [error for error in problem.errors if error.message not in problem.detail]
+    return "\n  ".join([problem.detail, *(f"{e.field}: {e.message}" for e in further)])
 
 
 def _listed(noun: str, names: Iterable[str]) -> str:

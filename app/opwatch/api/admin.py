@@ -104,7 +104,7 @@ def merge_devices(
     project: ProjectName, _: Admin, body: Body, database: Store, confirm: Confirm = False
 ) -> Effects:
     merge = parse(DeviceMerge, body)
-    return _carry_out(
+    return _plan_or_apply(
         database, project, confirm, lambda db, it: devices.merge(db, it, merge.device, merge.into)
     )
 
@@ -119,7 +119,7 @@ def join_series(
     confirm: Confirm = False,
 ) -> Effects:
     into = parse(SeriesJoin, body).into
-    return _carry_out(
+    return _plan_or_apply(
         database, project, confirm, lambda db, it: series.join(db, it, series_id, into)
     )
 
@@ -134,7 +134,7 @@ def prune(
     confirm: Confirm = False,
 ) -> Effects:
     """Delete samples older than so many days, and branches that have had no run for so many."""
-    return _carry_out(
+    return _plan_or_apply(
         database,
         project,
         confirm,
@@ -146,7 +146,7 @@ def prune(
 def delete_project(
     project: ProjectName, _: Admin, database: Store, confirm: Confirm = False
 ) -> Effects:
-    return _carry_out(database, project, confirm, removal.delete_project)
+    return _plan_or_apply(database, project, confirm, removal.delete_project)
 
 
 @router.post(f"{_PROJECT}/reanalyse", status_code=204)
@@ -175,7 +175,7 @@ def back_up(_: ServerAdmin, database: Store) -> StreamingResponse:
     return StreamingResponse(_contents(file), media_type="application/vnd.sqlite3")
 
 
-def _carry_out(database: Database, name: str, confirm: bool, planner: Planner) -> Effects:
+def _plan_or_apply(database: Database, name: str, confirm: bool, planner: Planner) -> Effects:
     with database.write() if confirm else database.read() as db:
         plan = planner(db, (projects.revise if confirm else projects.get)(db, name))
         if confirm:

@@ -39,7 +39,7 @@ _BODY: dict[str, Any] = {
 }
 
 
-class Stated(BaseModel):
+class ImportOverrides(BaseModel):
     """What the query says wins over the file."""
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
@@ -97,7 +97,7 @@ async def _parts(request: Request, body: File) -> dict[str, bytes]:
 def import_file(
     project: ProjectName,
     _: Writer,
-    stated: Annotated[Stated, Query()],
+    stated: Annotated[ImportOverrides, Query()],
     parts: Annotated[dict[str, bytes], Depends(_parts)],
     settings: Config,
     database: Store,

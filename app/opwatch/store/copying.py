@@ -35,7 +35,7 @@ def replace_all(source: Db, target: Db) -> None:
             last = sa.func.greatest(sa.func.max(column), sa.func.nextval(sequence))
             target.execute(sa.select(sa.func.setval(sequence, last)))
     for project in projects.every(target):
-        projects.void_cached_history(target, project.id)
+        projects.invalidate_cached_history(target, project.id)
 
 
 def vacuum_into(database: Database, path: Path) -> None:

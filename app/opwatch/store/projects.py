@@ -107,7 +107,7 @@ def save_policy(db: Db, project: Project, policy: Policy) -> Project:
     return replace(project, policy_json=text)
 
 
-def void_cached_history(db: Db, project_id: int) -> None:
+def invalidate_cached_history(db: Db, project_id: int) -> None:
     """Call it after deleting commits: caches follow only additions and edits."""
     generation = secrets.token_hex(8)
     db.execute(sa.update(projects).where(projects.c.id == project_id).values(generation=generation))

@@ -88,14 +88,14 @@ def delete_branches(db: Db, project_id: int, names: Sequence[str]) -> None:
     )
 
 
-def delete_runs(db: Db, doomed: Sequence[StoredRun]) -> None:
+def delete_runs(db: Db, to_delete: Sequence[StoredRun]) -> None:
     """With them go the series that only they measured."""
-    ids = [run.id for run in doomed]
+    ids = [run.id for run in to_delete]
     db.execute(sa.delete(results).where(among(db, results.c.run_id, ids)))
     db.execute(sa.delete(runs).where(among(db, runs.c.id, ids)))
-    empty = {series_id for ids in run_store.series_ids(db, doomed).values() for series_id in ids}
+    empty = {series_id for ids in run_store.series_ids(db, to_delete).values() for series_id in ids}
     in_use = sa.select(runs.c.layout_id).where(
-        among(db, runs.c.device_id, {run.device_id for run in doomed})
+        among(db, runs.c.device_id, {run.device_id for run in to_delete})
     )
     for packed in db.scalars(sa.select(layouts.c.series_ids).where(layouts.c.id.in_(in_use))):
         empty.difference_update(packing.unpack_ids(packed))
@@ -115,8 +115,8 @@ def size_of(db: Db, project_id: int) -> tuple[int, int]:
 
 def delete_project(db: Db, project_id: int, name: str) -> None:
     """Its tokens are revoked, or they would open the next project of that name."""
-    its_runs = sa.select(runs.c.id).filter_by(project_id=project_id)
-    db.execute(sa.delete(results).where(results.c.run_id.in_(its_runs)))
+    project_runs = sa.select(runs.c.id).filter_by(project_id=project_id)
+    db.execute(sa.delete(results).where(results.c.run_id.in_(project_runs)))
     db.execute(sa.delete(projects).filter_by(id=project_id))
     live = sa.update(tokens).filter_by(project=name, revoked_at=None)
     db.execute(live.values(revoked_at=datetime.now(UTC)))

@@ -56,12 +56,12 @@ _SELECT = (
     .where(series.c.joined_to.is_(None))
     .order_by(series.c.id)
 )
-_kin = series.alias("kin")
+_sibling = series.alias("sibling")
 # A series without a metric holds statuses that belong to its family. It shows only if it is alone.
-_STANDS_ALONE = (cases.c.metric != "") | ~sa.exists().where(
-    _kin.c.device_id == series.c.device_id,
-    _kin.c.family == series.c.family,
-    _kin.c.id != series.c.id,
+_IS_LISTED = (cases.c.metric != "") | ~sa.exists().where(
+    _sibling.c.device_id == series.c.device_id,
+    _sibling.c.family == series.c.family,
+    _sibling.c.id != series.c.id,
 )
 
 
@@ -82,8 +82,8 @@ def by_ids(db: Db, ids: Iterable[int]) -> list[StoredSeries]:
 
 def find(db: Db, project_id: int, series_id: int) -> StoredSeries | None:
     """The series with this id, or the one that it was joined to."""
-    target = sa.select(sa.func.coalesce(_kin.c.joined_to, _kin.c.id)).where(
-        _kin.c.id == series_id, _kin.c.project_id == project_id
+    target = sa.select(sa.func.coalesce(_sibling.c.joined_to, _sibling.c.id)).where(
+        _sibling.c.id == series_id, _sibling.c.project_id == project_id
     )
     return next(iter(_fetch(db, _SELECT.where(series.c.id == target.scalar_subquery()))), None)
 
@@ -103,9 +103,9 @@ def ids_of_cases(db: Db, case_ids: Iterable[int]) -> Sequence[Row]:
 def _in_families(db: Db) -> sa.ColumnElement[bool]:
     """Whether a series shares a family with one of the parameter `ids`."""
     member = series.alias("member")
-    related = (_kin.c.device_id == member.c.device_id) & (_kin.c.family == member.c.family)
-    kin = sa.select(_kin.c.id).join_from(member, _kin, related)
-    return series.c.id.in_(kin.where(among_parameter(db, member.c.id, "ids")))
+    related = (_sibling.c.device_id == member.c.device_id) & (_sibling.c.family == member.c.family)
+    siblings = sa.select(_sibling.c.id).join_from(member, _sibling, related)
+    return series.c.id.in_(siblings.where(among_parameter(db, member.c.id, "ids")))
 
 
 @built_once
@@ -143,7 +143,7 @@ def builds_of(db: Db, project_id: int) -> list[StoredSeries]:
 def search(
     db: Db, project_id: int, wanted: SeriesFilter, *, after: int = 0, limit: int | None = None
 ) -> list[StoredSeries]:
-    query = _SELECT.where(series.c.project_id == project_id, series.c.id > after, _STANDS_ALONE)
+    query = _SELECT.where(series.c.project_id == project_id, series.c.id > after, _IS_LISTED)
     exact = {
         series.c.backend: wanted.backend,
         series.c.variant: wanted.variant,
@@ -173,9 +173,14 @@ def search(
 @built_once
 def _by_keys(db: Db) -> Query:
     return (
-        sa.select(_kin.c.key, *series.c["id", "unit", "better", "control"])
-        .join_from(_kin, series, series.c.id == sa.func.coalesce(_kin.c.joined_to, _kin.c.id))
-        .where(_kin.c.device_id == sa.bindparam("device"), among_parameter(db, _kin.c.key, "keys"))
+        sa.select(_sibling.c.key, *series.c["id", "unit", "better", "control"])
+        .join_from(
+            _sibling, series, series.c.id == sa.func.coalesce(_sibling.c.joined_to, _sibling.c.id)
+        )
+        .where(
+            _sibling.c.device_id == sa.bindparam("device"),
+            among_parameter(db, _sibling.c.key, "keys"),
+        )
     )
 
 

@@ -13,7 +13,7 @@ from opwatch_agent.wire.answers import Series
 
 
 def get(db: Db, name: str) -> Project:
-    return _found(name, projects.find(db, name))
+    return _existing(name, projects.find(db, name))
 
 
 def visible_to(db: Db, reader: Actor | None) -> list[Project]:
@@ -22,12 +22,12 @@ def visible_to(db: Db, reader: Actor | None) -> list[Project]:
 
 def lock(db: Db, name: str) -> Project:
     """Begin a write that analysis need not look at, such as triage."""
-    return _found(name, projects.by_id(db, get(db, name).id, lock=True))
+    return _existing(name, projects.by_id(db, get(db, name).id, lock=True))
 
 
 def revise(db: Db, name: str) -> Project:
     """Begin a write to the facts of a project that exists."""
-    return _found(name, projects.revise(db, name))
+    return _existing(name, projects.revise(db, name))
 
 
 def revise_or_create(db: Db, name: str) -> Project:
@@ -38,7 +38,7 @@ def revise_or_create(db: Db, name: str) -> Project:
     return revise(db, name)
 
 
-def _found(name: str, project: Project | None) -> Project:
+def _existing(name: str, project: Project | None) -> Project:
     if project is None:
         raise NotFound(f"there is no project {name!r}: its first upload creates it")
     return project

@@ -65,7 +65,7 @@ def merge(db: Db, project: Project, name: str, into: str) -> Plan:
         merged = replace(newest, id=target.id, name=target.name, last_contact_at=heard)
         devices.edit(db, replace(merged, retired=source.retired and target.retired))
         _rename_in_patterns(db, project, source.name, target.name)
-        projects.void_cached_history(db, project.id)
+        projects.invalidate_cached_history(db, project.id)
         backlog.enqueue(db, project, [row.id for row in joining.of_device(db, target.id)])
 
     results = sum(sum(by_layout.values()) for by_layout in held.values())

@@ -36,12 +36,12 @@ def prune(db: Db, project: Project, samples_days: int | None, branches_days: int
         raise Invalid("say what to prune, with `samples_days` or `branches_days`")
     now = datetime.now(UTC)
     samples_before = None if samples_days is None else now - timedelta(samples_days)
-    dead, doomed = _dead_branches(db, project, branches_days)
+    dead, to_delete = _dead_branches(db, project, branches_days)
 
     def apply() -> None:
-        pruning.delete_runs(db, doomed)
+        pruning.delete_runs(db, to_delete)
         pruning.delete_branches(db, project.id, dead)
-        commits.touch(db, project, {run.commit_id for run in doomed})
+        commits.touch(db, project, {run.commit_id for run in to_delete})
         if samples_before:
             pruning.delete_samples(db, project.id, samples_before)
 
@@ -55,7 +55,7 @@ def prune(db: Db, project: Project, samples_days: int | None, branches_days: int
     if dead:
         effects.append(
             f"Delete {listing(dead, 'branch name', most=10)} from {project.name}, with "
-            f"{counted(len(doomed), 'run')} on no other branch."
+            f"{counted(len(to_delete), 'run')} on no other branch."
         )
     return Plan(effects, apply)
 
@@ -79,5 +79,5 @@ def _dead_branches(db: Db, project: Project, days: int | None) -> tuple[list[str
     others = known.branches.keys() - known.trunk_names
     dead = pruning.quiet_branches(db, project.id, since) & others
     held = known.commits_held_by(others - dead)
-    doomed = [run for run in runs.of_branches(db, project.id, dead) if run.commit_id not in held]
-    return sorted(dead), doomed
+    to_delete = [run for run in runs.of_branches(db, project.id, dead) if run.commit_id not in held]
+    return sorted(dead), to_delete

@@ -20,7 +20,7 @@ _NO_RULES = ProjectSettings()
 
 
 @dataclass(frozen=True)
-class _Fusion:
+class _SeriesMerge:
     """Series of one device that become one."""
 
     home: Identity
@@ -39,13 +39,13 @@ def join(db: Db, project: Project, series_id: int, into: int) -> Plan:
         raise Conflict("one of the two has only ever failed, so it has no history to join")
     live = {row.id: row for row in joining.of_device(db, source.device_id) if not row.joined_to}
     ours, theirs = live[source.id], live[target.id]
-    fusions = [_Fusion(identity_of(theirs), [theirs, ours]), *_failures(ours, theirs, live)]
+    merges = [_SeriesMerge(identity_of(theirs), [theirs, ours]), *_failures(ours, theirs, live)]
     held = joining.holdings(db, source.device_id)
-    for fusion in fusions:
-        check_joinable(fusion.rows, held)
+    for merge in merges:
+        check_joinable(merge.rows, held)
 
     def apply() -> None:
-        _fuse(db, project, source.device_id, fusions)
+        _apply_merges(db, project, source.device_id, merges)
         backlog.enqueue(db, project, [target.id])
 
     effect = (
@@ -57,7 +57,7 @@ def join(db: Db, project: Project, series_id: int, into: int) -> Plan:
 
 def add_alias(db: Db, project: Project, device_id: int, alias: Identity, home: Identity) -> None:
     """Send the results that one identity is yet to get to another's series."""
-    _fuse(db, project, device_id, [_Fusion(home, [], frozenset([alias]))])
+    _apply_merges(db, project, device_id, [_SeriesMerge(home, [], frozenset([alias]))])
 
 
 def configure(db: Db, project: Project, edits: ProjectSettings) -> Plan:
@@ -65,17 +65,17 @@ def configure(db: Db, project: Project, edits: ProjectSettings) -> Plan:
     before = project.settings
     after = before.model_copy(update={key: getattr(edits, key) for key in edits.model_fields_set})
     has_rules = edits.model_fields_set & {"ignored_params", "param_defaults"}
-    fusions = {
+    merges = {
         device_id: list(_under_rules(db, device_id, after))
         for device_id in (devices.of_project(db, project.id) if has_rules else ())
     }
-    rows = [row for of_device in fusions.values() for fusion in of_device for row in fusion.rows]
+    rows = [row for of_device in merges.values() for merge in of_device for row in merge.rows]
     stale = [row for row in rows if identity_of(row, after).key != row.key]
 
     def apply() -> None:
         projects.save_settings(db, project.id, after)
-        for device_id, of_device in fusions.items():
-            _fuse(db, project, device_id, of_device)
+        for device_id, of_device in merges.items():
+            _apply_merges(db, project, device_id, of_device)
         # If the rule is taken back, results with these params start series of their own again.
         joining.free_keys(db, [row.id for row in stale])
         if stale or (after.smallest_change, after.muted) != (before.smallest_change, before.muted):
@@ -111,15 +111,15 @@ def common_facts(rows: Sequence[Row]) -> tuple[str, Better | None, bool]:
     )
 
 
-def _failures(ours: Row, theirs: Row, live: dict[int, Row]) -> Iterator[_Fusion]:
+def _failures(ours: Row, theirs: Row, live: dict[int, Row]) -> Iterator[_SeriesMerge]:
     """Failures that name no metric are kept beside a case's series, and follow the last of them."""
     left = [row for row in live.values() if row.family == ours.family and row is not ours]
     if ours.family != theirs.family and [row.metric for row in left] == [""]:
         there = [row for row in live.values() if row.key == theirs.family]
-        yield _Fusion(identity_of(theirs)._replace(metric=""), [*there, *left])
+        yield _SeriesMerge(identity_of(theirs)._replace(metric=""), [*there, *left])
 
 
-def _under_rules(db: Db, device_id: int, rules: ProjectSettings) -> Iterator[_Fusion]:
+def _under_rules(db: Db, device_id: int, rules: ProjectSettings) -> Iterator[_SeriesMerge]:
     rows, held = joining.of_device(db, device_id), joining.holdings(db, device_id)
     ruled = {row.id: identity_of(row, rules) for row in rows}
     # Series belong together if the rules make them the same, or if they were joined before.
@@ -140,20 +140,20 @@ def _under_rules(db: Db, device_id: int, rules: ProjectSettings) -> Iterator[_Fu
         if any(ruled[row.id].key != row.key for row in group):
             check_joinable(group, held)
             home = next(ruled[row.id] for row in reversed(group) if not row.joined_to)
-            yield _Fusion(home, group, frozenset(ruled[row.id] for row in group) - {home})
+            yield _SeriesMerge(home, group, frozenset(ruled[row.id] for row in group) - {home})
 
 
-def _fuse(db: Db, project: Project, device_id: int, fusions: Sequence[_Fusion]) -> None:
-    wanted = {it.key: it for fusion in fusions for it in (fusion.home, *sorted(fusion.aliases))}
+def _apply_merges(db: Db, project: Project, device_id: int, merges: Sequence[_SeriesMerge]) -> None:
+    wanted = {it.key: it for merge in merges for it in (merge.home, *sorted(merge.aliases))}
     ids = joining.own_ids(db, device_id, wanted)
     if new := [identity for key, identity in wanted.items() if key not in ids]:
         storing.create_series(db, project, device_id, new)
         ids = joining.own_ids(db, device_id, wanted)
     targets = {
-        member: ids[fusion.home.key]
-        for fusion in fusions
-        for member in (*(row.id for row in fusion.rows), *(ids[it.key] for it in fusion.aliases))
-        if member != ids[fusion.home.key]
+        member: ids[merge.home.key]
+        for merge in merges
+        for member in (*(row.id for row in merge.rows), *(ids[it.key] for it in merge.aliases))
+        if member != ids[merge.home.key]
     }
-    series.describe(db, {ids[it.home.key]: common_facts(it.rows) for it in fusions if it.rows})
+    series.describe(db, {ids[it.home.key]: common_facts(it.rows) for it in merges if it.rows})
     joining.join(db, device_id, targets)

@@ -33,7 +33,7 @@ def _records(db: Db, project: Project) -> Iterator[Document]:
     """The runs come last, so that an export that is cut off among them lacks nothing else."""
     branches = commits.branches_of(db, project.id)
     known = commits.of_project(db, project.id)
-    its_devices = devices.of_project(db, project.id)
+    device_by_id = devices.of_project(db, project.id)
     yield records.Header(
         opwatch_export=records.VERSION,
         project=project.name,
@@ -45,7 +45,7 @@ def _records(db: Db, project: Project) -> Iterator[Document]:
     if tagged := tags.commit_ids(db, project.id):
         yield records.GraphRecord(tags={name: known[key].sha for name, key in tagged.items()})
     series: dict[int, Row] = {}
-    for device in its_devices.values():
+    for device in device_by_id.values():
         yield records.DeviceRecord(
             name=device.name,
             aliases=[name for name in devices.names_of(db, device.id) if name != device.name],
@@ -61,7 +61,7 @@ def _records(db: Db, project: Project) -> Iterator[Document]:
                 yield records.JoinRecord(device=device.name, series=_name(row), into=into)
     for sha, pattern, note, actor, at in acceptances.of_project(db, project.id):
         yield records.AcceptanceRecord(commit=sha, series=pattern, note=note, actor=actor, at=at)
-    yield from _incidents(db, project, known, its_devices)
+    yield from _incidents(db, project, known, device_by_id)
     yield from _runs(db, project, known, series)
     yield records.EndRecord()
 
@@ -151,7 +151,7 @@ def _incidents(
     db: Db,
     project: Project,
     known: Mapping[int, StoredCommit],
-    its_devices: Mapping[int, StoredDevice],
+    device_by_id: Mapping[int, StoredDevice],
 ) -> Iterator[Document]:
     def sha(commit_id: int | None) -> str | None:
         return known[commit_id].sha if commit_id and commit_id in known else None
@@ -169,7 +169,7 @@ def _incidents(
             pinned_last_good=sha(incident.pinned_last_good_id),
             pinned_first_bad=sha(incident.pinned_first_bad_id),
             recovered_in=sha(incident.recovered_in_id),
-            devices=[its_devices[key].name for key in incident.device_ids],
+            devices=[device_by_id[key].name for key in incident.device_ids],
             history=[records.EventRecord(**event.model_dump()) for event in events[incident.id]],
             **{name: getattr(incident, name) for name in records.PLAIN_INCIDENT_FIELDS},
         )

@@ -93,7 +93,7 @@ def _record_tags(db: Db, project: Project, commit_ids: Mapping[str, int]) -> Non
 
 def _merge(db: Db, project: Project, survivors: Mapping[int, int]) -> None:
     commits.merge(db, project.id, survivors)
-    project_store.void_cached_history(db, project.id)
+    project_store.invalidate_cached_history(db, project.id)
     backlog.enqueue(db, project, None)
 
 
