@@ -185,6 +185,7 @@ def test_a_missing_file_is_an_error_without_a_traceback(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_a_progress_bar(tmp_path):
     screen, terminal = pty.openpty()
     subprocess.run(

@@ -317,6 +317,7 @@ def test_a_request_names_its_commit_branch_and_devices(agent, client, project, r
     assert [agent("gate").code, agent("gate", "--request").code] == [0, 3]
 
 
+@pytest.mark.slow
 def test_the_workflow_gates_a_forks_commit_only_if_it_is_the_reviewed_one(
     client, project, repo, pull_request, tmp_path
 ):

@@ -96,6 +96,7 @@ def test_the_default_branch_is_main_if_seen_and_else_the_first_that_lasts(api):
     assert charted(api, 0, 1)
 
 
+@pytest.mark.slow
 def test_a_large_graph_is_ordinary(api):
     size = 100_000 if api.http.app.state.database.is_sqlite else 5_000
     graph = [{"sha": sha(n), "parents": [sha(n - 1)] if n else []} for n in reversed(range(size))]

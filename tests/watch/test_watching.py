@@ -81,6 +81,7 @@ def test_each_bench_runs_with_each_of_its_variants_and_without_the_token(lab):
     assert lab.env["OPWATCH_TOKEN"] not in seen
 
 
+@pytest.mark.slow
 def test_a_suite_and_a_command_each_come_with_a_control(lab):
     lab.commit()
     suite = """
@@ -102,6 +103,7 @@ def test_a_suite_and_a_command_each_come_with_a_control(lab):
     assert built_in["command"].endswith("--quick --reps 1")
 
 
+@pytest.mark.slow
 def test_whatever_breaks_is_a_failed_result_and_the_watch_goes_on(lab):
     lab.commit()
     lab.commit(bench="echo out of memory >&2; exit 3")
@@ -129,6 +131,7 @@ def test_whatever_breaks_is_a_failed_result_and_the_watch_goes_on(lab):
 
 
 @pytest.mark.parametrize(("stage", "stop"), [("build", signal.SIGKILL), ("bench", signal.SIGTERM)])
+@pytest.mark.slow
 def test_a_kill_loses_no_commit_and_repeats_none(lab, tmp_path, stage, stop):
     lab.commit(), lab.commit(**{stage: pause(tmp_path)}), lab.commit()
     agent = lab.start()
@@ -142,6 +145,7 @@ def test_a_kill_loses_no_commit_and_repeats_none(lab, tmp_path, stage, stop):
     assert len(lab.runs()) == 3
 
 
+@pytest.mark.slow
 def test_it_measures_while_the_server_is_away_and_follows_a_force_push(lab):
     for _ in range(3):
         lab.commit()
@@ -162,6 +166,7 @@ def test_it_measures_while_the_server_is_away_and_follows_a_force_push(lab):
     assert len(lab.runs()) == 4
 
 
+@pytest.mark.slow
 def test_a_running_watch_picks_up_a_push_and_outlasts_its_repository(lab, tmp_path):
     lab.commit()
     lab.configure("poll = 0.1")
@@ -176,6 +181,7 @@ def test_a_running_watch_picks_up_a_push_and_outlasts_its_repository(lab, tmp_pa
     assert "another agent is already watching" in lab.watch(status=2)
 
 
+@pytest.mark.slow
 def test_a_new_driver_is_first_measured_at_the_last_commit(lab):
     lab.commit(), lab.commit()
     lab.watch(env={"STAND_IN_DRIVER": "580"})
@@ -186,6 +192,7 @@ def test_a_new_driver_is_first_measured_at_the_last_commit(lab):
     assert [run["environment"]["driver"] for run in lab.runs()] == ["580", "580", "590", "590"]
 
 
+@pytest.mark.slow
 def test_two_agents_on_a_host_never_work_at_once(lab, tmp_path):
     alone = f"mkdir {tmp_path}/busy && sleep 0.05 && rmdir {tmp_path}/busy"
     for _ in range(4):
@@ -203,6 +210,7 @@ def test_a_wrong_token_is_told_before_anything_is_built(lab):
     assert lab.logged("build") == []
 
 
+@pytest.mark.slow
 def test_work_is_done_in_order_of_urgency_and_reruns_take_turns(lab):
     for number in range(40):
         lab.commit(ms=1 if number >= 34 else 2)
@@ -229,6 +237,7 @@ def test_work_is_done_in_order_of_urgency_and_reruns_take_turns(lab):
     assert lab.logged("build") == list(dict.fromkeys(lab.logged("build")))
 
 
+@pytest.mark.slow
 def test_an_outlier_is_closed_as_noise(lab, tmp_path):
     for _ in range(12):
         lab.commit()
@@ -240,6 +249,7 @@ def test_an_outlier_is_closed_as_noise(lab, tmp_path):
     assert [job["kind"] for job in lab.api.items("jobs")] == ["confirm"]
 
 
+@pytest.mark.slow
 def test_a_request_measures_a_pull_request_only_with_leave_from_both_sides(lab, database):
     lab.commit(), lab.commit()
     lab.repo.git("switch", "--detach", lab.repo.shas[0])
@@ -283,6 +293,7 @@ def test_a_request_measures_a_pull_request_only_with_leave_from_both_sides(lab, 
     assert measured(lab).keys() == {0, 1, 3}
 
 
+@pytest.mark.slow
 def test_a_gate_that_requests_fails_a_slowdown_from_one_sample_a_run_and_no_history(lab):
     scatter = f"echo add_bias,$(($(cat us) + $(wc -l < {lab.log}) % 3 * 20)),us >> out/result"
     bench = f"echo name,value,unit > out/result; {scatter}"
@@ -299,6 +310,7 @@ def test_a_gate_that_requests_fails_a_slowdown_from_one_sample_a_run_and_no_hist
     assert lab.api.get("requests/1")["state"] == "done"
 
 
+@pytest.mark.slow
 def test_a_job_that_is_killed_goes_on_where_it_was(lab, tmp_path):
     third_run = f"test $(grep -c run- {lab.log}) != 3 || {{ {pause(tmp_path)}; }}"
     lab.commit(), lab.commit(bench=third_run)
@@ -313,6 +325,7 @@ def test_a_job_that_is_killed_goes_on_where_it_was(lab, tmp_path):
     assert measured(lab) == dict.fromkeys([0, 1], 3 * job["step"])
 
 
+@pytest.mark.slow
 def test_heartbeats_keep_a_long_job_and_tell_the_agent_that_it_is_cancelled(
     lab, tmp_path, monkeypatch
 ):
