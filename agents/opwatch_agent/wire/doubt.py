@@ -4,6 +4,7 @@ import math
 
 from opwatch_agent.wire import wording
 from opwatch_agent.wire.answers import Difference, Series
+from opwatch_agent.wire.text import natural_key
 
 DOUBTFUL_SHARE = 0.1
 """An inconclusive row that is this much worse is doubtful."""
@@ -54,8 +55,9 @@ def rank(kind: str) -> int:
     return _ORDER.index(kind) if kind in _ORDER else -1
 
 
-def urgency(row: Difference) -> tuple[bool, int, float, int]:
+def urgency(row: Difference) -> tuple[bool, int, float, str, int]:
     """A key that sorts what fails the gate first, then by kind, then the largest change first."""
     kind = "doubtful" if row.doubtful else "lost" if row.lost else row.verdict
     size = 0.0 if kind == "unchanged" else worse_by(row)
-    return not row.fails_gate, rank(kind), -size if row.doubtful else -abs(size), row.series.id
+    by_size = -size if row.doubtful else -abs(size)
+    return not row.fails_gate, rank(kind), by_size, natural_key(row.series.title), row.series.id

@@ -134,7 +134,9 @@ def columns(table: Sequence[dict[str, str]]) -> list[str]:
 def case(series: Series) -> str:
     """The title, with the metric and the version where the unit does not tell them."""
     metric = "" if series.metric == units.parse(series.unit).metric else series.metric
-    return " ".join(filter(None, [series.title, metric, series.version and f"v{series.version}"]))
+    # asv's versions are hashes of the benchmark's source.
+    version = series.version and f"v{short(series.version)}"
+    return " ".join(filter(None, [series.title, metric, version]))
 
 
 def place(series: Series) -> str:

@@ -129,20 +129,39 @@ def _changed(project_id: int, revision: int) -> sa.ColumnElement[bool]:
     return (commits.c.project_id == project_id) & (commits.c.revision > revision)
 
 
+def _unless_after_commit(received_at: sa.ColumnElement[datetime]) -> sa.ColumnElement[datetime]:
+    """Null for nearly every row, which spares reading a date that casts no doubt."""
+    return sa.case((commits.c.committed_at <= received_at, None), else_=received_at)
+
+
 def changed_since(db: Db, project_id: int, revision: int) -> Iterable[Row]:
-    """Rows of id, sha, parents, committed_at and received_at."""
-    query = sa.select(*commits.c["id", "sha", "parents", "committed_at", "received_at"])
+    """Rows of id, sha, parents, committed_at and, unless it follows that, received_at."""
+    query = sa.select(
+        *commits.c["id", "sha", "parents", "committed_at"],
+        _unless_after_commit(commits.c.received_at),
+    )
     return db.execute(query.where(_changed(project_id, revision)))
 
 
 def runs_of_changed(db: Db, project_id: int, revision: int) -> Iterable[Row]:
-    """Rows of commit_id, device_id, epoch, branch, time and received_at, in order of commit."""
-    query = sa.select(
-        *runs.c["commit_id", "device_id", "epoch", "branch"], RUN_TIME, runs.c.received_at
-    ).where(
-        runs.c.commit_id.in_(sa.select(commits.c.id).where(_changed(project_id, revision))),
-        ~runs.c.dirty,
-        ~runs.c.hidden,
+    """Rows of commit_id, device_id, epoch, branch, time and received_at, in order of commit.
+
+    The last is null if it follows the commit's time.
+    """
+    query = (
+        sa.select(
+            *runs.c["commit_id", "device_id", "epoch", "branch"],
+            RUN_TIME,
+            _unless_after_commit(runs.c.received_at),
+        )
+        .join_from(runs, commits)
+        .where(
+            runs.c.commit_id.in_(
+                sa.select(commits.c.id).where(_changed(project_id, revision)).correlate(None)
+            ),
+            ~runs.c.dirty,
+            ~runs.c.hidden,
+        )
     )
     return db.execute(query.order_by(runs.c.commit_id))
 

@@ -1,7 +1,7 @@
 """Runs: their headers, their layouts and the bodies that complete their documents."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import pydantic_core
 import sqlalchemy as sa
 
-from opwatch.store import packing, results
+from opwatch.store import packing, results, tables
 from opwatch.store.database import Db, Query, Row
 from opwatch.store.dialect import among, among_parameter, built_once
 from opwatch.store.tables import layouts, projects, run_bodies, runs, series
@@ -94,6 +94,18 @@ def counted_holding(db: Db, series_ids: Iterable[int]) -> list[StoredRun]:
     """The runs with a result of any of these series."""
     held = among(db, runs.c.layout_id, layouts_holding(db, series_ids))
     return _fetch(db, _SELECT.where(held, _COUNTED))
+
+
+def counted_values(db: Db, series_ids: Collection[int]) -> Sequence[Row]:
+    """Rows of commit_id, epoch, value and status, for every result of these series that counts."""
+    result = tables.results.c
+    query = sa.select(runs.c.commit_id, runs.c.epoch, result.value, result.status).where(
+        among(db, runs.c.layout_id, layouts_holding(db, series_ids)),
+        _COUNTED,
+        result.run_id == runs.c.id,
+        result.series_id.in_(series_ids),
+    )
+    return db.execute(query).all()
 
 
 def at_commits(

@@ -4,7 +4,6 @@ Order is worked out on reading, so it cannot depend on how uploads arrived. Each
 graph, and reads only the commits that changed since. The database alone holds the truth.
 """
 
-import math
 import threading
 from collections import OrderedDict
 from collections.abc import Collection, Mapping
@@ -130,12 +129,16 @@ def _read_changed(
     db: Db, project: Project, since: int, graph: dict[int, Node], timings: dict[int, Timing]
 ) -> set[int]:
     """Update the graph and the timings with the commits that changed, and return their ids."""
+    changed: set[int] = set()
     sent: dict[int, Timing] = {}
     for commit_id, sha, parents, at, received in commit_store.changed_since(db, project.id, since):
         graph[commit_id] = Node(
             sha, None if parents is None else tuple(parents), at.timestamp() if at else None
         )
-        sent[commit_id] = Timing(received.timestamp() if received else math.inf, {})
+        changed.add(commit_id)
+        timings.pop(commit_id, None)
+        if at and received:
+            sent[commit_id] = Timing(received.timestamp(), {})
     # Most commits have the same few branches and devices, so equal sets are kept once.
     shared: dict[frozenset[Any], frozenset[Any]] = {}
     runs = commit_store.runs_of_changed(db, project.id, since)
@@ -147,17 +150,18 @@ def _read_changed(
             branches=shared.setdefault(named, named),
             measured=shared.setdefault(measured, measured),
         )
-        received = min(arrivals).timestamp()
+        if not any(arrivals):
+            continue
+        received = min(filter(None, arrivals)).timestamp()
         if node.committed_at is None:
             latest_first = sorted(zip(times, devices, strict=True), reverse=True)
             sent[commit_id] = Timing(received, {key: at.timestamp() for at, key in latest_first})
-        elif received < sent[commit_id].received_at:
+        elif commit_id not in sent or received < sent[commit_id].received_at:
             sent[commit_id] = Timing(received, {})
     for commit_id, timing in sent.items():
-        timings.pop(commit_id, None)
         if clocks.may_need_correction(graph[commit_id], timing):
             timings[commit_id] = timing
-    return set(sent)
+    return changed
 
 
 def _correct_times(graph: dict[int, Node], timings: Mapping[int, Timing]) -> set[int]:

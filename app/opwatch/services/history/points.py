@@ -23,7 +23,7 @@ from opwatch_agent.wire.run import BUILD_RESULT
 # that its device measured. A series that is still short is read whole, and is then usually short.
 _WIDENINGS = (1.05, 1.5, 5)
 # One wrong result spoils a commit, but one success makes up for a run that failed.
-_PRECEDENCE: tuple[Status, ...] = ("wrong", "ok", "failed", "skipped")
+STATUS_PRECEDENCE: tuple[Status, ...] = ("wrong", "ok", "failed", "skipped")
 _OK = STATUSES.index("ok")
 _FAULTS = (STATUSES.index("wrong"), STATUSES.index("failed"))
 _ORDER = attrgetter("position", "measured_at", "epoch")
@@ -233,7 +233,7 @@ def _combine(reruns: list[Point]) -> Point:
     ok = [point for point in reruns if point.values]
     spreads = [point.spread for point in ok if point.spread is not None]
     return reruns[0]._replace(
-        status=min((point.status for point in reruns), key=_PRECEDENCE.index),
+        status=min((point.status for point in reruns), key=STATUS_PRECEDENCE.index),
         value=statistics.median(point.value for point in ok) if ok else math.nan,
         values=tuple(point.value for point in ok),
         spread=statistics.median(spreads) if spreads else None,

@@ -17,6 +17,7 @@ from opwatch.store.incidents import IncidentFilter, StoredIncident
 from opwatch.store.projects import Project
 from opwatch.store.series import StoredSeries
 from opwatch_agent.wire.answers import Change, Event, Incident, IncidentPage
+from opwatch_agent.wire.text import natural_key
 from opwatch_agent.wire.wording import listing
 
 
@@ -155,7 +156,7 @@ def _change(row: StoredChange, context: _Context) -> Change:
 
 def _largest_first(change: Change) -> tuple[bool, float, str, str]:
     item = change.series
-    return item.control, -size_of(change.ratio or 1), item.title, item.device
+    return item.control, -size_of(change.ratio or 1), natural_key(item.title), item.device
 
 
 def _suspect_count(stored: StoredIncident, line: BranchHistory) -> int | None:

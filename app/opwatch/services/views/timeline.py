@@ -4,7 +4,8 @@ import sys
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import dropwhile
 
 from opwatch.analysis import order
 from opwatch.analysis.model import Point
@@ -13,7 +14,7 @@ from opwatch.analysis.thinning import thin
 from opwatch.errors import Invalid, NotFound
 from opwatch.services import history
 from opwatch.services.compare import comparisons
-from opwatch.services.history import History, points
+from opwatch.services.history import History, long_series, points
 from opwatch.services.history.points import Points
 from opwatch.services.views import commit, timeline_marks
 from opwatch.services.views.timeline_model import Dot, Focus, Overlay, Timeline, Trace
@@ -41,6 +42,8 @@ class _Layer:
     branch: str | None = None
     shift: int = 0
     has_base: bool = True
+    # By series id, how many points it had before thinning.
+    totals: Mapping[int, int] = field(default_factory=dict)
 
 
 def of(db: Db, project: Project, case: int, focus: Focus) -> Timeline:
@@ -70,10 +73,10 @@ def of(db: Db, project: Project, case: int, focus: Focus) -> Timeline:
     anchors = [at for at in trunk.measured if trunk.sha(at) in baselines] if baselines else []
     anchors += [branch.shift - 1] if branch else []
     anchors += [trunk.positions[head]] if head in trunk.positions else []
-    window = _window(db, project, drawn, focus, anchors, branch)
-    whole = [_Layer(trunk, window), *filter(None, [branch])]
     stored = changes.of_series(db, [stored_series.id for stored_series in drawn])
     steps = {*anchors, *(trunk.positions.get(row.commit_id, -1) for row in stored)}
+    span = _span(db, project, drawn, focus, anchors, branch)
+    whole = [_trunk_layer(db, trunk, drawn, focus, span, steps), *filter(None, [branch])]
     layers = [_thinned(layer, steps) for layer in whole] if focus.thinned else whole
 
     shown = {
@@ -99,11 +102,11 @@ def of(db: Db, project: Project, case: int, focus: Focus) -> Timeline:
             points=[
                 _dot(layer, stored_series, point, holding, conditions) for point in series_points
             ],
-            total=len(full.points[stored_series.id]),
+            total=layer.totals.get(stored_series.id, len(series_points)),
             levels=[] if layer.branch else levels[stored_series.id],
             reference=references.get(stored_series.id),
         )
-        for layer, full in zip(layers, whole, strict=True)
+        for layer in layers
         for stored_series in drawn
         if (series_points := layer.points[stored_series.id])
     ]
@@ -144,38 +147,55 @@ def runs_holding(
     return dict(holding)
 
 
-def _window(
+def _span(
     db: Db,
     project: Project,
     drawn: Sequence[StoredSeries],
     focus: Focus,
     anchors: Sequence[int],
     branch: _Layer | None,
-) -> Points:
+) -> tuple[int, int] | None:
+    """The first and last position to show, or None for the newest points, wherever they are."""
     trunk = history.of(db, project).trunk
-    devices = {stored.device_id for stored in drawn}
     if focus.start or focus.end:
-        low, high = _bounds(db, project, focus, branch)
-    elif focus.last is None:
-        return points.whole(db, trunk, drawn)
-    elif span := focus.around or (anchors and (min(anchors), max(anchors))):
-        measured = sorted(
-            {position for device in devices for position in trunk.measured_by(device)}
-        )
-        first = max(0, bisect_left(measured, span[0]) - focus.last)
-        near = measured[first : bisect_right(measured, span[1]) + focus.last] or [0]
-        low, high = near[0], near[-1]
-    else:
-        recent = points.newest(db, trunk, drawn, focus.last)
-        newest = sorted({point.position for shown in recent.values() for point in shown})[
-            -focus.last :
+        return _bounds(db, project, focus, branch)
+    if focus.last is None or focus.last >= len(trunk.measured):
+        return 0, len(trunk.commits)
+    if not (core := focus.around or (anchors and (min(anchors), max(anchors)))):
+        return None
+    devices = {stored.device_id for stored in drawn}
+    measured = sorted({position for device in devices for position in trunk.measured_by(device)})
+    first = max(0, bisect_left(measured, core[0]) - focus.last)
+    near = measured[first : bisect_right(measured, core[1]) + focus.last] or [0]
+    return near[0], near[-1]
+
+
+def _trunk_layer(
+    db: Db,
+    trunk: BranchHistory,
+    drawn: Sequence[StoredSeries],
+    focus: Focus,
+    span: tuple[int, int] | None,
+    steps: set[int],
+) -> _Layer:
+    if span is None:
+        count = focus.last or 0
+        recent = _Layer(trunk, points.newest(db, trunk, drawn, count))
+        newest = sorted({point.position for shown in recent.points.values() for point in shown})
+        return _cut(recent, min(newest[-count:], default=0), len(trunk.commits))
+    positions = {}
+    for device in {stored.device_id for stored in drawn}:
+        measured = trunk.measured_by(device)
+        positions[device] = measured[
+            bisect_left(measured, span[0]) : bisect_right(measured, span[1])
         ]
-        return {key: [p for p in shown if p.position >= newest[0]] for key, shown in recent.items()}
-    positions = {
-        device: [position for position in trunk.measured_by(device) if low <= position <= high]
-        for device in devices
-    }
-    return points.at(db, trunk, drawn, positions)
+    is_long = any(len(measured) > MOST_POINTS for measured in positions.values())
+    if focus.thinned and is_long and not any(stored.is_build for stored in drawn):
+        kept, totals = long_series.thinned(db, trunk, drawn, span, MOST_POINTS, steps)
+        return _Layer(trunk, kept, totals=totals)
+    if span == (0, len(trunk.commits)):
+        return _Layer(trunk, points.whole(db, trunk, drawn))
+    return _Layer(trunk, points.at(db, trunk, drawn, positions))
 
 
 def _bounds(db: Db, project: Project, focus: Focus, branch: _Layer | None) -> tuple[int, int]:
@@ -207,15 +227,15 @@ def _branch_layer(
     if not own:
         return None
     fork = order.merge_base(trunk, own[0])
+    if fork is None:
+        own = list(dropwhile(lambda key: not known.graph[key].measured, own)) or own
     line = BranchHistory(known.graph, own, [])
     positions = {stored.device_id: line.measured_by(stored.device_id) for stored in drawn}
     return _Layer(
         line,
         points.at(db, line, drawn, positions),
         name or min(known.graph[own[-1]].branches - {""}, default="head"),
-        _commits_before(trunk, line.commits[(line.measured or [0])[0]])
-        if fork is None
-        else fork + 1,
+        _commits_before(trunk, own[0]) if fork is None else fork + 1,
         has_base=fork is not None,
     )
 
@@ -236,8 +256,11 @@ def _cut(layer: _Layer, low: int, high: int) -> _Layer:
 
 
 def _thinned(layer: _Layer, steps: set[int]) -> _Layer:
+    if layer.totals:
+        return layer
     kept = {key: thin(shown, MOST_POINTS, steps) for key, shown in layer.points.items()}
-    return replace(layer, points=kept)
+    totals = {key: len(shown) for key, shown in layer.points.items()}
+    return replace(layer, points=kept, totals=totals)
 
 
 def _conditions(db: Db, holding: _Holding) -> dict[int, dict[str, Scalar]]:
