@@ -4,6 +4,9 @@ Its text is canonical: equal signatures have equal texts, and `Signature.parse` 
 
     f32>add:f32[c/c]+relu:0.1:1>f32[ncdhw/w]     under `always`
     f32>add:f32+relu:*:*>f32                     under `never`
+
+`[nw/w]` is a tensor that varies along N and W, with W innermost, and `/16c` is a block of 16
+channels. A tensor without brackets gets its layout at run time, and so does a constant `*`.
 """
 
 import re
