@@ -68,6 +68,19 @@ def test_an_uncommitted_slowdown_fails_and_the_checkout_is_untouched(repo, run_a
     assert snapshot(repo.folder) == before
 
 
+def test_a_case_that_the_edits_dropped_is_lost_and_the_rest_have_a_mean(run_ab):
+    ended = run_ab(source=results(gelu=1))
+    assert (ended.code, ended.lost) == (0, 1)
+    assert ended.reason == "No slowdown is proven, but 1 series is lost (add)."
+    assert (ended.devices[0]["slowdown"], ended.devices[0]["cases"]) == (pytest.approx(0.5), 1)
+
+
+def test_a_slowdown_without_a_verdict_is_doubtful(run_ab):
+    ended = run_ab("--rounds=2", source=results(gelu=18, add=1))
+    assert (ended.code, ended.doubtful) == (3, 1)
+    assert ended.reason.endswith("; 1 series is doubtful (gelu, 9.0× slower).")
+
+
 def test_identical_trees_pass_and_take_turns_to_go_first(run_ab, tmp_path):
     ended = run_ab("main", command=[f'basename "$PWD" >> {tmp_path}/order; cat built'])
     assert (ended.code, set(ended.verdicts.values())) == (0, {"unchanged"})

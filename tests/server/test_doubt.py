@@ -29,6 +29,13 @@ def test_a_rate_is_doubtful_when_it_falls(api, value, is_doubtful):
     assert (row["verdict"], row["doubtful"]) == ("inconclusive", is_doubtful)
 
 
+def test_each_kind_of_failure_names_its_own_devices(api):
+    api.upload(*history({"gemm": FLAT}), *history({"gelu": FLAT}, device="pi5"))
+    propose(api, result("gemm", status="wrong"))
+    propose(api, result("gelu", 2), device="pi5")
+    assert ask_gate(api)["reason"] == "gemm gave wrong results on h100, and gelu got worse on pi5."
+
+
 def test_nothing_got_worse_is_said_when_it_is_true(api):
     api.upload(*history({"add_bias": FLAT}))
     propose(api, result("add_bias", 1.0))

@@ -65,6 +65,19 @@ def test_a_database_of_the_other_kind_gives_the_same_answers(
 
 
 @one_kind
+def test_the_policy_is_in_exports_and_backups(api, moved, database_url, tmp_path):
+    api.upload(make_run())
+    rule = {"match": {"name": "add_*"}, "ceiling": "25%", "owner": "ops"}
+    policy = {"gate": {"doubt": "hold", "lost": "fail"}, "rule": [rule]}
+    api.send("PUT", "policy", policy)
+    assert moved().get("policy") == policy
+    (backup := tmp_path / "backup.db").write_bytes(api.http.get("/api/v1/backup").content)
+    api.send("PUT", "policy", {})
+    opwatch(database_url, "db", "restore", backup, "--yes")
+    assert api.get("policy") == policy
+
+
+@one_kind
 def test_it_is_read_however_it_was_saved(three_runs, new_database_url, tmp_path):
     edited = b"\xef\xbb\xbf" + three_runs.replace(b"\n", b"\r\n\r\n")
     for data in (gzip.compress(three_runs), edited):

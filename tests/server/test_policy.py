@@ -40,6 +40,7 @@ def test_a_mistake_names_its_key_and_changes_nothing(api):
         ({"rule": [{"limit": "1,5 ms"}]}, "rule.0.limit"),
         ({"rule": [{"limit": "1e999 ms"}]}, "rule.0.limit"),
         ({"rule": [{"limit": True}]}, "rule.0.limit"),
+        ({"rule": [{"match": {"params": {"n": None}}}]}, "rule.0.match.params"),
         ({"rule": [{"match": {"host": "a"}}]}, "rule.0.match.host"),
     ]:
         response = api.request("PUT", "policy", json=mistake)
@@ -103,7 +104,7 @@ def test_a_limit_needs_no_baseline_and_holds_only_for_its_unit(api):
     answer = ask_gate(api)
     failing = {row["series"]["name"]: row["rule"] for row in answer["rows"] if row["fails_gate"]}
     assert (answer["verdict"], failing) == ("fail", {"slow": rules[0], "narrow": rules[1]})
-    assert answer["reason"] == "slow and narrow went past the policy's limit on h100."
+    assert answer["reason"] == "narrow and slow went past the policy's limit on h100."
 
 
 @on_sqlite

@@ -28,13 +28,16 @@ def read(path: Path) -> Policy:
 
 
 def as_toml(policy: Policy) -> str:
-    document = policy.model_dump(mode="json", exclude=None if policy.rule else {"rule"})
-    for rule in document.get("rule", ()):
-        if "match" in rule:
-            inline = tomlkit.inline_table()
-            inline.update(rule["match"])
-            rule["match"] = inline
-    return tomlkit.dumps(document)
+    rules = tomlkit.aot()
+    for rule in policy.rule:
+        table = tomlkit.table()
+        if rule.match:
+            table["match"] = match = tomlkit.inline_table()
+            match.update(rule.match.model_dump())
+        table.update(rule.model_dump(exclude={"match"}))
+        rules.append(table)
+    # An empty `rule = []` would forbid adding [[rule]] to the file.
+    return tomlkit.dumps({"gate": policy.gate.model_dump()} | ({"rule": rules} if rules else {}))
 
 
 def _explain(details: ErrorDetails) -> str:

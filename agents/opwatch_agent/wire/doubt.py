@@ -14,31 +14,39 @@ _ORDER = (
     *("wrong", "failed", "regression", "doubtful", "lost"),
     *("improvement", "inconclusive", "missing", "new", "unchanged"),
 )
-# A value that was typed as 10% more than another must not fall short of it by rounding.
-_DIGITS = 12
 
 
 def worsening(series: Series, before: float | None, after: float | None) -> float:
     """How much worse `after` is, as a share: 1 for twice the time or half the rate."""
     if before is None or after is None or before == after:
         return 0.0
-    low, high = sorted((before, after))
+    low, high = (before, after) if before < after else (after, before)
     scale = low if low > 0 else abs(before)
-    size = round((high - low) / scale, _DIGITS) if scale else math.inf
+    size = (high - low) / scale if scale else math.inf
     return size if wording.is_worse(series, after > before) else -size
 
 
 def worse_by(row: Difference) -> float:
     """The worse of the row's changes from its base and from its baseline."""
-    ratios = list(filter(None, [row.ratio, row.judged_ratio]))
-    changes = (worsening(row.series, 1, ratio) for ratio in ratios)
-    return max(changes) if ratios else worsening(row.series, row.base, row.head)
+    ratio = worse_ratio(row)
+    return worsening(row.series, 1, ratio) if ratio else worsening(row.series, row.base, row.head)
+
+
+def worse_ratio(row: Difference) -> float | None:
+    if not (row.ratio and row.judged_ratio):
+        return row.ratio or row.judged_ratio
+    return (min if row.series.better == "higher" else max)(row.ratio, row.judged_ratio)
+
+
+def reaches(worse: float, share: float) -> bool:
+    """A value that is exactly 10% more than another must not fall short of it by rounding."""
+    return worse >= share or math.isclose(worse, share)
 
 
 def is_doubtful(row: Difference) -> bool:
     if row.verdict != "inconclusive" or row.series.control:
         return False
-    return row.implausible or worse_by(row) >= DOUBTFUL_SHARE
+    return row.implausible or reaches(worse_by(row), DOUBTFUL_SHARE)
 
 
 def is_lost(row: Difference) -> bool:

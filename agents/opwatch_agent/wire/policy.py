@@ -4,10 +4,16 @@ import math
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PlainValidator, SerializerFunctionWrapHandler, model_serializer
+from pydantic import (
+    AfterValidator,
+    Field,
+    PlainValidator,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+)
 
 from opwatch_agent.wire import units
-from opwatch_agent.wire.fields import LARGEST_NUMBER, Document, Facts, Key, Text
+from opwatch_agent.wire.fields import LARGEST_NUMBER, Document, Facts, Key, Scalar, Text
 
 NONE = "none"
 """As a ceiling or a limit, it lifts the one that an earlier rule set."""
@@ -48,6 +54,12 @@ def _limit(value: Any) -> str:
     return str(value)
 
 
+def _without_null(params: dict[str, Scalar]) -> dict[str, Scalar]:
+    if None in params.values():
+        raise ValueError('must not hold null, which TOML lacks: write "null"')
+    return params
+
+
 class _Sparse(Document):
     """A key that is not set is left out, as it is in the file."""
 
@@ -66,7 +78,7 @@ class Match(_Sparse):
     device: Text | None = None
     backend: Text | None = None
     variant: Text | None = None
-    params: Facts | None = None
+    params: Annotated[Facts, AfterValidator(_without_null)] | None = None
     """Values that the case's params must have."""
 
 

@@ -46,12 +46,13 @@ def brief(rows: Sequence[Difference]) -> str:
 
 def _assurance(rows: Sequence[Difference]) -> str:
     """The best that can truly be said of rows of which none fails."""
-    unexcused = [row for row in rows if not (row.muted or row.accepted)]
+    moved = [row for row in rows if row.verdict != "unchanged" or row.accepted]
+    unexcused = [row for row in moved if not (row.muted or row.accepted)]
     if any(row.doubtful or row.lost or _may_be_worse(row) for row in unexcused):
         return "No slowdown is proven"
-    if any(row.verdict in _FAILINGS or row.accepted or _may_be_worse(row) for row in rows):
+    if any(row.verdict in _FAILINGS or row.accepted or _may_be_worse(row) for row in moved):
         return "Only what is muted, accepted or already failing is worse"
-    if any(row.muted and doubt.is_lost(row) for row in rows):
+    if any(row.muted and doubt.is_lost(row) for row in moved):
         return "Only what is muted is missing"
     if any(doubt.worse_by(row) >= doubt.DOUBTFUL_SHARE for row in rows):
         return "No slowdown is both beyond the noise and large enough to matter"
@@ -67,9 +68,18 @@ def _failures(rows: Sequence[Difference]) -> str:
     by_failing: dict[str, list[Difference]] = {}
     for row in failing:
         by_failing.setdefault(_FAILINGS.get(row.verdict, _OVER_LIMIT), []).append(row)
-    parts = ", and ".join(f"{_cases(group)} {what}" for what, group in by_failing.items())
-    devices = wording.listing(sorted({row.series.device for row in failing} - {""}), "device")
-    return f"{parts} on {devices}" if devices else parts
+    places = [_on_devices(group) for group in by_failing.values()]
+    if len(set(places)) == 1:
+        places[:-1] = [""] * len(places[:-1])
+    return ", and ".join(
+        f"{_cases(group)} {what}{place}"
+        for (what, group), place in zip(by_failing.items(), places, strict=True)
+    )
+
+
+def _on_devices(rows: Sequence[Difference]) -> str:
+    devices = wording.listing(sorted({row.series.device for row in rows} - {""}), "device")
+    return f" on {devices}" if devices else ""
 
 
 def _cases(rows: Sequence[Difference]) -> str:
@@ -100,8 +110,7 @@ def _count(count: int, state: str, introduction: str, example: str) -> str:
 
 def _described(row: Difference) -> str:
     """Such as "gemm on h100, 9.0× slower"."""
-    ratios = filter(None, [row.ratio, row.judged_ratio])
-    ratio = max(ratios, key=lambda ratio: doubt.worsening(row.series, 1, ratio), default=None)
+    ratio = doubt.worse_ratio(row)
     if row.implausible:
         return f"{_located(row)}, whose time is not believable"
     if ratio and row.verdict in ("regression", "inconclusive"):

@@ -1,6 +1,7 @@
 """Changes and lists in words. Every page, report and message takes its words from here."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from opwatch_agent.wire import units
 from opwatch_agent.wire.answers import Series
@@ -21,15 +22,18 @@ def listing(names: Iterable[str], noun: str, most: int = 3) -> str:
 
 def is_speed(series: Series) -> bool:
     """Whether it is a time that should fall or a rate that should rise."""
-    kind = units.parse(series.unit).metric
-    return not _is_size(series) and (
-        kind in _RATES if series.better == "higher" else kind == "time"
-    )
+    return _is_speed(series.unit, series.metric, series.better)
 
 
-def _is_size(series: Series) -> bool:
+@lru_cache(maxsize=256)
+def _is_speed(unit: str, metric: str, better: str | None) -> bool:
+    kind = units.parse(unit).metric
+    return not _is_size(unit, metric) and (kind in _RATES if better == "higher" else kind == "time")
+
+
+def _is_size(unit: str, metric: str) -> bool:
     # Some tools give every number one unit, so the metric's name outranks it.
-    return units.parse(series.unit).metric == "size" or series.metric.lower() in _SIZES
+    return units.parse(unit).metric == "size" or metric.lower() in _SIZES
 
 
 def is_worse(series: Series, rose: bool) -> bool:
@@ -38,7 +42,7 @@ def is_worse(series: Series, rose: bool) -> bool:
 
 def direction(series: Series, rose: bool) -> str:
     """Slower or faster for a speed, larger or smaller for a size, and else worse or better."""
-    if _is_size(series):
+    if _is_size(series.unit, series.metric):
         return "larger" if rose else "smaller"
     if is_speed(series):
         return "slower" if is_worse(series, rose) else "faster"

@@ -1,14 +1,18 @@
 """Applying the policy and the acceptances to a judged row: whether it fails, and by which rule."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
+from opwatch.analysis.model import Rule
 from opwatch.services.access import projects
 from opwatch.services.policy.rules import EffectiveRule, Rulebook
 from opwatch_agent.wire import doubt, units, wording
 from opwatch_agent.wire.answers import Difference
 
 _FAULTS = ("wrong", "failed")
+# A change of fewer standard deviations would have passed without the rule `smallest` too.
+_NOISES = 2
 
 
 def weigh(
@@ -23,6 +27,8 @@ def weigh(
         return row.model_copy(update={"fails_gate": is_new})
 
     edits = _policy_edits(row, rule)
+    if row.verdict == "unchanged" and not edits:
+        return row
     regressed = row.verdict == "regression" and not row.series.control
     lost = doubt.is_lost(row) and not is_awaited
     fails = regressed or "fails_gate" in edits or (lost and rulebook.policy.gate.lost == "fail")
@@ -38,8 +44,7 @@ def _policy_edits(row: Difference, rule: EffectiveRule) -> dict[str, Any]:
     if row.head is None or row.series.control or not rule.sources:
         return {}
     level = row.baseline.level if row.baseline else row.base
-    worse = doubt.worsening(row.series, level, row.head)
-    if rule.limit is not None and doubt.worsening(row.series, rule.limit, row.head) > 0:
+    if rule.limit is not None and _is_worse(row, rule.limit, row.head):
         limit = units.show(rule.limit, row.series.unit)
         reason = f"past the limit of {limit} in rule {rule.sources['limit'].number}"
         return {"fails_gate": True, "reason": reason, **_decided_by(rule, "limit")}
@@ -50,10 +55,20 @@ def _policy_edits(row: Difference, rule: EffectiveRule) -> dict[str, Any]:
             reason = f"{wording.change(row.head / level, row.series)} than the baseline, {reason}"
         edits = {"fails_gate": True, "verdict": "regression", "reason": reason}
         return edits | _decided_by(rule, "ceiling")
-    is_beyond_noise = level is not None and abs(row.head - level) > 2 * (row.noise or 0)
-    if row.verdict == "unchanged" and is_beyond_noise and abs(worse) < rule.smallest:
-        return _decided_by(rule, "smallest")
+    if rule.smallest and level is not None and row.verdict == "unchanged":
+        stands_out = abs(row.head - level) > _NOISES * (row.noise or 0)
+        if stands_out and not _matters(row, rule, level, row.head):
+            return _decided_by(rule, "smallest")
     return {}
+
+
+def _is_worse(row: Difference, before: float, after: float) -> bool:
+    # Converting units must not push a value that is on its limit past it.
+    return wording.is_worse(row.series, after > before) and not math.isclose(after, before)
+
+
+def _matters(row: Difference, rule: EffectiveRule, before: float, after: float) -> bool:
+    return Rule(row.series.better or "lower", rule.smallest).matters(before, after)
 
 
 def _is_past_ceiling(row: Difference, level: float, rule: EffectiveRule) -> bool:
@@ -61,8 +76,10 @@ def _is_past_ceiling(row: Difference, level: float, rule: EffectiveRule) -> bool
         return False
 
     def is_past(before: float | None, after: float | None) -> bool:
+        if before is None or after is None or not _is_worse(row, before, after):
+            return False
         worse = doubt.worsening(row.series, before, after)
-        return worse > 0 and worse >= max(rule.ceiling or 0, rule.smallest)
+        return doubt.reaches(worse, rule.ceiling or 0) and _matters(row, rule, before, after)
 
     # A slowdown that has just landed in the base is not this commit's.
     is_inherited = row.verdict in ("unchanged", "improvement") and is_past(level, row.base)
