@@ -121,7 +121,7 @@ def test_a_job_whose_only_agent_was_killed_is_not_running_once_its_lease_has_lap
             "waiting",
             "0 of 1 job has ended. No agent is there for h100.",
         )
-        assert "Waiting Attempt 1 failed: the agent was killed or fell silent." in page(api)
+        assert "Waiting No agent that can take it is present. Attempt 1 failed" in page(api)
         loop.expire_jobs(database)
 
     set_back(database, request_rows.c.created_at, days=2)
@@ -134,10 +134,12 @@ def test_an_agent_that_says_it_stops_is_not_present_and_gives_its_job_back(api):
     agent = Agent(api).announce()
     ask(api)
     agent.lease()
-    agent.announce(stopped=True)
+    backlog = {"measured": 0, "waiting": 1, "upcoming": [sha(1)], "begun": sha(2)}
+    agent.announce(stopped=True, backlog=backlog)
     assert [listed["present"] for listed in api.items("agents")] == [False]
     assert states(api) == [("request", "queued")]
     assert "host-one Stopped" in page(api)
+    assert f"Waiting 2 commits {sha(2)[:7]} {sha(1)[:7]}" in page(api)
 
     assert agent.announce().lease()["attempts"] == 1
     assert "host-one Present" in page(api)
@@ -159,7 +161,7 @@ def test_the_lab_page_shows_what_is_waiting_running_done_and_failed(api):
         f"Running Measuring 125 Waiting 30 commits {short[124]} {short[123]} … Done 2 commits "
         f"Failed 2 commits {short[129]} build {short[128]} bench"
     ) in shown
-    assert f"{short[100]} Waiting It is waiting for an agent that has b200" in shown
+    assert f"{short[100]} Waiting for an agent that has b200" in shown
 
 
 @pytest.mark.only_on("sqlite")

@@ -49,6 +49,8 @@ class Backlog(Document):
     """How many it has yet to begin."""
     upcoming: Annotated[list[Hash], Field(max_length=MOST_UPCOMING, fail_fast=True)]
     """The first of those that wait, in the order in which it will measure them."""
+    begun: Hash | None = None
+    """The commit that it is measuring, which is neither finished nor waiting."""
 
 
 class Announcement(Document):

@@ -1,5 +1,6 @@
 """Incidents and changes in plain words. A commit is blamed only where there is evidence."""
 
+import re
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
@@ -39,6 +40,11 @@ def environment_difference(before: Mapping[str, str], after: Mapping[str, str]) 
 
 
 def sentence(facts: Facts) -> str:
+    # A case's name keeps its spelling at the start of a sentence, but "the build" is no name.
+    return re.sub("^the ", "The ", _sentence(facts))
+
+
+def _sentence(facts: Facts) -> str:
     on = f"on {listing(facts.devices, 'device')}"
     if not facts.changes:
         return f"A change {on} {_place(facts)} no longer shows in the results."

@@ -8,7 +8,7 @@ from opwatch.store import jobs
 from opwatch.store.database import Db
 from opwatch.store.jobs import StoredAgent, StoredJob
 from opwatch.store.projects import Project
-from opwatch_agent.wire.jobs import Agent, Offer
+from opwatch_agent.wire.jobs import MOST_UPCOMING, Agent, Backlog, Offer
 
 # How long a lease lasts, and an agent counts as present, without a heartbeat.
 LEASE = timedelta(minutes=2)
@@ -50,5 +50,16 @@ def item(agent: StoredAgent, now: datetime) -> Agent:
         last_contact=agent.last_contact_at,
         present=is_present(agent, now),
         retired_devices=sorted({offer.device for offer in unused}),
-        **dict(agent.announcement),
+        **dict(agent.announcement) | {"backlog": _backlog(agent, now)},
+    )
+
+
+def _backlog(agent: StoredAgent, now: datetime) -> Backlog | None:
+    """The commit that an agent was measuring when it left waits again."""
+    backlog = agent.announcement.backlog
+    if not backlog or not backlog.begun or is_present(agent, now):
+        return backlog
+    upcoming = [backlog.begun, *backlog.upcoming][:MOST_UPCOMING]
+    return backlog.model_copy(
+        update={"waiting": backlog.waiting + 1, "upcoming": upcoming, "begun": None}
     )

@@ -26,7 +26,8 @@ class Watch(Answer):
     """Its `backlog` has the commits that wait."""
     running: str | None
     """What it is doing, if it is present and not idle."""
-    queued_jobs: int
+    queued_jobs: list[int]
+    """The ids of those that it can take."""
     done: int | None
     """The commits that it measured, less those that failed. Null if the agent does not say."""
     failed: int
@@ -55,7 +56,9 @@ def of(db: Db, project: Project, agents: Sequence[Agent], queue: Sequence[Job]) 
             Watch(
                 agent=agent,
                 running=agent.activity if agent.present and agent.activity else None,
-                queued_jobs=sum(job.state == "queued" and _is_for(job, agent) for job in queue),
+                queued_jobs=[
+                    job.id for job in queue if job.state == "queued" and _is_for(job, agent)
+                ],
                 done=max(0, agent.backlog.measured - len(failures)) if agent.backlog else None,
                 failed=len(failures),
                 failures=[failures[at] for at in sorted(failures, reverse=True)[:_LISTED_FAILURES]],
