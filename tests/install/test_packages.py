@@ -148,7 +148,7 @@ def test_the_agent_installs_and_measures_without_the_servers_libraries(source, i
 def test_both_distributions_ask_the_same_for_the_agent():
     assert SERVER["dependencies"][: len(AGENT["dependencies"])] == AGENT["dependencies"]
     assert SERVER["optional-dependencies"].items() >= AGENT["optional-dependencies"].items()
-    assert set(AGENT["optional-dependencies"]) == {*EXTRAS, "cuda12", "llm"}
+    assert set(AGENT["optional-dependencies"]) == {*EXTRAS, "cuda12", "explain", "llm"}
     assert SERVER["requires-python"] == AGENT["requires-python"]
 
 

@@ -15,6 +15,7 @@ from opwatch_agent.cli import (
     commits,
     compare,
     devices,
+    explain,
     flush,
     gate,
     policy,
@@ -44,6 +45,7 @@ app.command()(accept.accept)
 app.command()(policy.policy)
 app.command()(request.request)
 app.command()(watch.watch)
+app.command()(explain.explain)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,16 +1,13 @@
 """A report as a table for the terminal."""
 
 from rich import box
-from rich.segment import Segments
 from rich.table import Table
 
-from opwatch_agent.terminal import out, plain
+from opwatch_agent.terminal import out, plain, print_table
 from opwatch_agent.wire import doubt
 from opwatch_agent.wire.answers import Difference
 from opwatch_agent.wire.report import NUMERIC_COLUMNS, Report, case, cells, columns, place
 
-# A log or a pipe has no width of its own, and a row that stays on one line can be searched.
-_UNBOUNDED = 100_000
 _MOST_MESSAGES = 3
 _MESSAGE_LINES = 15
 _STYLES = {
@@ -59,8 +56,7 @@ def _show_rows(rows: list[Difference], base: str | None) -> None:
     for row, text in zip(rows, texts, strict=True):
         styles = {"Verdict": _style(row)}
         table.add_row(*(plain(text[name], styles.get(name, "")) for name in names))
-    options = out.options if out.is_terminal else out.options.update_width(_UNBOUNDED)
-    out.print(Segments(out.render(table, options)), crop=False)
+    print_table(table)
     out.print()
     _show_reasons(texts)
     _show_messages(rows)

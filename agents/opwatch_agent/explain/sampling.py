@@ -1,0 +1,91 @@
+"""Sampling a bench with perf, to learn how long each function runs."""
+
+import re
+import shlex
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from opwatch_agent.explain import names, tools
+from opwatch_agent.explain.artifacts import unversioned
+from opwatch_agent.host.shell import run_shell
+from opwatch_agent.wire.text import printable
+
+# A clock, since virtual machines have no counters. Without the right to sample the kernel, perf
+# samples user code alone.
+_EVENT = "cpu-clock"
+_PERIOD_NS = 500_000
+# A short bench is repeated until it has run about this long.
+_LEAST_SECONDS, _MOST_RUNS = 1.0, 20
+_ROW = re.compile(r"^\s*(\d+)\s*\x1f(.*?)\s*\x1f\[.\] (.*?)\s*$", re.MULTILINE)
+_KERNEL = "[kernel.kallsyms]"
+
+
+@dataclass(frozen=True)
+class Samples:
+    # By the base name of a file and the name of a function, which is None if it has none.
+    counts: Mapping[tuple[str, str | None], int]
+    # What one sample adds to the time of one run.
+    seconds_each: float
+
+
+def sample(command: str, folder: Path, env: Mapping[str, str], timeout: float | None) -> Samples:
+    """Run a shell command under perf, in the build that is now in place. Raises ToolError."""
+    if sys.platform != "linux":
+        raise tools.ToolError("sampling needs Linux and its perf")
+    counts: Counter[tuple[str, str | None]] = Counter()
+    with tempfile.TemporaryDirectory() as scratch:
+        output = Path(scratch, "perf.data")
+        _check_permission(output)
+        record = shlex.join([tools.locate("perf"), *_record(output), "/bin/sh", "-c", command])
+        runs, end = 0, time.monotonic() + _MOST_RUNS * _LEAST_SECONDS
+        while runs < _MOST_RUNS and counts.total() * _PERIOD_NS < _LEAST_SECONDS * 1e9:
+            ended = run_shell(record, folder, timeout=timeout, env=env)
+            if ended.problem:
+                raise tools.ToolError(f"under perf the bench {ended.problem}")
+            counts += _report(output)
+            runs += 1
+            if time.monotonic() > end:
+                break
+    return Samples(counts, _PERIOD_NS / 1e9 / runs)
+
+
+def not_sampled(reason: object) -> str:
+    return f"The time was not sampled, because {reason}."
+
+
+def _record(output: Path) -> list[str]:
+    # perf would copy each sampled file into the home folder, and wait a second for BPF events.
+    options = ["--quiet", "--no-buildid-cache", "--no-buildid", "--no-bpf-event"]
+    return ["record", *options, "-e", _EVENT, "-c", str(_PERIOD_NS), "-o", str(output), "--"]
+
+
+def _check_permission(output: Path) -> None:
+    tools.locate("perf")
+    try:
+        tools.run("perf", *_record(output), "true")
+    except tools.ToolError:
+        raise tools.ToolError(
+            "perf cannot sample here (install the perf of this kernel, and allow it with "
+            "sysctl kernel.perf_event_paranoid=2)"
+        ) from None
+
+
+def _report(output: Path) -> Counter[tuple[str, str | None]]:
+    options = ["--stdio", "--quiet", "--no-demangle", "--field-separator", "\x1f"]
+    rows = _ROW.findall(tools.run("perf", "report", "-i", output, *options, "-F", "sample,dso,sym"))
+    readable = names.readable((symbol for _, _, symbol in rows), [])
+    counts: Counter[tuple[str, str | None]] = Counter()
+    for count, file, symbol in rows:
+        # perf gives an address for code without a name.
+        unnamed = file == _KERNEL or re.fullmatch(r"0x[0-9a-f]+|0+", symbol)
+        name = None if unnamed else printable(readable[symbol].removesuffix(".cold"))
+        if name and symbol.endswith("@plt"):
+            name += "@plt"
+        file = "the kernel" if file == _KERNEL else re.sub(r"^\[JIT\].*", "generated code", file)
+        counts[printable(unversioned(file)), name] += int(count)
+    return counts
