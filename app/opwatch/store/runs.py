@@ -120,8 +120,8 @@ def at_commits(
     if device_ids is not None:
         # The sum keeps the planner off the device's index, which spans its whole history.
         query = query.where(among(db, runs.c.device_id + 0, device_ids))
-    found = _fetch(db, query.where(_COUNTED) if counted_only else query)
-    return sorted(found, key=lambda run: run.id)
+    stored = _fetch(db, query.where(_COUNTED) if counted_only else query)
+    return sorted(stored, key=lambda run: run.id)
 
 
 def newest(
@@ -166,20 +166,20 @@ def series_after(db: Db, project_id: int, run_id: int) -> set[int]:
     """The series of the runs that arrived after this one."""
     later = sa.select(runs.c.layout_id).where(runs.c.project_id == project_id, runs.c.id > run_id)
     packed = db.scalars(sa.select(layouts.c.series_ids).where(layouts.c.id.in_(later)))
-    return {each for ids in packed for each in packing.unpack_ids(ids)}
+    return {series_id for ids in packed for series_id in packing.unpack_ids(ids)}
 
 
 def add(db: Db, header: Mapping[str, Any], document: Mapping[str, Any], ids: Sequence[int]) -> int:
     """Store a run of these series but for its values, which `results.add` does. Returns its id."""
-    each = document["results"]
-    shapes = [{key: result[key] for key in _SHAPE if key in result} for result in each]
-    rest = [{key: result[key] for key in result if key not in _STORED_ELSEWHERE} for result in each]
+    sent = document["results"]
+    shapes = [{key: result[key] for key in _SHAPE if key in result} for result in sent]
+    rest = [{key: result[key] for key in result if key not in _STORED_ELSEWHERE} for result in sent]
     layout_id = _ensure_layout(db, header["device_id"], ids, shapes)
     run_id: int = db.execute(_ADD, {**header, "layout_id": layout_id}).scalar_one()
     body = {
         "run_id": run_id,
         "document": packing.pack_json({**document, "results": rest}),
-        "samples": packing.pack_samples([result.get("samples", ()) for result in each]),
+        "samples": packing.pack_samples([result.get("samples", ()) for result in sent]),
     }
     db.execute(_ADD_BODY, body)
     return run_id
@@ -222,7 +222,7 @@ def documents(db: Db, of: Sequence[StoredRun]) -> dict[int, tuple[dict[str, Any]
     values = {(row.run_id, row.series_id): row.value for row in stored}
     return {
         row.run_id: (
-            _assemble(row, [values[row.run_id, each] for each in held[row.run_id]]),
+            _assemble(row, [values[row.run_id, series_id] for series_id in held[row.run_id]]),
             held[row.run_id],
         )
         for row in rows
@@ -235,7 +235,7 @@ def _assemble(row: Row, values: Sequence[float | None]) -> dict[str, Any]:
     samples = packing.unpack_samples(row.samples, count) if row.samples else [[]] * count
     parts = zip(packing.unpack_json(row.shapes), document["results"], values, samples, strict=True)
     document["results"] = [
-        shape | rest | {"value": value, "samples": its_samples or None}
-        for shape, rest, value, its_samples in parts
+        shape | rest | {"value": value, "samples": own_samples or None}
+        for shape, rest, value, own_samples in parts
     ]
     return document
