@@ -13,7 +13,7 @@ from opwatch_agent.errors import AgentError
 from opwatch_agent.measure.timing import measure_case
 from opwatch_agent.suites import Options, elementwise, generator, load_suite, ops
 from support.gpus import cuda  # noqa: F401
-from support.recorded_cuda import Driver, real_cupy
+from support.recorded_cuda import CAPABILITIES, Driver, real_cupy
 
 # ruff: noqa: F811
 
@@ -36,7 +36,7 @@ def one_call(driver, backend, suite, case):
     return driver.launches[1:], seconds
 
 
-@pytest.fixture(scope="module", params=["75", "80", "90", "100", "120"])
+@pytest.fixture(scope="module", params=CAPABILITIES)
 def kernels(request):
     """By name, the PTX of each launch that the default cases make on one architecture."""
     found = {}

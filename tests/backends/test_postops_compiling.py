@@ -20,7 +20,7 @@ from opwatch_agent.suites.postops import SUITE
 from opwatch_agent.suites.postops.signature import NEVER
 from support import chains, cpu_targets
 from support.gpus import opencl, opencl_environment  # noqa: F401
-from support.recorded_cuda import Driver
+from support.recorded_cuda import CAPABILITIES, Driver
 
 ONCE = Options(reps=1, threads=2)
 GATE = "add:f32:per_oc+swish:{}+mul:f32:per_tensor"
@@ -114,7 +114,7 @@ def test_a_cpu_kernel_writes_nothing_past_its_output(target, width, streaming):
     np.testing.assert_array_equal(out, [*np.maximum(source, 0), *[7] * 32])
 
 
-@pytest.mark.parametrize("capability", ["75", "80", "90", "100", "120"])
+@pytest.mark.parametrize("capability", CAPABILITIES)
 def test_nvrtc_compiles_every_entry_and_type_into_registers_and_vector_accesses(
     monkeypatch, capability
 ):

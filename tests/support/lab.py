@@ -11,10 +11,10 @@ import psutil
 import uvicorn
 
 from opwatch.cli.serve import listen
-from opwatch.server import create_app
 from opwatch.services import worker
 from opwatch.settings import Settings
 from support.api import PROJECT, Api
+from support.apps import quick_app
 from support.processes import BIN, free_port, wait_until
 
 IDENTITY = ["-c", "user.name=A. Dev", "-c", "user.email=dev@example.invalid"]
@@ -69,7 +69,7 @@ class ThreadServer:
         self.start()
 
     def start(self):
-        app = create_app(Settings(), self._database)
+        app = quick_app(Settings(), self._database)
         self._server = uvicorn.Server(uvicorn.Config(app, log_config=None))
         self._stopping = threading.Event()
         self._threads = [

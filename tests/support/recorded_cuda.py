@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
 from opwatch_agent.backends.cuda import CudaBackend, toolkit
 from opwatch_agent.errors import AgentError
@@ -21,6 +22,11 @@ from opwatch_agent.suites import Options
 from support import needs
 
 _compile_for = functools.cache(toolkit.compile_for)
+# Compiling everything takes seconds for each, so the quick tests take one.
+CAPABILITIES = [
+    "90",
+    *(pytest.param(other, marks=pytest.mark.slow) for other in ("75", "80", "100", "120")),
+]
 _UUID = bytes(range(1, 17))
 
 
