@@ -100,12 +100,12 @@ def measure(
     request = Request(
         backend=target.backend, lib=target.lib, slot=target.slot, suites=suites, options=options
     )
-    tally = _Tally(Measurement(target.device), on_case)
+    collector = _Collector(Measurement(target.device), on_case)
     load = facts.conditions(target.device)["load"]
-    while not tally.finished():
-        request.first = tally.done
-        tally.follow(request, supervision or Supervision())
-    measurement = tally.measurement
+    while not collector.finished():
+        request.first = collector.done
+        collector.collect(request, supervision or Supervision())
+    measurement = collector.measurement
     measurement.environment |= facts.environment(target.device)
     # The load afterwards would count the measurement itself.
     measurement.conditions["load"] = load
@@ -113,7 +113,7 @@ def measure(
 
 
 @dataclass
-class _Tally:
+class _Collector:
     measurement: Measurement
     on_case: OnCase
     cases: list[Result] | None = None
@@ -122,7 +122,7 @@ class _Tally:
     def finished(self) -> bool:
         return self.cases is not None and self.done >= len(self.cases)
 
-    def follow(self, request: Request, supervision: Supervision) -> None:
+    def collect(self, request: Request, supervision: Supervision) -> None:
         """Take in what one child measures, until it has finished or failed."""
         opened = False
         with contextlib.closing(run_child(request, supervision)) as messages:
@@ -141,10 +141,10 @@ class _Tally:
                     self.on_case(self.cases[self.done], self.done, len(self.cases))
 
     def _keep(self, message: Measured) -> None:
-        into = self.measurement
-        into.results += message.results
-        into.libraries = list(dict.fromkeys([*into.libraries, *message.libraries]))
-        into.conditions = facts.worst([into.conditions, facts.conditions(into.device)])
+        measurement = self.measurement
+        measurement.results += message.results
+        measurement.libraries = list(dict.fromkeys([*measurement.libraries, *message.libraries]))
+        measurement.conditions = facts.worst([measurement.conditions, facts.conditions(measurement.device)])
         self.done += 1
 
     def _fail(self, fault: AgentError, request: Request, opened: bool) -> None:
