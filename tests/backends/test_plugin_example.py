@@ -34,6 +34,18 @@ def test_the_installed_example_adds_a_suite_and_a_backend(installed):
     assert (result["verified"], len(result["samples"])) == (True, 20)
 
 
+@pytest.mark.slow
+def test_the_example_takes_the_option_that_it_declares_and_no_other(installed):
+    def listed(option):
+        words = "run", "rowsum", "--backend", "numpy", "--list", "--option", option
+        done = run("opwatch-agent", *words, env={"PYTHONPATH": str(installed)}, check=False)
+        return done.stdout + done.stderr
+
+    assert listed("rows=512") == "rowsum/sum rows=512\n"
+    assert "rows: Input should be greater than 0" in listed("rows=0")
+    assert "row: no such option\n  Choose from: rows, quick" in listed("row=1")
+
+
 def test_the_examples_check_catches_a_wrong_kernel(installed, tmp_path):
     module = shutil.copytree(installed, tmp_path / "site") / "opwatch_rowsum.py"
     module.write_text(module.read_text().replace("matrix.sum(", "matrix[:, 1:].sum("))

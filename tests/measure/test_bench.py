@@ -10,7 +10,8 @@ import pytest
 
 from opwatch_agent.errors import AgentError
 from opwatch_agent.host.names import names_file
-from opwatch_agent.measure.measurement import control, measure_bench, parse_options
+from opwatch_agent.measure.measurement import control, measure_bench
+from opwatch_agent.measure.options import parse_options
 from opwatch_agent.measure.targets import find_targets
 
 pytestmark = pytest.mark.usefixtures("plugin")

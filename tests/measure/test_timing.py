@@ -8,6 +8,7 @@ import pytest
 
 from opwatch_agent.backends import ArrayOutput, Backend, Extra, Kernel, UnsupportedError
 from opwatch_agent.backends.stores import with_faster_stores
+from opwatch_agent.bench import loop
 from opwatch_agent.host.processor import host_cpu
 from opwatch_agent.measure import timing
 from opwatch_agent.suites import Case, Options, Suite, expect_equal
@@ -54,7 +55,7 @@ def test_three_warm_ups_come_before_the_samples_and_every_sample_is_kept():
 def test_a_slow_case_warms_up_once_and_stops_after_ten_seconds(monkeypatch, seconds, reps, samples):
     backend = Simulated(seconds, reps=reps)
     clock = SimpleNamespace(monotonic=lambda: seconds * len(backend.calls))
-    monkeypatch.setattr(timing, "time", clock)
+    monkeypatch.setattr(loop, "time", clock)
     [result] = backend.measure(repetitions=50)
     assert (len(result.samples), len(backend.calls)) == (samples, 1 + samples)
 

@@ -181,3 +181,16 @@ def test_a_commit_is_fetched_from_a_pull_request_by_a_short_hash(repo, builder_o
     assert clone.find(proposed) is None
     assert clone.fetch_commit(proposed[:9]) == proposed
     assert clone.fetch_commit("f" * 40) is None
+
+
+def test_a_timed_build_is_made_anew_in_a_clean_folder(repo, builder_of, recipe_of, builds):
+    sha = repo.commit({"source": "one"})
+    builder, recipe = builder_of(), recipe_of("mkdir -p out; echo >> left; cp left out/program")
+    made = [builder.build(sha, "", recipe, timed=timed) for timed in (False, True, True, False)]
+    assert [(built.seconds is None, built.size) for built in made] == [
+        (True, 1),
+        (False, 1),
+        (False, 1),
+        (True, 1),
+    ]
+    assert len(builds()) == 3

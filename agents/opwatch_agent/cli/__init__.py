@@ -18,6 +18,7 @@ from opwatch_agent.cli import (
     explain,
     flush,
     gate,
+    init,
     policy,
     request,
     run,
@@ -34,6 +35,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+app.command()(init.init)
 app.command()(devices.devices)
 app.command()(run.run)
 app.command()(upload.upload)

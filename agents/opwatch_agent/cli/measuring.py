@@ -12,11 +12,11 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from opwatch_agent.checkout import Origin
 from opwatch_agent.cli import run_table
+from opwatch_agent.cli.run_tasks import Task
 from opwatch_agent.errors import AgentError
 from opwatch_agent.host.lock import host_lock
-from opwatch_agent.measure.measurement import Measurement, control, measure
-from opwatch_agent.measure.supervisor import Supervision
-from opwatch_agent.measure.targets import Target
+from opwatch_agent.measure.ceilings import ceilings
+from opwatch_agent.measure.collecting import Measurement
 from opwatch_agent.suites import Options, load_suite, peak
 from opwatch_agent.terminal import err, out, plain, printable, say, warn
 from opwatch_agent.wire import Build, Result, Run
@@ -31,7 +31,7 @@ class RunCommand:
     """None named means all that the backend has."""
     options: Options
     timeout: float
-    origin: Origin
+    patterns: Sequence[str]
     variant: str
     output: Path | None
     classic: bool
@@ -57,51 +57,76 @@ class RunCommand:
                     f"cannot write to {self.output}", "Name a file in a folder that exists."
                 )
 
-    def execute(self, targets: Sequence[Target]) -> int:
+    def list_cases(self, tasks: Sequence[Task]) -> int:
+        """Print the title of each case once. Returns the exit status."""
+        measurements = [self._measure(task) for task in tasks]
+        self._check(measurements)
+        cases = [result for measurement in measurements for result in measurement.results]
+        # A case that was only listed has no message.
+        for line in dict.fromkeys(run_table.title(case) for case in cases if case.message is None):
+            out.print(plain(line), soft_wrap=True)
+        for line in run_table.problems([case for case in cases if case.message is not None]):
+            say(line)
+        return int(any(case.status == "failed" for case in cases))
+
+    def execute(self, tasks: Sequence[Task], origin: Origin) -> int:
         """Returns the exit status. What was measured is kept even if a later device fails."""
         runs: list[Run] = []
+        measurements: list[Measurement] = []
         try:
             with host_lock(lambda: say("Waiting for another build or measurement on this host.")):
-                for target, suites in self._assign(targets):
-                    runs.append(self._document(self._measure(target, suites)))
-                    self._show(runs[-1])
+                for task in tasks:
+                    measurements.append(self._measure(task))
+                    if measurements[-1].results:
+                        runs.append(self._document(measurements[-1], origin))
+                        self._show(runs[-1], task, measurements[-1].mistakes)
         finally:
             refused = self._keep(runs)
+        self._check(measurements)
         faulty = any(result.status in ("wrong", "failed") for run in runs for result in run.results)
         return 2 if refused else int(faulty)
 
-    def _assign(self, targets: Sequence[Target]) -> list[tuple[Target, list[str]]]:
-        """A device runs the suites that it has kernels for, and each must run somewhere."""
-        for suite in self.suites:
-            if not any(suite in target.suites for target in targets):
-                targets[0].require([suite])
-        work = [(t, [s for s in self.suites or t.suites if s in t.suites]) for t in targets]
-        return [(target, suites) for target, suites in work if suites]
+    def _check(self, measurements: Sequence[Measurement]) -> None:
+        """Give the warnings, and raise what makes the whole command an error."""
+        for warning in dict.fromkeys(
+            text for measurement in measurements for text in measurement.warnings
+        ):
+            warn(warning)
+        if mistakes := [text for measurement in measurements for text in measurement.mistakes]:
+            raise AgentError("\nerror: ".join(dict.fromkeys(mistakes)))
+        if any(measurement.results for measurement in measurements):
+            return
+        if self.patterns:
+            raise AgentError(
+                f"no case matches -k {shlex.join(self.patterns)}", "Without -k, --list shows them."
+            )
+        raise AgentError(
+            "these arguments leave nothing to measure",
+            "In a file of your own, a benchmark is a function that has @benchmark above it.",
+        )
 
-    def _measure(self, target: Target, suites: Sequence[str]) -> Measurement:
+    def _measure(self, task: Task) -> Measurement:
         columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}", markup=False)
         # It is redrawn only when a case reports: a thread would take time from the kernels.
         with Progress(
             *columns, console=err, transient=True, auto_refresh=False, disable=not err.is_terminal
         ) as bar:
-            task = bar.add_task(printable(target.device.name), total=None)
+            row = bar.add_task(printable(task.device.name), total=None)
 
             def on_case(case: Result, done: int, total: int) -> None:
                 name = printable(run_table.title(case))
-                bar.update(task, description=name, completed=done, total=total, refresh=True)
+                bar.update(row, description=name, completed=done, total=total, refresh=True)
 
-            return measure(target, suites, self.options, Supervision(self.timeout), on_case)
+            return task.measure(on_case)
 
-    def _document(self, measurement: Measurement) -> Run:
-        if not measurement.results:
-            raise AgentError(f"these options leave nothing to measure on {measurement.device.name}")
+    def _document(self, measurement: Measurement, origin: Origin) -> Run:
         digest = measurement.libraries_hash()
         command = shlex.join(["opwatch-agent", *sys.argv[1:]])
         return Run(
             id=str(uuid.uuid4()),
-            project=self.origin.project,
-            commit=self.origin.commit,
-            branch=self.origin.branch,
+            project=origin.project,
+            commit=origin.commit,
+            branch=origin.branch,
             device=measurement.device.document(),
             environment=measurement.environment,
             conditions=measurement.conditions,
@@ -111,21 +136,24 @@ class RunCommand:
             results=[r.model_copy(update={"variant": self.variant}) for r in measurement.results],
         )
 
-    def _show(self, run: Run) -> None:
+    def _show(self, run: Run, task: Task, mistakes: Sequence[str]) -> None:
         piped = self.output == STDOUT
         console = err if piped else out
-        if not self.classic:
-            roofline = peak.roofline(run.results)
+        if not (self.classic and task.suites):
+            roofline = peak.roofline(run.results) if task.suites else None
+            rated = any(result.bytes or result.operations for result in run.results)
             # A program that reads the runs, round after round, has no use for the ceilings.
-            if roofline is None and not piped:
-                roofline = peak.roofline(control(run.device.name, self.options))
+            if roofline is None and rated and not piped:
+                roofline = ceilings(run.device.name, self.options)
             console.print(run_table.heading(run), soft_wrap=True)
             if not console.is_terminal:
                 console.width = _UNWRAPPED
             console.print(run_table.table(run, roofline))
-        for line in run_table.suite_lines(run, self.classic):
+        for line in run_table.suite_lines(run, self.classic) if task.suites else []:
             console.print(plain(line), soft_wrap=True)
-        for line in run_table.problems(run):
+        # A mistake is told at the end, as an error.
+        others = [r for r in run.results if not any(m.endswith(f"{r.message}") for m in mistakes)]
+        for line in run_table.problems(others):
             say(line)
 
     def _keep(self, runs: Sequence[Run]) -> bool:
@@ -145,5 +173,5 @@ class RunCommand:
                 refused = delivery.refused > 0
                 if delivery.sent:
                     with Client() as server:
-                        history.send_ancestry(server, self.origin.project, self.origin.commit.sha)
+                        history.send_ancestry(server, runs[0].project, runs[0].commit.sha)
         return refused

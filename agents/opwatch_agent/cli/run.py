@@ -5,18 +5,34 @@ from typing import Annotated, Any
 
 import typer
 
+from opwatch_agent.errors import AgentError
+
 
 def _option(meaning: str, metavar: str | None = None) -> Any:
     return typer.Option(help=meaning, metavar=metavar, show_default=False)
 
 
 def run(
-    suites: Annotated[
+    words: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[SUITE]...",
-            help="ops, dot4, gdn, elementwise, postops, peak, or a plug-in's. Default: all.",
+            metavar="[SUITE|PATH]...",
+            help="Your benchmarks' file or folder, or a suite: ops, dot4, gdn, elementwise, "
+            "postops, peak, or a plug-in's. Default: the suites.",
         ),
+    ] = None,
+    patterns: Annotated[
+        list[str] | None,
+        typer.Option("-k", metavar="TEXT", help="Only cases with these words. Repeatable."),
+    ] = None,
+    list_only: Annotated[
+        bool, typer.Option("--list", help="Name the cases, and measure none.")
+    ] = False,
+    python: Annotated[
+        str | None, _option("The interpreter for your benchmarks. Default: the agent's.", "PATH")
+    ] = None,
+    metric: Annotated[
+        list[str] | None, _option("What to measure beside time: memory, energy.", "LIST")
     ] = None,
     backend: Annotated[
         str | None, _option("cpu, cuda, opencl, ggml or torch. Default: the first three.", "NAME")
@@ -43,6 +59,9 @@ def run(
     ] = None,
     dtype: Annotated[str | None, _option("postops: the source's data type.", "TYPE")] = None,
     layout: Annotated[str | None, _option("postops, elementwise: the layout.", "NAME")] = None,
+    option: Annotated[
+        list[str] | None, _option("An option that a plug-in declares. Repeatable.", "NAME=VALUE")
+    ] = None,
     classic: Annotated[
         bool, typer.Option("--classic", help="Print the original programs' lines, not a table.")
     ] = False,
@@ -54,21 +73,20 @@ def run(
     commit: Annotated[str | None, _option("Default: the checkout's commit.", "SHA")] = None,
     branch: Annotated[str | None, _option("Default: the checkout's branch.", "NAME")] = None,
 ) -> None:
-    """Measure suites, verify their outputs, and upload the results if a server is set.
+    """Measure benchmarks or suites, verify their outputs, and upload them if a server is set.
 
     Exits with 1 if a case was wrong or failed, and with 2 on an error or a refused upload.
     """
     from opwatch_agent.checkout import locate
+    from opwatch_agent.cli import run_tasks
     from opwatch_agent.cli.measuring import RunCommand
-    from opwatch_agent.measure.measurement import parse_options
+    from opwatch_agent.measure.messages import Selection
+    from opwatch_agent.measure.options import parse_metrics, parse_options
     from opwatch_agent.measure.supervisor import Supervision
     from opwatch_agent.measure.targets import find_targets
 
-    options = {
-        "quick": quick,
-        "reps": reps,
-        "threads": threads,
-        "cores": () if cores is None else cores,
+    suites, paths = run_tasks.split(words or ())
+    for_suites = {
         "batch": batch,
         "lanes": lanes,
         "steps": steps,
@@ -77,14 +95,44 @@ def run(
         "dtype": dtype,
         "layout": layout,
     }
+    if paths and not suites:
+        others = {"backend": backend, "lib": lib, "quick": quick, "classic": classic}
+        if unused := [name for name, value in (for_suites | others).items() if value]:
+            raise AgentError(
+                f"--{unused[0]} is for the built-in suites",
+                "Select among your own benchmarks' cases with -k.",
+            )
+    if python and not paths:
+        raise AgentError("--python is for your own benchmarks", "Name their file or folder.")
+    values = {
+        "quick": quick,
+        "reps": reps,
+        "threads": threads,
+        "cores": () if cores is None else cores,
+    }
+    options = parse_options(for_suites | values | _pairs(option or []), "--", suites, backend)
+    selection = Selection(tuple(patterns or ()), parse_metrics(metric or ()), list_only)
     command = RunCommand(
-        suites=list(dict.fromkeys(suites or ())),
-        options=parse_options(options, prefix="--"),
+        suites=suites,
+        options=options,
         timeout=timeout,
-        origin=locate(project, commit, branch),
+        patterns=selection.patterns,
         variant=variant,
         output=output,
         classic=classic,
     )
     command.check()
-    raise typer.Exit(command.execute(find_targets(backend, device, lib, Supervision(timeout))))
+    origin = None if list_only else locate(project, commit, branch)
+    planner = run_tasks.Planner(options, Supervision(timeout), selection)
+    tasks = planner.for_paths(paths, python, device) if paths else []
+    if suites or not paths:
+        tasks += planner.for_suites(
+            suites, find_targets(backend, device, lib, Supervision(timeout))
+        )
+    raise typer.Exit(command.execute(tasks, origin) if origin else command.list_cases(tasks))
+
+
+def _pairs(texts: list[str]) -> dict[str, str]:
+    if malformed := [text for text in texts if "=" not in text]:
+        raise AgentError(f"--option {malformed[0]}: write it as NAME=VALUE")
+    return dict(text.split("=", 1) for text in texts)

@@ -7,6 +7,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from opwatch_agent.bench import cases
 from opwatch_agent.suites import load_suite
 from opwatch_agent.suites.peak import Roofline
 from opwatch_agent.terminal import plain
@@ -18,11 +19,11 @@ _VERDICTS = {
     "failed": ("FAILED", "bold red"),
     "skipped": ("skipped", "yellow"),
 }
+_UNCHECKED = ("no", "yellow")
 
 
 def title(result: Result) -> str:
-    params = " ".join(f"{key}={value}" for key, value in result.params.items())
-    return f"{result.suite}/{result.name} {params}".strip()
+    return cases.title(result.suite, result.name, result.params)
 
 
 def heading(run: Run) -> Text:
@@ -30,24 +31,46 @@ def heading(run: Run) -> Text:
 
 
 def table(run: Run, roofline: Roofline | None) -> Table:
+    has_rivals = any("rival_of" in result.details for result in run.results)
+    columns = ["time", "spread", "rate", "of peak", *["speed-up"] * has_rivals]
     shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     shown.add_column("case", overflow="fold")
-    for column in ("time", "spread", "rate", "of peak", "verified"):
+    for column in (*columns, "verified"):
         shown.add_column(column, justify="right", no_wrap=True)
+    own = run.results[0]
     for result in run.results:
         if result.status == "ok" and result.verified is None:
             value = units.show(*_in_base_unit(result))
             shown.add_row(plain(f"  {result.metric}", "dim"), plain(value, "dim"))
+            continue
+        own = own if "rival_of" in result.details else result
+        if own is not result:
+            label = f"  against {result.backend}"
         else:
-            figures = _figures(result, roofline) if result.status == "ok" else [""] * 4
-            shown.add_row(plain(title(result)), *figures, plain(*_VERDICTS[result.status]))
+            label = (
+                title(result) if result.backend == run.results[0].backend else _full_title(result)
+            )
+        figures = [""] * len(columns)
+        if result.status == "ok":
+            figures = [*_figures(result, roofline), _speed_up(own, result)][: len(columns)]
+        verdict = (
+            _VERDICTS[result.status] if result.status != "ok" or result.verified else _UNCHECKED
+        )
+        shown.add_row(plain(label), *figures, plain(*verdict))
     return shown
 
 
-def problems(run: Run) -> list[str]:
-    """Why cases are not ok, and what backends warn of."""
-    lines = [f"{title(r)}: {r.status}: {r.message}" for r in run.results if r.status != "ok"]
-    warnings = dict.fromkeys(result.details.get("warning") for result in run.results)
+def problems(results: Sequence[Result]) -> list[str]:
+    """Why cases are not ok, with each reason once, and what backends warn of."""
+    by_reason: dict[str, list[str]] = {}
+    for result in results:
+        if result.status != "ok":
+            name = _full_title(result) if "rival_of" in result.details else title(result)
+            by_reason.setdefault(f"{result.status}: {result.message}", []).append(name)
+    lines = [f"{_some_of(names)}: {reason}" for reason, names in by_reason.items()]
+    if unchecked := [title(r) for r in results if r.status == "ok" and r.verified is False]:
+        lines.append(f"{_some_of(unchecked)}: not verified, because Work has no `expect`")
+    warnings = dict.fromkeys(result.details.get("warning") for result in results)
     return lines + [f"warning: {warning}" for warning in warnings if warning]
 
 
@@ -58,6 +81,22 @@ def suite_lines(run: Run, classic: bool) -> list[str]:
         if write := suite.classic if classic else suite.summary:
             lines += write([r for r in run.results if r.suite == suite.name], run.device)
     return lines
+
+
+def _full_title(result: Result) -> str:
+    return f"{title(result)} ({result.backend})"
+
+
+def _some_of(names: Sequence[str]) -> str:
+    first, *others = dict.fromkeys(names)
+    return f"{first} and {len(others):,} more" if others else first
+
+
+def _speed_up(own: Result, rival: Result) -> str:
+    """How many times as fast as its rival the user's kernel is. A wrong one has no such figure."""
+    if own is rival or own.status != "ok" or not (own.value and rival.value):
+        return ""
+    return f"{rival.value / own.value:,.2f}×"
 
 
 def _in_base_unit(result: Result) -> tuple[float, str]:

@@ -1,58 +1,32 @@
-"""The child process, where backends are loaded and kernels run, and may crash or hang.
-
-It reads a request on stdin and answers on the descriptor that its argument names, which leaves
-stdout and stderr to whatever a library prints.
-"""
+"""The child process, where backends are loaded and kernels run, and may crash or hang."""
 
 import gc
-import os
-import resource
-import signal
-import sys
-import threading
-import time
 import traceback
-from collections.abc import Callable
 
 from opwatch_agent.backends import Backend, load_backend
+from opwatch_agent.bench.cases import is_selected, title
+from opwatch_agent.bench.channel import Channel
+from opwatch_agent.bench.metrics import Meters
 from opwatch_agent.errors import AgentError
 from opwatch_agent.extras import EXTRAS, install_command
 from opwatch_agent.home import explained
 from opwatch_agent.host.processor import Slot
 from opwatch_agent.measure import timing
-from opwatch_agent.measure.messages import Alive, Fault, Measured, Message, Offer, Plan, Request
+from opwatch_agent.measure.messages import Fault, Measured, Offer, Plan, Request
+from opwatch_agent.measure.options import check_plugin_options
 from opwatch_agent.suites import SUITES, Case, Suite, load_suite
-
-# Each message wakes the agent, which then competes with the kernel for a core.
-_HEARTBEAT_SECONDS = 0.5
-
-Send = Callable[[Message], None]
 
 
 def main() -> None:
-    request = Request.model_validate_json(sys.stdin.buffer.readline())
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    # A crash would otherwise write gigabytes of tensors to a core file.
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    descriptor = int(sys.argv[1])
-    os.set_inheritable(descriptor, False)
-    with os.fdopen(descriptor, "w", encoding="utf-8") as pipe:
-
-        def send(message: Message) -> None:
-            print(message.model_dump_json(), file=pipe, flush=True)
-
-        try:
-            if request.slot:
-                _measure(request, request.slot, send)
-            else:
-                send(_offer(request))
-        except Exception as error:
-            send(_fault(error, request.backend))
-
-
-def _exit_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os.killpg(0, signal.SIGKILL)
+    channel = Channel()
+    request = Request.model_validate_json(channel.request)
+    try:
+        if request.slot:
+            _measure(request, request.slot, channel)
+        else:
+            channel.send(_offer(request).model_dump_json())
+    except Exception as error:
+        channel.send(_fault(error, request.backend).model_dump_json())
 
 
 def _offer(request: Request) -> Offer:
@@ -69,22 +43,20 @@ def _runs(backend: type[Backend], suite: str) -> bool:
         return False
 
 
-def _measure(request: Request, slot: Slot, send: Send) -> None:
-    backend = load_backend(request.backend)(slot, request.options, request.lib)
+def _measure(request: Request, slot: Slot, channel: Channel) -> None:
+    meters = Meters(request.selection.metrics, request.cards)
+    backend_class = load_backend(request.backend)
+    models = [load_suite(name).option_model for name in request.suites]
+    check_plugin_options(request.options, [backend_class.option_model, *models])
+    backend = backend_class(slot, request.options, request.lib)
     planned = _plan(backend, request)
     cases = [timing.identity(backend, suite, case) for suite, case in planned]
-    send(Plan(cases=cases, environment=backend.environment()))
-    last_sent = time.monotonic()
-
-    def progress() -> None:
-        nonlocal last_sent
-        if time.monotonic() - last_sent > _HEARTBEAT_SECONDS:
-            send(Alive())
-            last_sent = time.monotonic()
-
-    for suite, case in planned[request.first :]:
-        results = timing.measure_case(backend, suite, case, progress)
-        send(Measured(results=results, libraries=list(backend.libraries())))
+    channel.send(Plan(cases=cases, environment=backend.environment()).model_dump_json())
+    for suite, case in [] if request.selection.list_only else planned[request.first :]:
+        results = timing.measure_case(backend, suite, case, channel.progress, meters)
+        libraries = list(backend.libraries())
+        measured = Measured(results=results, libraries=libraries, warnings=meters.warnings)
+        channel.send(measured.model_dump_json())
         # The next case's memory is checked against what is free.
         gc.collect()
 
@@ -96,7 +68,11 @@ def _plan(backend: Backend, request: Request) -> list[tuple[Suite, Case]]:
             for case in backend.cases(suite, timing.largest_that_fits(backend, general)):
                 # A run that held one series twice would be refused.
                 planned[suite.name, case.name, *sorted(case.params.items())] = suite, case
-    return list(planned.values())
+    return [
+        (suite, case)
+        for suite, case in planned.values()
+        if is_selected(title(suite.name, case.name, case.params), request.selection.patterns)
+    ]
 
 
 def _fault(error: Exception, backend: str) -> Fault:

@@ -1,5 +1,6 @@
 """What the agent and its child process say to each other, one JSON document a line."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -7,7 +8,17 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from opwatch_agent.host.processor import Slot
 from opwatch_agent.suites import Facts, Options
-from opwatch_agent.wire import Result
+from opwatch_agent.wire import Result, Status
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which cases are wanted, and what of them beside their time."""
+
+    patterns: tuple[str, ...] = ()
+    metrics: tuple[str, ...] = ()
+    list_only: bool = False
+    """Name the cases, and measure none."""
 
 
 class Request(BaseModel):
@@ -18,6 +29,9 @@ class Request(BaseModel):
     slot: Slot | None = None
     suites: list[str] = []
     options: Options = Options()
+    selection: Selection = Selection()
+    cards: list[str] = []
+    """The UUIDs of the cards whose counters are read."""
     first: int = 0
     """How many cases earlier children have dealt with."""
 
@@ -41,7 +55,8 @@ class Alive(BaseModel):
 class Measured(BaseModel):
     kind: Literal["measured"] = "measured"
     results: list[Result]
-    libraries: list[Path]
+    libraries: list[Path] = []
+    warnings: list[str] = []
 
 
 class Fault(BaseModel):
@@ -50,6 +65,13 @@ class Fault(BaseModel):
     kind: Literal["fault"] = "fault"
     message: str
     hint: str = ""
+    status: Status = "failed"
+    """What becomes of the cases that it ends."""
+    is_mistake: bool = False
+    """The benchmarks are declared wrongly, which is an error and not a finding."""
+
+    def __str__(self) -> str:
+        return f"{self.message}\n  {self.hint}" if self.hint else self.message
 
 
 Message = Offer | Plan | Alive | Measured | Fault

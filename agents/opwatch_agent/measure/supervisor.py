@@ -8,8 +8,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import IO
 
 from opwatch_agent.backends import OWN_BACKENDS
@@ -22,6 +23,7 @@ DEFAULT_TIMEOUT = 120.0
 _START_SECONDS = 60.0
 _LONGEST_WAIT = 86_400.0
 _EXIT_SECONDS = 5.0
+_DUMP_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -33,24 +35,46 @@ class Supervision:
     env: Mapping[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Program:
+    """How to start a child. Its command gets two more words: the descriptors of the pipe for its
+    messages, and of a file to which it may write its stack when a signal ends it."""
+
+    command: Sequence[str]
+    request: str
+    default_env: Mapping[str, str] = field(default_factory=dict)
+    folder: Path | None = None
+    describe_stack: Callable[[str], str] | None = None
+
+
 def run_child(request: Request, supervision: Supervision) -> Generator[Message, None, None]:
-    """The child's messages. When they run out comes a Fault, so a caller that is content stops."""
-    require_posix()
-    inherited = {name: value for name, value in os.environ.items() if name not in WITHHELD}
+    """The messages of a child that runs a backend."""
     # After a check, NumPy's BLAS threads would spin beside the next kernel. A library under test
     # may use BLAS itself, so there the setting stays the user's.
     quiet = {"OPENBLAS_NUM_THREADS": "1"} if request.backend in OWN_BACKENDS else {}
-    env = quiet | inherited | dict(supervision.env)
+    command = [sys.executable, "-P", "-m", "opwatch_agent.measure.child"]
+    return supervise(Program(command, request.model_dump_json(), quiet), supervision)
+
+
+def supervise(program: Program, supervision: Supervision) -> Generator[Message, None, None]:
+    """The child's messages. When they run out comes a Fault, so a caller that is content stops."""
+    require_posix()
+    inherited = {name: value for name, value in os.environ.items() if name not in WITHHELD}
     reading, writing = os.pipe()
-    with os.fdopen(reading, "rb", buffering=0) as pipe, tempfile.TemporaryFile() as log:
+    with (
+        os.fdopen(reading, "rb", buffering=0) as pipe,
+        tempfile.TemporaryFile() as log,
+        tempfile.TemporaryFile() as stack,
+    ):
         try:
             child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "opwatch_agent.measure.child", str(writing)],
-                env=env,
+                [*program.command, str(writing), str(stack.fileno())],
+                cwd=program.folder,
+                env={**program.default_env, **inherited, **supervision.env},
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                pass_fds=[writing],
+                pass_fds=[writing, stack.fileno()],
                 start_new_session=True,
             )
         finally:
@@ -59,16 +83,23 @@ def run_child(request: Request, supervision: Supervision) -> Generator[Message, 
             try:
                 assert child.stdin
                 with contextlib.suppress(BrokenPipeError):
-                    os.write(child.stdin.fileno(), request.model_dump_json().encode() + b"\n")
+                    os.write(child.stdin.fileno(), program.request.encode() + b"\n")
                 yield from map(MESSAGE.validate_json, _lines(pipe, supervision))
                 cause = _describe_exit(child)
             except TimeoutError as error:
                 cause = str(error)
+                if program.describe_stack:
+                    child.send_signal(signal.SIGABRT)
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        child.wait(_DUMP_SECONDS)
             finally:
                 # macOS answers with a permission error for a group that holds only zombies.
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(child.pid, signal.SIGKILL)
-        yield Fault(message=f"{cause}\n{tail(log)}".strip())
+        stack.seek(0)
+        dump = stack.read().decode(errors="replace")
+        place = program.describe_stack(dump) if program.describe_stack else ""
+        yield Fault(message="\n".join(filter(None, [cause, place, tail(log).strip()])))
 
 
 def _lines(pipe: IO[bytes], supervision: Supervision) -> Iterator[bytes]:

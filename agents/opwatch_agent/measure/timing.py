@@ -1,37 +1,20 @@
 """Measures one case in this process: prepare, warm up, poison, time, verify."""
 
-import math
 import statistics
-import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from opwatch_agent.backends import Backend, Kernel, UnsupportedError
+from opwatch_agent.bench import loop
+from opwatch_agent.bench.metrics import Meters
 from opwatch_agent.suites import Case, Facts, Output, Suite, WrongOutputError
 from opwatch_agent.suites.model import stretches_holding
 from opwatch_agent.wire import Result, Status, units
 
-WARM_UPS = 3
-SLOW_CALL_SECONDS = 1.0
-CASE_SECONDS = 10.0
-FEWEST_SAMPLES = 3
-# Starting a sample and reading a clock cost some microseconds, which must stay under 2% of it.
-SHORTEST_SAMPLE_SECONDS = 1e-3
-MOST_CALLS = 10_000
 # The first is a NaN in every floating-point type.
 _POISONS = (0xFF, 0xA5)
-
-Progress = Callable[[], None]
-
-
-@dataclass
-class _Timings:
-    seconds: list[float] = field(default_factory=list)
-    details: Facts = field(default_factory=dict)
 
 
 def largest_that_fits(backend: Backend, case: Case) -> Case:
@@ -58,7 +41,11 @@ def without_value(result: Result, status: Status, message: str) -> Result:
 
 
 def measure_case(
-    backend: Backend, suite: Suite, case: Case, progress: Progress = lambda: None
+    backend: Backend,
+    suite: Suite,
+    case: Case,
+    progress: loop.Progress = lambda: None,
+    meters: Meters | None = None,
 ) -> list[Result]:
     """The case's result, then its extras. What a kernel raises is left to the caller."""
     blank = identity(backend, suite, case)
@@ -70,24 +57,31 @@ def measure_case(
     except UnsupportedError as reason:
         return [without_value(blank, "skipped", str(reason))]
     progress()
-    timings, message = _Timings(), None
+    subject = loop.Subject(
+        lambda repetition, calls: _run(kernel, repetition, calls), kernel.one_call
+    )
+    details: Facts = {}
+    message = None
     try:
-        _take_samples(kernel, suite, case, backend.options.reps, timings, progress)
+        details = _sample_and_verify(subject, kernel, suite, case, backend.options.reps, progress)
     except WrongOutputError as error:
         message = str(error)
     amount = {"s": None, "B/s": case.bytes, "FLOP/s": case.operations}[case.unit]
-    samples = [amount / seconds if amount else seconds for seconds in timings.seconds]
+    samples = [amount / seconds if amount else seconds for seconds in subject.seconds]
     common = blank.model_dump(exclude_none=True) | {"status": "wrong" if message else "ok"}
     result = Result(
-        **common | {"details": kernel.details | timings.details},
+        **common | {"details": kernel.details | {"calls_per_sample": subject.calls} | details},
         **_values(units.parse(case.unit).metric, case.unit, samples),
         message=message,
         verified=not message,
         bytes=case.bytes or None,
         operations=case.operations or None,
     )
-    extras = [] if message else kernel.extras
-    return [result, *(Result(**common, **_values(e.metric, e.unit, [*e.samples])) for e in extras)]
+    if message:
+        return [result]
+    extras = [_values(extra.metric, extra.unit, [*extra.samples]) for extra in kernel.extras]
+    extras += meters.measure(subject, progress) if meters else []
+    return [result, *(Result(**common, **fields) for fields in extras)]
 
 
 def _values(metric: str, unit: str, samples: list[float]) -> dict[str, Any]:
@@ -100,46 +94,35 @@ def _values(metric: str, unit: str, samples: list[float]) -> dict[str, Any]:
     }
 
 
-def _take_samples(
-    kernel: Kernel, suite: Suite, case: Case, reps: int | None, into: _Timings, progress: Progress
-) -> None:
-    calls = _warm_up(kernel, progress)
-    into.details["calls_per_sample"] = calls
-    first, spent = None, 0.0
-    for repetition in range(reps or case.repetitions):
-        if not reps and repetition >= FEWEST_SAMPLES and spent > CASE_SECONDS:
-            break
+def _sample_and_verify(
+    subject: loop.Subject,
+    kernel: Kernel,
+    suite: Suite,
+    case: Case,
+    reps: int | None,
+    progress: loop.Progress,
+) -> Facts:
+    """Returns the suite's details. Raises WrongOutputError, and leaves the samples in `subject`."""
+    first_outputs = []
+
+    def before_sample(repetition: int) -> None:
         if repetition == 0 or case.seeded:
             kernel.output.fill(_POISONS[0])
-        started = time.monotonic()
-        into.seconds.append(_run(kernel, repetition, calls) / calls)
-        spent += time.monotonic() - started
-        progress()
+
+    def after_sample(repetition: int) -> None:
         if repetition == 0 and suite.repeatability:
-            first = _whole(kernel.output)
+            first_outputs.append(_whole(kernel.output))
         if case.seeded:
             _verify(kernel, suite, case, repetition)
-    if suite.repeatability and first is not None:
-        into.details |= suite.repeatability(first, _whole(kernel.output))
+
+    subject.before_sample, subject.after_sample = before_sample, after_sample
+    loop.measure([subject], reps or case.repetitions, bool(reps), progress)
+    details: Facts = {}
+    if suite.repeatability:
+        details = suite.repeatability(first_outputs[0], _whole(kernel.output))
     if not case.seeded:
-        _verify(kernel, suite, case, len(into.seconds) - 1)
-
-
-def _warm_up(kernel: Kernel, progress: Progress) -> int:
-    """Returns how many calls make a sample."""
-    fastest = math.inf
-    for _ in range(WARM_UPS):
-        fastest = min(fastest, _run(kernel, 0, 1))
-        progress()
-        if fastest > SLOW_CALL_SECONDS:
-            break
-    calls = 1
-    # A lone short call is mostly overhead, so the estimate is tried and corrected.
-    while not kernel.one_call and fastest < SHORTEST_SAMPLE_SECONDS and calls < MOST_CALLS:
-        wanted = 1.2 * calls * SHORTEST_SAMPLE_SECONDS / max(fastest, 1e-9)
-        calls = min(math.ceil(wanted), MOST_CALLS)
-        fastest = _run(kernel, 0, calls)
-    return calls
+        _verify(kernel, suite, case, len(subject.seconds) - 1)
+    return details
 
 
 def _run(kernel: Kernel, repetition: int, calls: int) -> float:

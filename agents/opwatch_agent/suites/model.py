@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, Literal, Protocol, Self
+from typing import Annotated, Any, Literal, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ Facts = dict[str, Scalar]
 MOST_THREADS = 1024
 _SCANNED_AT_ONCE = 1 << 22
 _Count = Annotated[int, Field(ge=1, lt=2**31)]
+_Model = TypeVar("_Model", bound=BaseModel)
 
 
 class Options(BaseModel):
@@ -33,6 +34,13 @@ class Options(BaseModel):
     chain: tuple[str, ...] = ()
     dtype: str | None = None
     layout: str | None = None
+    for_plugins: dict[str, Any] = Field(default_factory=dict)
+    """The values of the options that plug-ins declare, as they were given. `of` reads them."""
+
+    def of(self, model: type[_Model]) -> _Model:
+        """A plug-in's own options, given the `option_model` of its suite or its backend."""
+        own = self.for_plugins.keys() & model.model_fields.keys()
+        return model.model_validate({name: self.for_plugins[name] for name in own})
 
     @field_validator("chain", mode="before")
     @classmethod
@@ -126,6 +134,8 @@ class Suite:
     """The lines that follow the table, given the suite's results."""
     classic: Lines | None = None
     """What the original program prints, given the suite's results."""
+    option_model: type[BaseModel] | None = None
+    """For a plug-in: a model whose fields are options of its own."""
     by_default: bool = True
     """Whether `run` measures it when no suite is named."""
     kernels: Mapping[str, str] = field(default_factory=dict)

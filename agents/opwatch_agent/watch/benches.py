@@ -1,9 +1,11 @@
 """Running one bench on one build and device, so that whatever happens there is a run to upload."""
 
 import contextlib
+import functools
 import shlex
 import tempfile
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -13,9 +15,12 @@ from opwatch_agent.host import facts
 from opwatch_agent.host.devices import HostDevice, find_device
 from opwatch_agent.host.shell import run_shell, tail
 from opwatch_agent.measure import build_hash
-from opwatch_agent.measure.measurement import control, measure_bench, parse_options
+from opwatch_agent.measure.collecting import Measurement
+from opwatch_agent.measure.command_metrics import metered
+from opwatch_agent.measure.measurement import control, measure_bench
+from opwatch_agent.suites import Options
 from opwatch_agent.terminal import warn
-from opwatch_agent.watch import uploads
+from opwatch_agent.watch import own_benchmarks, uploads
 from opwatch_agent.watch.builds import Built
 from opwatch_agent.watch.config import Bench
 from opwatch_agent.watch.control_pacing import ControlPacing
@@ -42,6 +47,8 @@ class RunContext:
     built: Built
     build_command: str | None
     job: int | None
+    build_metrics: Sequence[str] = ()
+    """Those that this run reports. Of all the runs of one build, only one does."""
 
 
 def measure(
@@ -59,10 +66,18 @@ def measure(
     header = _header(bench, context, device)
     header["conditions"] |= waited
     controls = _controls(bench, device, pacing)
-    if bench.suite:
-        return [uploads.of_run(_run_suite(bench, context, header, controls))]
-    run_uploads = [_run_command(bench, context, device, header)]
-    if controls:
+    metrics = _build_results(context)
+    if bench.command:
+        upload, command_results = _run_command(bench, context, device, header)
+        run_uploads, metrics = [upload], metrics + command_results
+    else:
+        run_uploads = [uploads.of_run(_run_cases(bench, context, device, header, controls))]
+    if metrics:
+        # They have no build hash, since a build can get slower and still give the same binaries.
+        fields = {"id": f"{header['id']}-metrics", "build": Build(command=context.build_command)}
+        results = _of_variant(metrics, context)
+        run_uploads.append(uploads.of_run(Run(**header | fields, results=results)))
+    if bench.command and controls:
         # Another tool's file cannot carry them, so they follow as a run of their own.
         shared = {key: value for key, value in header.items() if key not in _BENCH_FIELDS}
         run_uploads.append(
@@ -73,6 +88,8 @@ def measure(
 
 def _header(bench: Bench, context: RunContext, device: HostDevice) -> dict[str, Any]:
     built = context.built
+    # Python code is under test without being an artifact, so equal artifacts would prove nothing.
+    digest = None if bench.path else built.hash
     return {
         "id": str(uuid.uuid4()),
         "project": context.project,
@@ -84,8 +101,8 @@ def _header(bench: Bench, context: RunContext, device: HostDevice) -> dict[str, 
         "started_at": datetime.now(UTC),
         "bench": bench.name,
         "job": context.job,
-        "command": bench.command or _suite_command(bench, device),
-        "build": Build(hash=built.hash, command=context.build_command, log=built.log or None),
+        "command": bench.command or _run_command_line(bench, device),
+        "build": Build(hash=digest, command=context.build_command, log=built.log or None),
     }
 
 
@@ -94,23 +111,33 @@ def _controls(bench: Bench, device: HostDevice, pacing: ControlPacing) -> list[R
     if bench.suite == "peak" or not pacing.is_due(key):
         return []
     with pacing.timing(key):
-        results = control(device.name, parse_options(bench.params))
+        results = control(device.name, bench.options())
     # A control that fails says nothing about the commit.
     return [result for result in results if result.status == "ok"]
 
 
+def _build_results(context: RunContext) -> list[Result]:
+    values = {"time": (context.built.seconds, "s"), "size": (context.built.size, "B")}
+    return [
+        Result(name=BUILD_RESULT, metric=metric, value=value, unit=unit)
+        for metric, (value, unit) in values.items()
+        if metric in context.build_metrics and value is not None
+    ]
+
+
 def _run_command(
-    bench: Bench,
-    context: RunContext,
-    device: HostDevice,
-    header: dict[str, Any],
-) -> Upload:
+    bench: Bench, context: RunContext, device: HostDevice, header: dict[str, Any]
+) -> tuple[Upload, list[Result]]:
+    """What the command printed, and its memory and energy if they are wanted."""
     assert bench.command
     with tempfile.TemporaryFile() as stdout:
         env = device.visibility() | bench.env
-        ended = run_shell(
-            bench.command, context.built.folder, timeout=bench.timeout, env=env, stdout=stdout
-        )
+        with metered(bench.command, bench.name, device, bench.metrics) as meter:
+            ended = run_shell(
+                meter.command, context.built.folder, timeout=bench.timeout, env=env, stdout=stdout
+            )
+        for warning in meter.warnings:
+            _warn_once(f"{bench.name} on {device.name}: {warning}")
         log = f"{tail(stdout)}\n{ended.log}".strip()
         stdout.seek(0)
         output = stdout.read(MOST_OUTPUT_BYTES + 1)
@@ -120,37 +147,67 @@ def _run_command(
     if problem:
         warn(f"{bench.name} {problem}")
         failure = _failure(context, f"the bench {problem}\n{log}")
-        return uploads.of_run(Run(**header, results=[failure]))
-    return uploads.of_output(output, Run(**header, results=[_failure(context, log)]))
+        return uploads.of_run(Run(**header, results=[failure])), []
+    return uploads.of_output(output, Run(**header, results=[_failure(context, log)])), meter.results
 
 
-def _run_suite(
-    bench: Bench, context: RunContext, header: dict[str, Any], controls: list[Result]
+def _run_cases(
+    bench: Bench,
+    context: RunContext,
+    device: HostDevice,
+    header: dict[str, Any],
+    controls: list[Result],
 ) -> Run:
-    assert bench.suite
-    built, offer = context.built, context.offer
+    """The run of a suite, or of the commit's own benchmarks."""
     try:
-        with contextlib.chdir(built.folder):
-            [measured] = measure_bench(
-                bench.suite,
-                backend=bench.backend,
-                device=offer.device,
-                lib=library(bench, built.folder),
-                params=bench.params,
-                env=bench.env,
-                timeout=bench.timeout,
-            )
+        if bench.path:
+            measured = own_benchmarks.measure(bench, context.built.folder, device)
+        else:
+            measured = _measure_suite(bench, context)
     except AgentError as error:
         warn(f"{bench.name} failed: {error}")
         return Run(**header, results=[_failure(context, str(error)), *controls])
-    whole = build_hash.combined(built.hash, measured.libraries_hash())
+    for warning in measured.warnings + measured.mistakes:
+        _warn_once(f"{bench.name} on {device.name}: {warning}")
+    if not measured.results:
+        message = f"this commit has no case for {device.name} in {bench.path or bench.suite}"
+        warn(f"{bench.name}: {message}")
+        skipped = _failure(context, message).model_copy(update={"status": "skipped"})
+        return Run(**header, results=[skipped, *controls])
+    whole = build_hash.combined(header["build"].hash, measured.libraries_hash())
     measured_fields = {
         "environment": measured.environment,
         "conditions": header["conditions"] | measured.conditions,
         "build": header["build"].model_copy(update={"hash": whole}),
     }
-    results = [result.model_copy(update={"variant": offer.variant}) for result in measured.results]
-    return Run(**header | measured_fields, results=results + controls)
+    return Run(
+        **header | measured_fields, results=_of_variant(measured.results, context) + controls
+    )
+
+
+def _measure_suite(bench: Bench, context: RunContext) -> Measurement:
+    assert bench.suite
+    with contextlib.chdir(context.built.folder):
+        [measured] = measure_bench(
+            bench.suite,
+            backend=bench.backend,
+            device=context.offer.device,
+            lib=library(bench, context.built.folder),
+            params=bench.params,
+            env=bench.env,
+            timeout=bench.timeout,
+            metrics=bench.metrics,
+        )
+    return measured
+
+
+def _of_variant(results: Sequence[Result], context: RunContext) -> list[Result]:
+    return [result.model_copy(update={"variant": context.offer.variant}) for result in results]
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    warn(message)
 
 
 def _failure(context: RunContext, message: str) -> Result:
@@ -164,11 +221,19 @@ def _failure(context: RunContext, message: str) -> Result:
     )
 
 
-def _suite_command(bench: Bench, device: HostDevice) -> str:
+def _run_command_line(bench: Bench, device: HostDevice) -> str:
     """The `opwatch-agent run` that measures the same."""
-    options: dict[str, Any] = {"backend": bench.backend, "lib": bench.lib, "device": device.name}
-    words = ["opwatch-agent", "run", str(bench.suite)]
+    options: dict[str, Any] = {
+        "backend": bench.backend,
+        "lib": bench.lib,
+        "python": bench.python,
+        "metric": ",".join(bench.metrics),
+        "device": device.name,
+    }
+    words = ["opwatch-agent", "run", bench.suite or f"./{bench.path}"]
     for name, value in (options | bench.params).items():
+        if name not in options and name not in Options.model_fields:
+            name, value = "option", f"{name}={value}"
         if name == "cores":
             value = ",".join(map(str, value))
         for item in value if isinstance(value, list) else [value]:

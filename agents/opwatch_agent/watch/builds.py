@@ -9,14 +9,15 @@ import hashlib
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opwatch_agent import git
 from opwatch_agent.host.shell import Exit, run_shell
 from opwatch_agent.terminal import say
-from opwatch_agent.watch.cache import BuildCache, describe
+from opwatch_agent.watch.cache import BuildCache, describe, size_of
 from opwatch_agent.watch.clone import Clone, branches_of
 from opwatch_agent.watch.config import Recipe
 
@@ -32,6 +33,10 @@ class Built:
     log: str = ""
     # Why there is no build, as a sentence. Empty if there is one.
     problem: str = ""
+    # How long the command took, if it ran in a clean folder.
+    seconds: float | None = None
+    # The bytes of the recipe's `artifacts`.
+    size: int | None = None
 
 
 class Builder:
@@ -44,19 +49,35 @@ class Builder:
         self._cache = BuildCache(folder / "cache", cache_limit)
         self._in_place: dict[str, tuple[str, Built]] = {}
 
-    def build(self, sha: str, variant: str, recipe: Recipe | None, toolchain: str = "") -> Built:
+    def build(
+        self,
+        sha: str,
+        variant: str,
+        recipe: Recipe | None,
+        toolchain: str = "",
+        timed: bool = False,
+    ) -> Built:
         """Make the variant's worktree hold the commit's build, from the cache if it is there.
 
-        Only `artifacts` are cached, and never reused under another `toolchain`.
+        Only `artifacts` are cached, and never reused under another `toolchain`. A `timed` build
+        is always made anew and in a clean folder, since no other time can be compared.
         """
-        inputs = (sha, variant, toolchain, recipe and recipe.model_dump(exclude={"timeout"}))
+        inputs = (
+            sha,
+            variant,
+            toolchain,
+            recipe and recipe.model_dump(exclude={"timeout", "metrics"}),
+        )
         key = _short_hash(repr(inputs), 32)
         held, built = self._in_place.pop(variant, ("", None))
-        if not built or held != key:
+        if timed:
+            shutil.rmtree(self._trees / folder_name(variant), ignore_errors=True)
+            self._cache.discard(key)
+        if timed or not built or held != key:
             built = self._replace(sha, variant, recipe, key)
         if not built.problem:
             self._in_place[variant] = key, built
-        return built
+        return built if timed else replace(built, seconds=None)
 
     def _replace(self, sha: str, variant: str, recipe: Recipe | None, key: str) -> Built:
         tree = self._trees / folder_name(variant)
@@ -90,17 +111,20 @@ class Builder:
         if not recipe:
             return Built(tree), False
         if manifest := self._cache.restore(key, tree):
-            return Built(tree, manifest.digest, manifest.log), False
+            return Built(tree, manifest.digest, manifest.log, size=manifest.size), False
         say(f"Building {sha[:7]} in {tree}")
+        started = time.monotonic()
         ended = run_shell(recipe.command, tree, timeout=recipe.timeout, env=recipe.env)
+        seconds = time.monotonic() - started
         if problem := _fault(tree, recipe, ended):
             return Built(tree, log=ended.log, problem=f"the build {problem}"), ended.timed_out
         files = _artifacts(tree, recipe.artifacts)
+        built = Built(tree, log=ended.log, seconds=seconds, size=size_of(tree, files))
         if not files or not _self_contained(tree, files):
-            return Built(tree, log=ended.log), False
+            return built, False
         manifest = describe(tree, files, ended.log)
         self._cache.keep(key, tree, manifest)
-        return Built(tree, manifest.digest, ended.log), False
+        return replace(built, hash=manifest.digest), False
 
 
 def compilers_stamp() -> str:

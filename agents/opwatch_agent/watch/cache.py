@@ -31,7 +31,7 @@ class BuildCache:
     def keep(self, key: str, worktree: Path, manifest: Manifest) -> None:
         """Copy a build in, unless it is larger than the whole cache."""
         entry = self.folder / key
-        shutil.rmtree(entry, ignore_errors=True)
+        self.discard(key)
         if manifest.size > self.limit:
             return
         self._make_room(manifest.size)
@@ -39,6 +39,9 @@ class BuildCache:
         _copy(manifest.files, worktree, entry / "files")
         # Written last: an entry without it is a copy that was cut short.
         (entry / _MANIFEST).write_text(json.dumps(asdict(manifest)))
+
+    def discard(self, key: str) -> None:
+        shutil.rmtree(self.folder / key, ignore_errors=True)
 
     def restore(self, key: str, worktree: Path) -> Manifest | None:
         """Put a build back where it was made. None if it is not here, or no longer whole."""
@@ -61,8 +64,12 @@ class BuildCache:
                 shutil.rmtree(entry, ignore_errors=True)
 
 
+def size_of(worktree: Path, files: Iterable[str]) -> int:
+    return sum((worktree / name).lstat().st_size for name in files)
+
+
 def describe(worktree: Path, files: Sequence[str], log: str) -> Manifest:
-    size = sum((worktree / name).lstat().st_size for name in files)
+    size = size_of(worktree, files)
     digest = build_hash.of_files(files, worktree)
     return Manifest(files=list(files), digest=digest, log=log, size=size)
 

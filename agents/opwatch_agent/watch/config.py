@@ -15,6 +15,8 @@ from pydantic_core import ErrorDetails
 
 from opwatch_agent import toml_files
 from opwatch_agent.errors import AgentError
+from opwatch_agent.measure.options import parse_options
+from opwatch_agent.suites import Options
 from opwatch_agent.wire.fields import Document, Label, Segment, Text
 from opwatch_agent.wire.jobs import Name
 from opwatch_agent.wire.run import BUILD_RESULT
@@ -25,6 +27,10 @@ def _inside_checkout(text: str) -> str:
     if path.is_absolute() or {"..", ".git"} & set(path.parts) or not path.parts:
         raise ValueError("must be a file or folder inside the checkout, such as 'build/bin'")
     return str(path)
+
+
+def _checkout_or_inside(text: str) -> str:
+    return _inside_checkout(text) if not text or PurePosixPath(text).parts else "."
 
 
 def _listed(value: Any) -> Any:
@@ -42,6 +48,13 @@ Names = Annotated[
 Seconds = Annotated[float, Field(gt=0, le=30 * 86400, strict=True)]
 
 
+_KEYS_BY_KIND = {
+    "suite": {"backend", "lib", "params"},
+    "path": {"python", "params"},
+    "command": set[str](),
+}
+
+
 class Step(Document):
     timeout: Seconds = 3600
     env: dict[Annotated[Text, Field(pattern=r"^[^=]+$")], Label] = Field(default_factory=dict)
@@ -54,6 +67,15 @@ class Recipe(Step):
     artifacts: Annotated[
         list[Annotated[Text, AfterValidator(_inside_checkout)]], BeforeValidator(_listed)
     ] = Field(default_factory=list)
+    metrics: Annotated[list[Literal["time", "size"]], BeforeValidator(_listed)] = Field(
+        default_factory=list
+    )
+
+    @model_validator(mode="after")
+    def _has_something_to_size(self) -> Self:
+        if "size" in self.metrics and not self.artifacts:
+            raise ValueError('the metric "size" needs `artifacts`')
+        return self
 
 
 class Bench(Step):
@@ -62,22 +84,33 @@ class Bench(Step):
     devices: Names | None = None
     command: Words | None = None
     suite: Name | None = None
+    path: Annotated[Text, AfterValidator(_checkout_or_inside)] | None = None
+    python: Words | None = None
+    metrics: Annotated[list[Literal["memory", "energy"]], BeforeValidator(_listed)] = Field(
+        default_factory=list
+    )
     backend: Name | None = None
     lib: Words | None = None
     params: dict[str, Any] = Field(default_factory=dict)
 
     @model_validator(mode="after")
-    def _is_a_suite_or_a_command(self) -> Self:
-        if (self.command is None) == (self.suite is None):
-            raise ValueError("needs either `suite` or `command`, and not both")
-        for key in ("backend", "lib", "params"):
-            if self.command and key in self.model_fields_set:
-                raise ValueError(f"`{key}` goes with `suite`, not with `command`")
+    def _is_of_one_kind(self) -> Self:
+        kinds = [kind for kind in _KEYS_BY_KIND if getattr(self, kind) is not None]
+        if len(kinds) != 1:
+            raise ValueError("needs either `suite` or `command` or `path`, and only one of them")
+        for kind, keys in _KEYS_BY_KIND.items():
+            for key in sorted((keys & self.model_fields_set) - _KEYS_BY_KIND[kinds[0]]):
+                raise ValueError(f"`{key}` goes with `{kind}`, not with `{kinds[0]}`")
+        if self.path and not self.params.keys() <= {"reps", "threads", "cores"}:
+            raise ValueError("with `path`, `params` takes only reps, threads and cores")
         if self.lib and not self.backend:
             raise ValueError('`lib` needs a `backend` to load it, such as "ggml"')
         if self.name == BUILD_RESULT:
             raise ValueError(f"the `name` {BUILD_RESULT!r} is kept for broken builds")
         return self
+
+    def options(self, prefix: str = "params.") -> Options:
+        return parse_options(self.params, prefix, [self.suite] if self.suite else [], self.backend)
 
 
 class WatchFile(Document):

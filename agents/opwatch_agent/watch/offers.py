@@ -7,7 +7,8 @@ from pathlib import Path
 from opwatch_agent.backends import BACKENDS, OWN_BACKENDS
 from opwatch_agent.errors import AgentError
 from opwatch_agent.host.devices import find_device
-from opwatch_agent.measure.measurement import parse_options
+from opwatch_agent.measure.benchmark_files import find_python
+from opwatch_agent.measure.benchmarks import default_devices
 from opwatch_agent.measure.supervisor import Supervision
 from opwatch_agent.measure.targets import Target, find_targets
 from opwatch_agent.suites import load_suite
@@ -77,12 +78,20 @@ def needs_a_build(watch: WatchFile, bench: Bench) -> bool:
 def _check(watch: WatchFile, bench: Bench) -> list[str]:
     """The names of the bench's devices. Empty if only a build can tell."""
     key = bench_key(watch, bench)
+    if bench.path:
+        bench.options(f"{key}.params.")
+        # A relative path is in the checkout, where the build may make it.
+        if bench.python and ("/" not in bench.python or bench.python.startswith(("/", "~"))):
+            with _errors_prefixed_with(f"{key}.python"):
+                find_python(bench.python, Path())
+        if not bench.devices:
+            return [device.name for device in default_devices()]
     if not bench.suite:
         with _errors_prefixed_with(f"{key}.devices"):
             return _distinct([find_device(word).name for word in bench.devices or ["CPU"]])
     with _errors_prefixed_with(f"{key}.suite"):
         suite = load_suite(bench.suite)
-    options = parse_options(bench.params, prefix=f"{key}.params.")
+    options = bench.options(f"{key}.params.")
     with _errors_prefixed_with(f"{key}.params"):
         suite.cases(options)
     with _errors_prefixed_with(f"{key}.backend"):

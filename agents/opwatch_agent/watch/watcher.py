@@ -123,7 +123,7 @@ class Watcher:
         self._set_activity(
             f"Measuring {task.sha[:7]}{variant and f' ({variant})'}{reason}", task.sha
         )
-        built = self._build(task.sha, variant)
+        built = self._build(task.sha, task.offers)
         with host_lock(_say_waiting):
             self.offers.discover(variant, built)
         for offer in task.offers:
@@ -156,7 +156,7 @@ class Watcher:
             if sha in broken or self.ledger.has_measured_turn(turn):
                 continue
             # A build can take long, so the server is asked both before and after it.
-            built = self._build(sha, offer.variant) if self.server.holds(job) else None
+            built = self._build(sha, [offer]) if self.server.holds(job) else None
             if not built or not self.server.holds(job):
                 say(f"Job {job.id} was cancelled, or has gone to another agent.")
                 return
@@ -164,13 +164,21 @@ class Watcher:
             if built.problem:
                 broken.add(sha)
 
-    def _build(self, sha: str, variant: str) -> Built:
+    def _build(self, sha: str, offers: Sequence[Offer]) -> Built:
+        variant = offers[0].variant
         recipe = self.watch.build.get(variant)
+        timed = any("time" in self._build_metrics(offer) for offer in offers)
         with host_lock(_say_waiting):
-            built = self.builder.build(sha, variant, recipe, compilers_stamp())
+            built = self.builder.build(sha, variant, recipe, compilers_stamp(), timed)
         if built.problem:
             warn(f"{sha[:7]}: {built.problem}")
         return built
+
+    def _build_metrics(self, offer: Offer) -> Sequence[str]:
+        """A variant's first offer reports them. A time reported twice would seem confirmed."""
+        recipe = self.watch.build.get(offer.variant)
+        first = next(other for other in self.offers.all() if other.variant == offer.variant)
+        return recipe.metrics if recipe and offer == first else ()
 
     def _measure(
         self,
@@ -184,7 +192,16 @@ class Watcher:
         commit = git.commit(self.branch.clone.folder, sha)
         recipe = self.watch.build.get(offer.variant)
         command = recipe.command if recipe else None
-        context = benches.RunContext(self.watch.project, commit, branch, offer, built, command, job)
+        context = benches.RunContext(
+            self.watch.project,
+            commit,
+            branch,
+            offer,
+            built,
+            command,
+            job,
+            self._build_metrics(offer),
+        )
         with host_lock(_say_waiting):
             epoch = self._epoch(offer)
             uploads = benches.measure(

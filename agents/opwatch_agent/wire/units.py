@@ -82,6 +82,7 @@ def parse(text: str) -> Unit:
 _UPWARD = [(1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, "")]
 _SCALES = {
     "s": [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],
+    "J": [(1e3, "kJ"), (1.0, "J"), (1e-3, "mJ"), (1e-6, "µJ"), (1e-9, "nJ")],
     "1/s": [(factor, f"{prefix}/s") for factor, prefix in _UPWARD],
 } | {
     base: [(factor, prefix + base) for factor, prefix in _UPWARD] for base in ("B", "B/s", "FLOP/s")

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from pydantic import BaseModel, PositiveInt
 
 from opwatch_agent.backends import ArrayOutput, Backend, Kernel, host_clock
 from opwatch_agent.suites import Case, Options, Output, Suite, expect_close, generator, sample
@@ -10,8 +11,12 @@ from opwatch_agent.suites import Case, Options, Output, Suite, expect_close, gen
 WIDTH = 1024
 
 
+class RowsumOptions(BaseModel):
+    rows: PositiveInt = 65_536
+
+
 def cases(options: Options) -> list[Case]:
-    rows = 256 if options.quick else 65_536
+    rows = 256 if options.quick else options.of(RowsumOptions).rows
     moved = 4 * rows * (WIDTH + 1)
     return [Case(name="sum", params={"rows": rows}, bytes=moved, memory=moved)]
 
@@ -22,7 +27,7 @@ def check(case: Case, output: Output, repetition: int) -> None:
         expect_close(output.read(row, 1), np.array([exact]), 1e-4, f"row {row}")
 
 
-SUITE = Suite(name="rowsum", cases=cases, check=check)
+SUITE = Suite(name="rowsum", cases=cases, check=check, option_model=RowsumOptions)
 
 
 class NumpyBackend(Backend):

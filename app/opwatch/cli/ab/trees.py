@@ -8,8 +8,15 @@ import shutil
 from pathlib import Path
 
 from opwatch_agent import git
+from opwatch_agent.errors import AgentError
 
 _SUBMODULE_MODE = b"160000"
+
+
+def find_checkout(folder: Path) -> Path:
+    if not (repo := git.top_level(folder)):
+        raise AgentError("there is no git checkout here", "Run `opwatch ab` inside one.")
+    return repo
 
 
 def copy_commit(repo: Path, sha: str, tree: Path) -> None:

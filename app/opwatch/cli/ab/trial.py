@@ -2,7 +2,6 @@
 
 import hashlib
 import shutil
-import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from opwatch import importers
 from opwatch.analysis.means import device_means
 from opwatch.analysis.verdicts import paired
 from opwatch.cli.ab import scores, trees
-from opwatch.errors import Invalid
+from opwatch.cli.ab.workloads import Command, OwnBenchmarks, WorkloadError
 from opwatch_agent import git
 from opwatch_agent.errors import AgentError
 from opwatch_agent.home import agent_home
@@ -34,7 +33,7 @@ _ONLY_TRACKED = (
 @dataclass(frozen=True)
 class Settings:
     build: str | None
-    command: str
+    workload: Command | OwnBenchmarks
     most_rounds: int
     smallest: float
     timeout: float
@@ -89,8 +88,7 @@ class _BrokenError(AgentError):
 
 
 def run(folder: Path, against: str | None, settings: Settings) -> Outcome:
-    if not (repo := git.top_level(folder)):
-        raise AgentError("there is no git checkout here", "Run `opwatch ab` inside one.")
+    repo = trees.find_checkout(folder)
     sha = _merge_base(repo, against)
     home = agent_home() / "ab" / f"{repo.name}-{hashlib.sha256(bytes(repo)).hexdigest()[:8]}"
     # The names are equally long, because the length of a path can move a program's speed.
@@ -108,6 +106,8 @@ def run(folder: Path, against: str | None, settings: Settings) -> Outcome:
             _measure(base, inner, settings, _WARM_UP)
             _build(head, inner, settings)
             _measure(head, inner, settings, _WARM_UP)
+            if not (base.results.series or head.results.series):
+                raise AgentError("neither side has a case that was selected and not skipped")
             return _interleave(base, head, inner, settings, sha)
         except _BrokenError as error:
             if error.side is base:
@@ -155,29 +155,15 @@ def _build(side: _Side, inner: Path, settings: Settings) -> None:
 
 
 def _measure(side: _Side, inner: Path, settings: Settings, round_number: int) -> None:
-    with tempfile.TemporaryFile() as output:
-        ended = run_shell(
-            settings.command,
-            side.tree / inner,
-            timeout=settings.timeout,
-            env={},
-            stdout=output,
-        )
-        output.seek(0)
-        printed = output.read()
+    workload = settings.workload
     try:
-        reading = importers.read(printed)
-    except Invalid as error:
-        problem = ended.problem or f"printed no results: {error}"
-        raise _BrokenError(side, "command", problem, ended.log) from None
-    statuses = {result.status for run in reading.runs for result in run.results}
-    # A tool may exit with an error just because of a case that its output reports.
-    if ended.timed_out or (ended.problem and not statuses & {"wrong", "failed"}):
-        raise _BrokenError(side, "command", ended.problem, ended.log)
+        reading = workload.run(side.tree, inner, settings.timeout)
+    except WorkloadError as error:
+        raise _BrokenError(side, workload.name, error.message, error.hint) from None
     side.results.add(round_number, reading.runs)
     if round_number == _WARM_UP:
         side.results.values.clear()
-        for warning in reading.warnings:
+        for warning in dict.fromkeys(reading.warnings):
             warn(f"{side.name}: {warning}")
 
 
