@@ -68,6 +68,7 @@ def test_a_step_either_way_is_found_in_every_kind_of_noise(rng, noise, level):
 @pytest.mark.parametrize(
     ("size", "trials"), [(8, 500), (15, 500), (30, 500), (53, 500), (300, 200)]
 )
+@pytest.mark.slow
 def test_at_most_two_in_a_hundred_flat_series_show_a_step(rng, noise, size, trials):
     assert sum(bool(find_steps(noise(rng, size))) for _ in range(trials)) <= 0.02 * trials
 

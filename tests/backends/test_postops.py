@@ -14,7 +14,9 @@ from support.gpus import cuda, opencl, opencl_environment  # noqa: F401
 
 TWICE = Options(reps=2, threads=3)
 CUDA, TORCH_CUDA = (pytest.param(name, marks=pytest.mark.gpu) for name in ("cuda", "torch-CUDA0"))
-MAIN = ["host", "opencl", "torch-CPU", CUDA, TORCH_CUDA]
+# PoCL takes seconds to compile each chain.
+OPENCL = pytest.param("opencl", marks=pytest.mark.slow)
+MAIN = ["host", OPENCL, "torch-CPU", CUDA, TORCH_CUDA]
 OTHER_PROCESSORS = ["avx2", "sse2", "arm-a53"]
 EVERYWHERE = [*MAIN, *OTHER_PROCESSORS]
 # In an order in which none hides the ones before it.
@@ -69,7 +71,7 @@ def test_they_are_matched_with_everything_compiled_in_and_as_separate_passes(bac
     ("backend", "seeds"),
     [
         ("host", range(9)),
-        ("opencl", range(12, 16)),
+        pytest.param("opencl", range(12, 16), marks=pytest.mark.slow),
         ("avx2", range(22, 23)),
         ("sse2", range(24, 25)),
         ("arm-a53", range(26, 28)),
@@ -85,13 +87,13 @@ def test_random_chains_match_the_reference(backend, seeds):
         chains.verify(backend, chains.random_case(seed))
 
 
-@on("host", "opencl", CUDA)
+@on("host", OPENCL, CUDA)
 def test_one_kernel_takes_any_layouts_at_run_time(backend):
     for case in chains.random_arrangements("add:f32:{}+gelu_erf+mul:f32:{}", count=30):
         chains.verify(backend, case)
 
 
-@on("host", "opencl", CUDA, "torch-CPU")
+@on("host", OPENCL, CUDA, "torch-CPU")
 @pytest.mark.parametrize("stride", [1, 2])
 def test_a_dw_takes_any_layout_and_size(backend, stride):
     for case in chains.random_arrangements(f"relu+dw:k3s{stride}p1+hardswish:0.25:0.5", count=20):

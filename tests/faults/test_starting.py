@@ -26,6 +26,7 @@ def test_a_port_in_use_is_named():
     assert done.stderr.startswith(f"error: cannot listen on 127.0.0.1:{port}: Address already in")
 
 
+@pytest.mark.slow
 def test_a_file_that_is_not_a_database_is_named_and_left_alone(tmp_path):
     path, text = tmp_path / "results.csv", "name,value,unit\n" * 100
     path.write_text(text)

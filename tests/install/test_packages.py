@@ -98,6 +98,7 @@ def install(tmp_path, tmp_path_factory, monkeypatch):
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])
+@pytest.mark.slow
 def test_the_installed_server_takes_and_shows_what_its_agent_measures(
     route, source, install, tmp_path
 ):
@@ -133,6 +134,7 @@ def test_the_installed_server_takes_and_shows_what_its_agent_measures(
         server.stop()
 
 
+@pytest.mark.slow
 def test_the_agent_installs_and_measures_without_the_servers_libraries(source, install):
     site = install(f"git+{source.as_uri()}#subdirectory=agents", AGENT)
     present = {path.name for path in site.iterdir()}

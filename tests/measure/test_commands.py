@@ -116,6 +116,7 @@ def test_a_mistake_is_refused_before_anything_is_measured(plugin, words, cause):
 
 
 @pytest.mark.parametrize("blocked", ["other", "other/kernels"])
+@pytest.mark.slow
 def test_a_home_that_cannot_be_written_is_named_with_its_setting(agent, tmp_path, blocked):
     # A file is in the way, because no file mode stops root, which tests may run as.
     (tmp_path / blocked).parent.mkdir(exist_ok=True)

@@ -59,6 +59,7 @@ def test_an_empty_server_shows_how_to_send_the_first_run(api):
     ],
     ids=["zero", "negative", "broken build", "dirty", "last date", "slashes"],
 )
+@pytest.mark.slow
 def test_every_link_works_after_one_odd_run(api, run):
     api.upload(run)
     api.analyse()

@@ -43,6 +43,7 @@ def three_runs(api):
     return exported(api)
 
 
+@pytest.mark.slow
 def test_a_database_of_the_other_kind_gives_the_same_answers(
     api, database_url, database_kind, new_database_url, open_api, tmp_path
 ):
@@ -223,6 +224,7 @@ def test_uploading_one_as_a_result_file_names_the_command_that_reads_it(server, 
 
 
 @one_kind
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_runs(api, database, new_database_url, monkeypatch):
     monkeypatch.setattr(restoring, "_RUN_BYTES_PER_TRANSACTION", 50_000)
     monkeypatch.setattr(writing, "_RESULTS_AT_ONCE", 2)

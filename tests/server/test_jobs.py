@@ -74,6 +74,7 @@ def test_an_incident_gives_the_whole_range_until_a_bisection_narrows_it(api):
         ("failure", {"suite": "bench", "name": "ops", "status": "failed"}),
     ],
 )
+@pytest.mark.slow
 def test_wrong_results_and_failures_are_bisected_too(api, kind, fault):
     incident, bisection = investigated(api, lambda at: fault if at >= CULPRIT else result())
     assert (incident["kind"], span(incident)) == (kind, (82, 83))
@@ -93,6 +94,7 @@ def test_a_culprit_among_broken_commits_is_said_to_be_a_range(api):
 
 
 @pytest.mark.only_on("sqlite")
+@pytest.mark.slow
 def test_two_culprits_are_both_named(api):
     Agent(api, slower_from(82, 86)).announce().measure_history().serve_all()
     [first, *_] = [job for job in api.items("jobs")[::-1] if job["kind"] == "bisect"]
@@ -293,6 +295,7 @@ def test_a_request_says_which_agent_it_waits_for(api, database):
 
 
 @pytest.mark.parametrize("how", ["renamed", "merged"])
+@pytest.mark.slow
 def test_jobs_reach_an_agent_that_knows_its_device_by_a_former_name(api, database, how):
     agent = Agent(api).announce().measure_history()
     earlier = ask(api, devices=["h100"])

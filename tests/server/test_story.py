@@ -47,6 +47,7 @@ def lab(api):
     return api
 
 
+@pytest.mark.slow
 def test_a_slow_commit_and_a_slow_driver_are_two_incidents(lab):
     by_cause = {incident["cause"]: incident for incident in lab.incidents()}
     assert len(lab.incidents()) == 2
@@ -69,6 +70,7 @@ def test_a_slow_commit_and_a_slow_driver_are_two_incidents(lab):
     assert "driver 580 → 590" in driver["summary"]
 
 
+@pytest.mark.slow
 def test_a_pull_request_is_judged_against_its_own_fork_point(lab):
     rng = random.Random(2)
     fork = BAD_COMMIT - 2
