@@ -23,6 +23,7 @@ def test_the_lab_page_follows_a_backlog_and_knows_when_the_agent_has_exited(lab,
 
     watch = watch_of(lab)
     assert watch["running"] == f"Measuring {shas[2][:7]}"
+    assert watch["agent"]["backlog"]["begun"] == shas[2]
     assert watch["agent"]["backlog"]["upcoming"] == [shas[1], shas[0]]
     assert (watch["agent"]["backlog"]["waiting"], watch["done"], watch["failed"]) == (2, 1, 1)
     assert watch["failures"][0]["commit"] == shas[3]

@@ -106,7 +106,6 @@ class Watcher:
         return None
 
     def _backlog(self, begun: str | None = None) -> Backlog:
-        """The commit that is `begun` neither waits nor is finished."""
         measured = [self.ledger.measured[offer] for offer in self.offers.all()]
         waiting = [
             sha
@@ -115,7 +114,10 @@ class Watcher:
         ]
         finished = (set().union(*measured) & self.branch.depths.keys()) - {begun, *waiting}
         return Backlog(
-            measured=len(finished), waiting=len(waiting), upcoming=waiting[:MOST_UPCOMING]
+            measured=len(finished),
+            waiting=len(waiting),
+            upcoming=waiting[:MOST_UPCOMING],
+            begun=begun,
         )
 
     def _measure_task(self, task: Task, reason: str = "") -> None:
