@@ -95,3 +95,11 @@ def test_a_whole_series_is_never_too_short():
     whole = {"cut_before": False, "cut_after": False}
     assert affected_range(series([1.0] * 5), 2, 2, **whole) == (0, 4)
     assert affected_range([], 2, 3, **whole) == (2, 3)
+
+
+def test_a_value_after_a_long_failure_is_set_against_those_before_it():
+    values = [*noisy((1, 30)), *["failed"] * (2 * MARGIN), "failed", 1.3]
+    known = changes(series(values[:-2]))
+    updated = update(known, series(values), len(values) - 2, len(values) - 1)
+    assert updated == changes(series(values))
+    assert "regression" in {change.kind for _, change in updated}

@@ -207,3 +207,30 @@ def test_one_faulty_card_of_two_is_one_change():
 def test_a_step_is_found_across_failures():
     points = series([*FLAT, "failed", "failed", *noisy((1.3, 10))])
     assert ("regression", 29, 32) in ranges(points)
+
+
+@pytest.mark.parametrize("later", [1, 2, 7, 30])
+def test_a_collapse_that_is_only_partly_mended_is_two_changes(later):
+    collapse = [2.47 / factor for factor in (18, 60, 25, 41)]
+    values = [*noisy((2.47, 12)), *collapse, *noisy((1.65, later), seed=1)]
+    slower, faster = changes(series(values), Rule("higher"))
+    assert [(slower.kind, slower.first_bad), (faster.kind, faster.first_bad)] == [
+        ("regression", 12),
+        ("improvement", 16),
+    ]
+
+
+def test_outliers_in_a_row_do_not_hide_the_step_that_they_begin():
+    outliers = [2.1, 3.4, 2.2, 3.3]
+    (change,) = changes(series([*noisy((1, 12)), *outliers, *noisy((1.2, 7), seed=1)]))
+    assert (change.first_bad, change.after) == (12, pytest.approx(1.2, rel=0.02))
+    assert changes(series([*noisy((1, 12)), *outliers, *noisy((1, 7), seed=1)])) == []
+
+
+@pytest.mark.parametrize("status", ["failed", "wrong", "skipped"])
+@pytest.mark.parametrize("epoch", ["a", "b"])
+def test_a_step_is_found_across_any_number_of_points_without_a_value(status, epoch):
+    values = [*FLAT, *[status] * 500, *noisy((1.05, 20), seed=1)]
+    points = series(values, "a" * 530 + epoch * 20)
+    (step,) = (change for change in changes(points) if change.kind == "regression")
+    assert (step.last_good, step.first_bad, step.epoch) == (29, 530, epoch)

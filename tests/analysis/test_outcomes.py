@@ -4,6 +4,7 @@ from itertools import pairwise
 import pytest
 
 from opwatch.analysis.changes.detection import find_changes
+from opwatch.analysis.changes.heads import Head
 from opwatch.analysis.changes.outcomes import FLIP_GAP, match_recoveries
 from opwatch.analysis.model import Change, Outcome
 from support.series import LOWER, noisy, series
@@ -101,3 +102,29 @@ def test_a_steady_series_that_starts_to_flip_quickly_is_unstable(block):
     values = noisy((1, 30), *[(1.3, block), (1, block)] * 12)
     changes = find_changes(series(values), LOWER).changes
     assert [kind for kind in kinds(changes) if kind] == ["unstable"]
+
+
+def test_a_collapse_has_not_recovered_while_much_of_it_is_left():
+    first, _ = match_recoveries(steps(1, 30, 1.5))
+    assert (first.recovered_at, 30**first.remaining) == (None, pytest.approx(1.5))
+
+
+def test_a_step_back_to_the_old_level_recovers_although_drift_did_most_of_it():
+    slower, faster = steps(1, 1.5, 1.2)
+    drifted = replace(faster, before=1.1, after=0.98)
+    assert match_recoveries([slower, drifted])[0] == Outcome("regression", 0, 20)
+
+
+@pytest.mark.parametrize(
+    ("epoch", "level", "left"), [("a", 1.4, 1.4), ("a", 0.9, 1), ("a", 3, 2), ("other", 0.9, 2)]
+)
+def test_no_more_is_left_than_the_head_shows_in_the_same_epoch(epoch, level, left):
+    (outcome,) = match_recoveries(steps(1, 2), Head((50,), epoch, level))
+    assert 2**outcome.remaining == pytest.approx(left)
+
+
+@pytest.mark.parametrize(("calm", "level", "left"), [(5, 1, 1), (200, 1, 0), (200, 1.3, 1)])
+def test_flipping_is_over_after_a_long_calm_at_the_better_level(calm, level, left):
+    flips = steps(*[1, 1.3] * 3, 1)
+    first, *_ = match_recoveries(flips, Head((flips[-1].position + calm,), "a", level))
+    assert (first.kind, first.remaining) == ("unstable", left)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from operator import attrgetter
 
@@ -18,16 +18,19 @@ MARGIN = 2 * SPAN + 1
 
 def find_changes(points: Sequence[Point], rule: Rule) -> Detected:
     """The changes in a series' points of every epoch and status, in order of position."""
-    stretches = split_stretches(points)
+    # Points without a value part no stretches, so a step is found across any run of failures.
+    indices = [index for index, point in enumerate(points) if has_value(point)]
+    measured = [points[index] for index in indices]
+    stretches = split_stretches(measured)
     steps: list[Change] = []
     excursions: set[int] = set()
     for stretch in stretches:
-        is_current = len(points) - stretch[-1] <= BRIEF
-        levels = find_levels([points[index] for index in stretch], rule, is_current=is_current)
+        is_current = len(points) - indices[stretch[-1]] <= BRIEF
+        levels = find_levels([measured[index] for index in stretch], rule, is_current=is_current)
         steps += levels.changes
         excursions.update(levels.excursions)
     changes = [
-        *environment_changes(points, stretches, steps, rule),
+        *environment_changes(measured, stretches, steps, rule),
         *(_merge_twins(steps) if len(stretches) > 1 else steps),
         *fault_changes(points),
     ]
@@ -86,7 +89,8 @@ def affected_range(
     start = bisect_left(points, low, key=position)
     stop = bisect_right(points, high, key=position) - 1
 
-    first, last = _reach(points, start, -1, rounds), _reach(points, stop, 1, rounds)
+    epochs = {point.epoch for point in points[start : stop + 1] if point.values}
+    first, last = _reach(points, start, -1, rounds, epochs), _reach(points, stop, 1, rounds, epochs)
     if cut_before and _reach(points, first, -1, rounds) < 0:
         return None
     if cut_after and _reach(points, last, 1, rounds) >= len(points):
@@ -97,10 +101,16 @@ def affected_range(
     )
 
 
-def _reach(points: Sequence[Point], index: int, direction: int, rounds: int) -> int:
-    """The farthest index that a change at `index` can depend on: outside, if the points end."""
+def _reach(
+    points: Sequence[Point], index: int, direction: int, rounds: int, epochs: Set[str] = frozenset()
+) -> int:
+    """The farthest index that a change at `index` can depend on: outside, if the points end.
+
+    `epochs` are those of other values that count as being at `index`.
+    """
     for _ in range(rounds):
-        index = _pass_span(points, index, direction)
+        index = _pass_span(points, index, direction, epochs)
+        epochs = frozenset()
     while 0 <= index + direction < len(points) and index in range(len(points)):
         if points[index + direction].position != points[index].position:
             break
@@ -108,20 +118,24 @@ def _reach(points: Sequence[Point], index: int, direction: int, rounds: int) -> 
     return index
 
 
-def _pass_span(points: Sequence[Point], origin: int, direction: int) -> int:
+def _pass_span(points: Sequence[Point], origin: int, direction: int, epochs: Set[str]) -> int:
     """Walk until SPAN points that were tried, and SPAN of each stretch at `origin`, are passed."""
     counts: Counter[str] = Counter()
-    unfinished: dict[str, int] = {}
-    index, walked, tried = origin, 0, 0
-    while tried < SPAN or any(walked - seen <= ABSENCE for seen in unfinished.values()):
-        index, walked = index + direction, walked + 1
+    # By epoch, how many values had been passed at its latest one.
+    unfinished = dict.fromkeys(epochs, 0)
+    if 0 <= origin < len(points) and points[origin].values:
+        unfinished[points[origin].epoch] = 0
+    index, values, tried = origin, 0, 0
+    while tried < SPAN or any(values - seen <= ABSENCE for seen in unfinished.values()):
+        index += direction
         if not 0 <= index < len(points):
             break
         point = points[index]
         tried += point.status != "skipped"
-        if has_value(point) and walked - unfinished.get(point.epoch, 0) <= ABSENCE:
+        values += has_value(point)
+        if has_value(point) and values - unfinished.get(point.epoch, 0) <= ABSENCE:
             counts[point.epoch] += 1
-            unfinished[point.epoch] = walked
+            unfinished[point.epoch] = values
             if counts[point.epoch] >= SPAN:
                 del unfinished[point.epoch]
     return index

@@ -9,23 +9,22 @@ from opwatch.analysis.changes.levels import BRIEF, same_build
 from opwatch.analysis.detector.steps import find_steps
 from opwatch.analysis.model import Change, Point, Rule
 from opwatch.analysis.verdicts.baselines import BASELINE, ENOUGH_HISTORY
-from opwatch.analysis.verdicts.judging import HISTORY, has_value, judge
+from opwatch.analysis.verdicts.judging import HISTORY, judge
 
 ABSENCE = 30
-"""An epoch whose values lie more than this many points apart starts a new stretch."""
+"""An epoch starts a new stretch once other epochs have given this many values without it."""
 
 
 def split_stretches(points: Sequence[Point]) -> list[list[int]]:
-    """The indices of the points with values, one list for each unbroken stretch of an epoch."""
+    """The indices of these points, which have values, in a list for each stretch of an epoch."""
     stretches: list[list[int]] = []
     latest: dict[str, list[int]] = {}
     for index, point in enumerate(points):
-        if has_value(point):
-            stretch = latest.get(point.epoch)
-            if stretch is None or index - stretch[-1] > ABSENCE:
-                stretch = latest[point.epoch] = []
-                stretches.append(stretch)
-            stretch.append(index)
+        stretch = latest.get(point.epoch)
+        if stretch is None or index - stretch[-1] > ABSENCE:
+            stretch = latest[point.epoch] = []
+            stretches.append(stretch)
+        stretch.append(index)
     return stretches
 
 

@@ -28,6 +28,8 @@ EXCURSION = 5.0
 """An excursion leaves the level by this many times the local noise."""
 EXCURSION_SIDE = 5
 """How many points on each side give the level that an excursion leaves and returns to."""
+GROSS = 4.0
+"""Three points in a row that differ from all around by this factor are a level, however uneven."""
 SPAN = max(REACH + SURROUNDINGS, HISTORY) + 4 * BRIEF
 """A change depends on no more than this many points on each side."""
 
@@ -125,6 +127,7 @@ class _Stretch:
             end = None if self._flips(jump) else self._return_from(jump)
             if end is not None:
                 if not (is_rerun or self._is_distinct(jump, end)):
+                    jumps |= self._hidden_by(jump, end)
                     continue
                 # Only its own verdict makes a regression of the newest point.
                 if end < newest or judged.verdict == "regression":
@@ -188,11 +191,27 @@ class _Stretch:
         start = _between(self.starts, jump.index, SURROUNDINGS)[0]
         stop = _between(self.starts, end, SURROUNDINGS)[1]
         outside = self.values[start : jump.index] + self.values[end:stop]
+        if len(inside) > 2 and _are_far_apart(inside, outside):
+            return True
         return (
             len(inside) > 1
             and max(inside) - min(inside) <= max(2 * STANDS_OFF * jump.noise, abs(size) / 10)
             and all((value - jump.before) / size < 1 / 3 for value in outside)
         )
+
+    def _hidden_by(self, jump: Step, end: int) -> dict[int, Step]:
+        """A step that the outliers from `jump` to `end` kept the detector from seeing."""
+        index = jump.index
+        start = _between(self.starts, index, 2 * SURROUNDINGS)[0]
+        stop = _between(self.starts, end, 2 * SURROUNDINGS)[1]
+        if end - index < 2 or any(index <= cut <= end for cut in self.starts):
+            return {}
+        for step in find_steps(self.values[start:index] + self.values[end:stop]):
+            if step.earliest == step.latest == index - start:
+                # Outliers that went the same way are more likely its beginning than chance.
+                begins = index if (step.after > step.before) == (jump.after > jump.before) else end
+                return {begins: replace(step, index=begins, earliest=index, latest=begins)}
+        return {}
 
     def _reconcile(self, jumps: dict[int, Step]) -> list[Step]:
         """All the steps, less those that the detector put beside a jump that explains them."""
@@ -250,6 +269,11 @@ def _between(cuts: list[int], index: int, most: int) -> tuple[int, int]:
         max(cuts[earlier - 1] if earlier else 0, index - most),
         min([*cuts[later : later + 1], index + most]),
     )
+
+
+def _are_far_apart(some: Sequence[float], others: Sequence[float]) -> bool:
+    lower, upper = sorted([some, others], key=min)
+    return min(lower) > 0 and min(upper) >= GROSS * max(lower)
 
 
 def _is_between(index: int, cuts: list[int]) -> bool:

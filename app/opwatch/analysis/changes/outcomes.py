@@ -11,6 +11,8 @@ from opwatch.analysis.model import Change, Outcome
 
 RESIDUE = 0.15
 """A change has recovered when no more than this share of it is left, or only noise."""
+LARGEST_RESIDUE = math.log(1.1)
+"""However large a change was, it has not recovered while the series is 10% off its old level."""
 FLIPS = 5
 """This many changes between the same two levels make a series unstable."""
 FLIP_GAP = 100
@@ -46,7 +48,8 @@ class _Move:
 
     @property
     def residue(self) -> float:
-        return min(max(RESIDUE * self.size, 2 * self.noise), self.size / 2)
+        share = min(RESIDUE * self.size, LARGEST_RESIDUE if self.is_relative else math.inf)
+        return min(max(share, 2 * self.noise), self.size / 2)
 
     def left_at(self, level: float) -> float:
         """How far a level lies from the one before this move, in the move's direction."""
