@@ -16,6 +16,7 @@ _NAMES = ("Case", "Device")
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$!]|^[-+#=]|(?<=\d)[.)](?= )")
 # GitHub makes mentions, references, emoji and links of these, backslashes or not.
 _LINKED = re.compile(r"[@#]|:(?=\S)|www(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
+_MENTION = re.compile(r"((?<![A-Za-z0-9])@[\w/@-]+)")
 _WORD_JOINER = "\u2060"
 
 
@@ -80,6 +81,18 @@ def code(text: str) -> str:
 def prose(text: str, longest: int = _LONGEST_TEXT) -> str:
     escaped = _MARKUP.sub(r"\\\g<0>", _clipped(text, longest).strip())
     return _LINKED.sub(rf"\g<0>{_WORD_JOINER}", escaped)
+
+
+def searchable(text: str) -> str:
+    """Text that gains no hidden marks, so that a search finds it and `#123` stays a link.
+
+    A mention is set as code, which notifies nobody.
+    """
+    parts = _MENTION.split(printable(text).strip())
+    return "".join(
+        code(part) if index % 2 else _MARKUP.sub(r"\\\g<0>", part)
+        for index, part in enumerate(parts)
+    )
 
 
 def _clipped(text: str, longest: int = _LONGEST_TEXT) -> str:

@@ -42,8 +42,8 @@ def read_incident(project: ReadableProject, incident_id: Id, db: Snapshot) -> In
 def triage_incident(
     project: ProjectName, incident_id: Id, actor: Writer, body: Body, database: Store
 ) -> Incident:
-    said = parse(Triage, body)
+    edits = parse(Triage, body)
     with database.write() as db:
         locked = projects.lock(db, project)
-        incident = triage.apply(db, triage.get(db, locked, incident_id), said, actor.name)
+        incident = triage.apply(db, triage.get(db, locked, incident_id), edits, actor)
         return listing.describe(db, locked, [incident])[0]

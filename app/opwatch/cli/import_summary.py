@@ -8,7 +8,6 @@ from opwatch.cli.context import say
 from opwatch.services import worker
 from opwatch.services.access import projects
 from opwatch.services.incidents import listing
-from opwatch.services.incidents.triage import UNRESOLVED
 from opwatch.settings import Settings
 from opwatch.store import incidents as incident_store
 from opwatch.store.database import Database
@@ -25,7 +24,7 @@ def print_summary(database: Database, name: str, settings: Settings) -> None:
         worker.wait_for_analysis(database, project)
     with database.read() as db:
         regressions = incident_store.listed(db, project.id, IncidentFilter(kinds=["regression"]))
-        standing = [incident for incident in regressions if incident.state in UNRESOLVED]
+        standing = [incident for incident in regressions if incident.needs_attention]
         standing.sort(key=lambda incident: -incident.severity)
         largest = listing.describe(db, projects.get(db, name), standing[:_NAMED])
     if regressions:

@@ -6,6 +6,7 @@ from fastapi import Request, Response
 
 from opwatch.api import problems
 from opwatch.pages import session
+from opwatch.pages.drafts import Draft
 from opwatch.pages.links import Links
 from opwatch.pages.rendering import render
 
@@ -19,7 +20,21 @@ def respond(request: Request, error: Exception) -> Response:
     if wants_data or links.path.lstrip("/").partition("/")[0] in _FOR_PROGRAMS:
         return problems.respond(request, error)
     problem, headers = problems.describe(error)
-    if problem.status == 401:
+    draft = Draft(getattr(request.state, "form", {}))
+    form_page = links.here().rpartition("/")[0]
+    is_signed_out = session.has_lapsed(request) or session.TOKEN_COOKIE not in request.cookies
+    if draft.edits and problem.status in (401, 403) and is_signed_out:
+        response = sign_in_form(request, form_page, "your sign-in has expired", 401, draft)
+    elif draft.edits and (problem.status == 403 or problem.status >= 500):
+        response = render(
+            request,
+            "unsaved.html",
+            problem.status,
+            back=form_page,
+            draft=draft,
+            reason=problem.detail,
+        )
+    elif problem.status == 401:
         back = links.here() if request.method == "GET" else ""
         response = sign_in_form(request, back, problem.detail, 401)
     else:
@@ -28,11 +43,15 @@ def respond(request: Request, error: Exception) -> Response:
     return response
 
 
-def sign_in_form(request: Request, back: str, reason: str = "", status: int = 200) -> Response:
+def sign_in_form(
+    request: Request, back: str, reason: str = "", status: int = 200, draft: Draft | None = None
+) -> Response:
     known = session.form_key(request)
     key = known or secrets.token_urlsafe(32)
     csrf = session.csrf_token(key)
-    response = render(request, "sign_in.html", status, back=back, reason=reason, csrf=csrf)
+    response = render(
+        request, "sign_in.html", status, back=back, reason=reason, csrf=csrf, draft=draft
+    )
     if not known:
         session.set_cookie(request, response, session.NONCE_COOKIE, key)
     return response

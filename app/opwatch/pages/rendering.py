@@ -6,7 +6,7 @@ import jinja2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from opwatch.pages import phrases, session, sparklines
+from opwatch.pages import phrases, session, sparklines, standings
 from opwatch.pages.links import Links
 from opwatch_agent.wire import doubt, report, text, wording
 from opwatch_agent.wire.text import short
@@ -34,6 +34,7 @@ templates = jinja2.Environment(
 templates.filters |= {
     "ago": phrases.ago,
     "amount": wording.amount,
+    "at_head": standings.at_head,
     "case": report.case,
     "change": phrases.change,
     "counted": text.counted,
@@ -48,9 +49,11 @@ templates.filters |= {
     "moment": phrases.moment,
     "qualifiers": phrases.qualifiers,
     "quantity": phrases.quantity,
+    "remnant": standings.remnant,
     "sentence": phrases.sentence,
     "short": short,
     "speed_change": wording.speed_change,
+    "standing": standings.standing,
     "tone": phrases.tone,
 }
 templates.tests["notable"] = doubt.is_notable

@@ -63,6 +63,9 @@ async def _form(request: Request) -> dict[str, str]:
     key, given = form_key(request), fields.pop("csrf", "")
     # A neighbouring host can plant a cookie, but the browser still says where the form was.
     foreign = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
+    if not foreign:
+        # Kept for the page of an error, which gives back what was typed.
+        request.state.form = fields
     if foreign or not key or not hmac.compare_digest(given.encode(), csrf_token(key).encode()):
         raise Forbidden(
             "the form is stale or came from another site: reload its page and try again"

@@ -46,7 +46,7 @@ class ProjectVisit:
         return as_data(self.format, view, table, simulated=self.project.settings.simulated)
 
 
-def _visit(
+def open_visit(
     request: Request, project: ProjectName, reader: Reader, db: Snapshot, format: Format = "html"
 ) -> ProjectVisit:
     if reader:
@@ -57,4 +57,4 @@ def _visit(
     return ProjectVisit(request, stored, format, SeriesStyles(names))
 
 
-Visit = Annotated[ProjectVisit, Depends(_visit)]
+Visit = Annotated[ProjectVisit, Depends(open_visit)]

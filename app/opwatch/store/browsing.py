@@ -11,7 +11,7 @@ from opwatch.store.analysis_tables import incidents, trends
 from opwatch.store.database import Db
 from opwatch.store.devices import IS_ACTIVE
 from opwatch.store.tables import cases, devices, runs, series
-from opwatch_agent.wire.answers import IncidentKind, State
+from opwatch_agent.wire.answers import IncidentKind
 
 
 @dataclass(frozen=True)
@@ -101,13 +101,12 @@ def backends(db: Db, project_id: int) -> list[str]:
 
 
 def incident_counts(
-    db: Db, project_ids: Collection[int], states: Collection[State]
+    db: Db, project_ids: Collection[int]
 ) -> defaultdict[int, Counter[IncidentKind]]:
-    """By project id, how many listed incidents of each kind are in these states."""
+    """By project id, how many incidents of each kind need attention."""
     query = (
         sa.select(incidents.c.project_id, incidents.c.kind, sa.func.count())
-        .where(incidents.c.project_id.in_(project_ids), incidents.c.state.in_(states))
-        .where(incidents.c.listed)
+        .where(incidents.c.project_id.in_(project_ids), incidents.c.needs_attention)
         .group_by(incidents.c.project_id, incidents.c.kind)
     )
     counts: defaultdict[int, Counter[IncidentKind]] = defaultdict(Counter)

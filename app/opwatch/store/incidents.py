@@ -52,6 +52,9 @@ class IncidentFilter:
     kinds: Collection[IncidentKind] = ()
     causes: Collection[Cause] = ()
     needs_attention: bool | None = None
+    standings: Collection[Standing] = ()
+    # Only those that need attention, and the improvements that stand.
+    current: bool = False
 
 
 _SELECT = sa.select(*(incidents.c[field.name] for field in fields(StoredIncident)))
@@ -94,10 +97,18 @@ def listed(
 ) -> list[StoredIncident]:
     """Newest first."""
     query = _SELECT.where(incidents.c.project_id == project_id, incidents.c.listed)
-    chosen = {"state": wanted.states, "kind": wanted.kinds, "cause": wanted.causes}
+    chosen = {
+        "state": wanted.states,
+        "kind": wanted.kinds,
+        "cause": wanted.causes,
+        "standing": wanted.standings,
+    }
     query = query.where(*(incidents.c[name].in_(list(its)) for name, its in chosen.items() if its))
     if wanted.needs_attention is not None:
         query = query.filter_by(needs_attention=wanted.needs_attention)
+    if wanted.current:
+        is_news = (incidents.c.kind == "improvement") & (incidents.c.standing == "stands")
+        query = query.where(incidents.c.needs_attention | is_news)
     if before is not None:
         query = query.where(incidents.c.number < before)
     return _fetch(db, query.order_by(incidents.c.number.desc()).limit(limit))

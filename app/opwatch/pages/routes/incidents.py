@@ -1,27 +1,31 @@
 """Incidents, their triage and their bisection."""
 
+from dataclasses import replace
 from typing import Literal, get_args
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from opwatch.api.dependencies import Id, ProjectName, Snapshot, Store
-from opwatch.errors import Invalid
+from opwatch.errors import Conflict, Invalid
 from opwatch.pages import bug_report
 from opwatch.pages.data import Table
+from opwatch.pages.drafts import Draft
 from opwatch.pages.figures import distribution, timeline
 from opwatch.pages.links import Links
 from opwatch.pages.rendering import HEADERS, see_other
 from opwatch.pages.session import Form, Writer
-from opwatch.pages.visits import PageNumber, Visit
+from opwatch.pages.visits import PageNumber, ProjectVisit, Visit, open_visit
 from opwatch.services import jobs
 from opwatch.services.access import projects
+from opwatch.services.access.actors import Actor
 from opwatch.services.history import devices
 from opwatch.services.incidents import triage
-from opwatch.services.incidents.triage import UNRESOLVED, Triage
+from opwatch.services.incidents.status import UNRESOLVED
 from opwatch.services.views import headlines, incident
 from opwatch.services.views.headlines import KINDS, Order
+from opwatch.store.database import Database, Db
 from opwatch.store.incidents import IncidentFilter
 from opwatch_agent.wire.answers import Cause, Change, IncidentKind, State
 
@@ -29,6 +33,12 @@ router = APIRouter(prefix="/p/{project}/incidents")
 
 _ON_A_PAGE = 25
 _CHOICES = {"states": get_args(State), "kinds": KINDS, "causes": get_args(Cause)}
+_STATES = {
+    "current": headlines.CURRENT,
+    "attention": IncidentFilter(needs_attention=True),
+    "unresolved": IncidentFilter(UNRESOLVED),
+    "all": IncidentFilter(),
+} | {state: IncidentFilter([state]) for state in get_args(State)}
 
 
 class _Row(BaseModel):
@@ -44,24 +54,25 @@ class _Row(BaseModel):
     devices: list[str]
     note: str | None
     link: str | None
+    needs_attention: bool | None
 
 
 @router.get("")
 def list_incidents(
     visit: Visit,
     db: Snapshot,
-    state: Literal["unresolved", "all", State] = "unresolved",
+    state: Literal["current", "attention", "unresolved", "all", State] = "current",
     kind: Literal["", IncidentKind] = "",
     cause: Literal["", Cause] = "",
     device: str = "",
     order: Order = "severity",
     page: PageNumber = 1,
 ) -> Response:
-    states = UNRESOLVED if state == "unresolved" else () if state == "all" else (state,)
+    wanted = replace(_STATES[state], kinds=[kind] if kind else [], causes=[cause] if cause else [])
     view = headlines.listed(
         db,
         visit.project,
-        IncidentFilter(states, [kind] if kind else [], [cause] if cause else []),
+        wanted,
         page,
         visit.size(_ON_A_PAGE),
         device_id=devices.get(db, visit.project, device).id if device else None,
@@ -72,6 +83,10 @@ def list_incidents(
 
 @router.get("/{number}")
 def show_incident(visit: Visit, db: Snapshot, number: Id) -> Response:
+    return _page(visit, db, number, Draft({}))
+
+
+def _page(visit: ProjectVisit, db: Db, number: int, draft: Draft, refusal: str = "") -> Response:
     view = incident.of(db, visit.project, number)
     chart = view.timeline
     style = timeline.Style(relative=chart is not None and len(chart.traces) > 1)
@@ -84,6 +99,8 @@ def show_incident(visit: Visit, db: Snapshot, number: Id) -> Response:
         distributions=[
             distribution.figure(samples, visit.styles) for samples in view.distributions
         ],
+        draft=draft,
+        refusal=refusal,
         commands=bug_report.commands(view),
         report=bug_report.markdown(view, visit.links),
         **_CHOICES,
@@ -100,41 +117,42 @@ def show_report(visit: Visit, db: Snapshot, number: Id) -> Response:
 def triage_incident(
     request: Request, project: ProjectName, number: Id, actor: Writer, form: Form, database: Store
 ) -> Response:
-    with database.write() as db:
-        locked = request.state.project = projects.lock(db, project)
-        stored, said = triage.get(db, locked, number), _edits(form)
-        if said.edits:
-            triage.apply(db, stored, said, actor.name)
-    return see_other(Links(request, locked).incident(stored.number))
+    return _submit(request, database, project, number, actor, Draft(form), bisect=False)
 
 
 @router.post("/{number}/bisection")
 def start_bisection(
-    request: Request, project: ProjectName, number: Id, actor: Writer, database: Store
+    request: Request, project: ProjectName, number: Id, actor: Writer, form: Form, database: Store
 ) -> Response:
-    with database.write() as db:
-        locked = request.state.project = projects.lock(db, project)
-        jobs.start_bisection(db, locked, number, actor.name)
-    return see_other(Links(request, locked).incident(number))
+    """Its button is part of the triage form, so what was typed there is saved too."""
+    return _submit(request, database, project, number, actor, Draft(form), bisect=True)
 
 
-def _edits(form: dict[str, str]) -> Triage:
-    """Only the fields that differ from what the form was shown with.
-
-    Saving a note then neither pins the cause that analysis found nor undoes someone else's edit.
-    """
-    fields = {name: value.replace("\r\n", "\n").strip() for name, value in form.items()}
-    edited = {
-        name: fields[name]
-        for name in Triage.model_fields
-        if name in fields and fields[name] != fields.get(f"shown_{name}")
-    }
+def _submit(
+    request: Request,
+    database: Database,
+    project: str,
+    number: int,
+    actor: Actor,
+    draft: Draft,
+    *,
+    bisect: bool,
+) -> Response:
+    """A refusal gives the incident as it is now, with the draft still in its form."""
     try:
-        return Triage.model_validate(edited)
-    except ValidationError as error:
-        [first, *_] = error.errors()
-        field = str(first["loc"][0])
-        hint = "must be an address that starts with http:// or https://"
-        raise Invalid(
-            hint if first["type"] == "string_pattern_mismatch" else first["msg"], field
-        ) from None
+        with database.write() as db:
+            locked = request.state.project = projects.lock(db, project)
+            stored = triage.get(db, locked, number)
+            if draft.edits:
+                triage.apply(db, stored, draft.triage(), actor)
+            if bisect:
+                jobs.start_bisection(db, locked, number, actor.name)
+    except (Conflict, Invalid) as refusal:
+        # The page's own links must lead to the incident, not to the address of its form.
+        request.scope["path"] = request.scope["path"].rpartition("/")[0]
+        reason = refusal.message if isinstance(refusal, Conflict) else str(refusal)
+        with database.read() as db:
+            page = _page(open_visit(request, project, None, db), db, number, draft, reason)
+        page.status_code = refusal.status
+        return page
+    return see_other(Links(request, locked).incident(stored.number))

@@ -38,13 +38,15 @@ def show_overview(visit: Visit, db: Snapshot, page: PageNumber = 1) -> Response:
 
 @router.get("/p/{project}/badge.svg")
 def show_badge(visit: Visit, db: Snapshot) -> Response:
-    """It counts the most urgent kind of unresolved incident."""
+    """It counts the most urgent kind of incident that needs attention."""
     [glance] = projects.glances(db, [visit.project]).items
-    kind = next((k for k in KINDS if k in glance.unresolved and k != "improvement"), None)
+    kind = next((kind for kind in KINDS if kind in glance.unresolved), None)
     if kind:
         noun = "unstable case" if kind == "unstable" else phrases.label(kind).lower()
         message = counted(glance.unresolved[kind], noun)
+    elif not glance.last_run_at:
+        message = "no runs"
     else:
-        message = "no regressions" if glance.last_run_at else "no runs"
+        message = "no regressions" if glance.analysed else "not analysed yet"
     badge = templates.get_template("badge.svg").render(glance=glance, kind=kind, message=message)
     return Response(badge, media_type="image/svg+xml", headers=HEADERS)

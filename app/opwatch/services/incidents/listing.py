@@ -140,6 +140,7 @@ def _incident(
 def _change(row: StoredChange, context: _Context) -> Change:
     trend = context.trends.get(row.series_id)
     head_level = trend.level if trend and trend.measured else None
+    is_known = row.recovered_in_id is not None or (trend is not None and trend.measured)
     return Change(
         series=context.series[row.series_id].item,
         ratio=controls.ratio(row.before, row.after),
@@ -148,7 +149,7 @@ def _change(row: StoredChange, context: _Context) -> Change:
         last_good=context.sha(row.last_good_id),
         first_bad=context.commits[row.first_bad_id].sha,
         confirmed=row.confirmed,
-        remaining=row.remaining,
+        remaining=row.remaining if is_known else None,
         recovered_in=context.sha(row.recovered_in_id),
         at_head=controls.ratio(row.before, head_level),
     )

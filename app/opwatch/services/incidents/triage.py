@@ -9,9 +9,8 @@ from pydantic import Field
 
 from opwatch.errors import Conflict, Invalid, NotFound
 from opwatch.services import history
-from opwatch.services.access.actors import SERVER
-from opwatch.services.incidents.status import UNRESOLVED as UNRESOLVED
-from opwatch.services.incidents.status import resolve_state
+from opwatch.services.access.actors import SERVER, Actor
+from opwatch.services.incidents.status import UNRESOLVED, resolve_state
 from opwatch.store import changes, incidents, projects, seen_changes
 from opwatch.store.database import Db
 from opwatch.store.incidents import StoredIncident
@@ -58,13 +57,15 @@ def get(db: Db, project: Project, number: int) -> StoredIncident:
     return incident
 
 
-def apply(db: Db, incident: StoredIncident, triage: Triage, actor: str) -> StoredIncident:
+def apply(db: Db, incident: StoredIncident, triage: Triage, actor: Actor) -> StoredIncident:
     """Record triage. The caller holds the project's lock."""
     if not triage.edits:
         raise Invalid("give at least one of `state`, `cause`, `note` and `link`")
     if triage.seen:
         _refuse_if_stale(db, incident, triage, triage.seen)
-    incidents.add_event(db, incident.id, Event(at=datetime.now(UTC), actor=actor, **triage.edits))
+    incidents.add_event(
+        db, incident.id, Event(at=datetime.now(UTC), actor=actor.name, **triage.edits)
+    )
     if triage.state:
         incident = record_seen(db, _with_state(incident, triage.state))
     return _keep(db, replace(incident, triaged_cause=triage.cause or incident.triaged_cause))
@@ -85,7 +86,9 @@ def _refuse_if_stale(db: Db, incident: StoredIncident, triage: Triage, seen: See
         "link": newest(events, "link") or "",
     }
     for field, wanted in triage.edits.items():
-        if getattr(seen, field) not in (None, present[field]) and wanted != present[field]:
+        was = getattr(seen, field)
+        # A browser does not send a text's white space back as it was given.
+        if was is not None and present[field].split() not in (was.split(), wanted.split()):
             editors = (
                 event.actor for event in reversed(events) if getattr(event, field) is not None
             )

@@ -60,7 +60,7 @@ def judge(
     if outcome in REFUTED and _is_refuted(db, project, incident, offers):
         cause = "machine" if outcome == "machine" else None
         dismissal = Triage(state="noise", cause=cause, note=_MESSAGES[outcome])
-        triage.apply(db, incident, dismissal, SERVER.name)
+        triage.apply(db, incident, dismissal, SERVER)
 
 
 def _has_moved(subject: Subject) -> bool:

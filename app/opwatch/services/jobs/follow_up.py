@@ -186,6 +186,6 @@ def _is_machine_change(
     for job in jobs.newest(db, project.id, state="done", limit=_RECENT_JOBS):
         if (job.outcome, job.device, job.commits[:1]) == ("machine", device, [first_bad]):
             if not incident.triaged_cause:
-                triage.apply(db, incident, Triage(cause="machine", note=job.message), SERVER.name)
+                triage.apply(db, incident, Triage(cause="machine", note=job.message), SERVER)
             return True
     return False

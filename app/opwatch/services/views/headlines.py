@@ -7,7 +7,7 @@ from typing import Literal
 
 from opwatch.services import history
 from opwatch.services.history import points
-from opwatch.services.incidents import listing
+from opwatch.services.incidents import listing, status
 from opwatch.services.views.paging import Paging, paging
 from opwatch.store import incidents as incident_store
 from opwatch.store import series
@@ -25,6 +25,8 @@ KINDS: tuple[IncidentKind, ...] = (
     "unstable",
     "improvement",
 )
+# What lists show unless asked for more: the work, and after it the news.
+CURRENT = IncidentFilter(status.UNRESOLVED, current=True)
 # How many measured commits a sparkline shows on each side of the change.
 _REACH = 24
 
@@ -39,6 +41,10 @@ class Headline(Answer):
 class Headlines(Answer):
     items: list[Headline]
     paging: Paging
+    needing_attention: int
+    """How many of them do, on every page."""
+    analysed: bool
+    """False while there are runs that the incidents do not yet reflect."""
 
     @property
     def incidents(self) -> list[Incident]:
@@ -63,11 +69,19 @@ def listed(
     matching.sort(key=lambda incident: -at.get(incident.first_bad_id, -1))
     part = paging(page, size, len(matching))
     shown = part.of(by_urgency(matching) if order == "severity" else matching)
-    return Headlines(items=describe(db, project, shown), paging=part)
+    return Headlines(
+        items=describe(db, project, shown),
+        paging=part,
+        needing_attention=sum(incident.needs_attention for incident in matching),
+        analysed=status.is_analysed(db, project),
+    )
 
 
 def by_urgency(stored: Iterable[StoredIncident]) -> list[StoredIncident]:
-    return sorted(stored, key=lambda incident: (KINDS.index(incident.kind), -incident.severity))
+    def urgency(incident: StoredIncident) -> tuple[bool, int, float]:
+        return not incident.needs_attention, KINDS.index(incident.kind), -incident.severity
+
+    return sorted(stored, key=urgency)
 
 
 def describe(db: Db, project: Project, stored: Sequence[StoredIncident]) -> list[Headline]:
@@ -78,7 +92,7 @@ def describe(db: Db, project: Project, stored: Sequence[StoredIncident]) -> list
     largest = {
         incident.id: incident.changes[0].series.id for incident in described if incident.changes
     }
-    leading = {item.id: item for item in series.by_ids(db, largest.values())}
+    leading = {changed.id: changed for changed in series.by_ids(db, largest.values())}
 
     windows: dict[int, list[int]] = {}
     by_device: defaultdict[int, set[int]] = defaultdict(set)

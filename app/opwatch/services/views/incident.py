@@ -7,7 +7,7 @@ from pydantic import Field
 
 from opwatch.analysis.changes.ranges import suspects
 from opwatch.services import history, jobs
-from opwatch.services.incidents import listing, triage
+from opwatch.services.incidents import listing, status, triage
 from opwatch.services.views import commit, timeline
 from opwatch.services.views.commit import Commit
 from opwatch.services.views.run import script
@@ -48,6 +48,8 @@ class IncidentView(Answer):
     command: str | None = None
     message: str | None = None
     """What that run said of a wrong or failed result."""
+    analysed: bool
+    """False while there are runs that the incident does not yet reflect."""
     bisection: Bisection | None
     bisection_obstacle: str | None
     """Why a bisection cannot be started, if it cannot."""
@@ -60,6 +62,7 @@ def of(db: Db, project: Project, number: int) -> IncidentView:
     view = IncidentView(
         incident=incident,
         suspects=_suspects(db, project, stored),
+        analysed=status.is_analysed(db, project),
         bisection=jobs.bisections(db, project, [stored.id]).get(stored.id),
         bisection_obstacle=jobs.bisection_obstacle(db, project, stored),
     )

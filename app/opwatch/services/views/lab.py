@@ -9,7 +9,6 @@ from opwatch.services.history import runs
 from opwatch.services.history.devices import get as get_device
 from opwatch.services.history.runs import RunSummary
 from opwatch.services.incidents import wording
-from opwatch.services.incidents.triage import UNRESOLVED
 from opwatch.services.views import headlines, watches
 from opwatch.services.views.headlines import Headlines
 from opwatch.services.views.watches import Watch
@@ -125,10 +124,10 @@ def device(db: Db, project: Project, name: str, before: int | None) -> DeviceVie
         )
         for earlier, span in zip(spans[:1] + spans, spans, strict=False)
     ]
-    unresolved = IncidentFilter(UNRESOLVED)
+    wanted = IncidentFilter(needs_attention=True)
     return DeviceView(
         device=next(state for state in device_states(db, project) if state.name == stored.name),
         epochs=epochs[::-1],
-        incidents=headlines.listed(db, project, unresolved, 1, _LISTED, device_id=stored.id),
+        incidents=headlines.listed(db, project, wanted, 1, _LISTED, device_id=stored.id),
         runs=runs.page(db, project, None, stored.name, _LISTED, before),
     )

@@ -3,12 +3,13 @@
 from opwatch.services import history
 from opwatch.services.history import runs
 from opwatch.services.history.runs import RunSummary
-from opwatch.services.incidents.triage import UNRESOLVED
+from opwatch.services.incidents import status
+from opwatch.services.incidents.status import UNRESOLVED
 from opwatch.services.views import cases, headlines, lab
 from opwatch.services.views.cases import Cases
 from opwatch.services.views.headlines import Headlines
 from opwatch.services.views.lab import DeviceState
-from opwatch.store import backlog
+from opwatch.store import incidents
 from opwatch.store.browsing import CaseFilter
 from opwatch.store.database import Db
 from opwatch.store.incidents import IncidentFilter
@@ -17,6 +18,7 @@ from opwatch_agent.wire.answers import Answer
 
 _INCIDENTS = 8
 _RUNS = 5
+_UNMEASURED = IncidentFilter(UNRESOLVED, standings=["unmeasured"])
 
 
 class Overview(Answer):
@@ -26,6 +28,9 @@ class Overview(Answer):
     analysed: bool
     """False while there are runs that the incidents do not yet reflect."""
     incidents: Headlines
+    """Those that need attention, and then the improvements that stand."""
+    unmeasured: int
+    """How many other incidents are unresolved only on series that are no longer measured."""
     cases: Cases
     devices: list[DeviceState]
     runs: list[RunSummary]
@@ -37,8 +42,12 @@ def of(db: Db, project: Project, page: int, size: int | None) -> Overview:
     return Overview(
         branch=known.default_branch,
         head=known.trunk.sha(measured[-1]) if measured else None,
-        analysed=not backlog.is_short_of(db, project),
-        incidents=headlines.listed(db, project, IncidentFilter(UNRESOLVED), 1, size and _INCIDENTS),
+        analysed=status.is_analysed(db, project),
+        incidents=headlines.listed(db, project, headlines.CURRENT, 1, size and _INCIDENTS),
+        unmeasured=sum(
+            incident.kind != "improvement"
+            for incident in incidents.listed(db, project.id, _UNMEASURED)
+        ),
         cases=cases.ranked(db, project, CaseFilter(), page, size),
         devices=lab.device_states(db, project),
         runs=runs.page(db, project, None, None, _RUNS, None).items,

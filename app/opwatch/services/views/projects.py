@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from opwatch.services.incidents.triage import UNRESOLVED
+from opwatch.services.incidents import status
 from opwatch.store import browsing
 from opwatch.store.database import Db
 from opwatch.store.projects import Project
@@ -16,6 +16,9 @@ class Glance(Answer):
     devices: int
     last_run_at: datetime | None
     unresolved: dict[IncidentKind, int]
+    """How many incidents of each kind need attention."""
+    analysed: bool
+    """False while there are runs that the incidents do not yet reflect."""
 
 
 class Projects(Answer):
@@ -23,7 +26,7 @@ class Projects(Answer):
 
 
 def glances(db: Db, projects: Sequence[Project]) -> Projects:
-    counts = browsing.incident_counts(db, [project.id for project in projects], UNRESOLVED)
+    counts = browsing.incident_counts(db, [project.id for project in projects])
     activity = browsing.activity(db)
     items = []
     for project in projects:
@@ -35,6 +38,7 @@ def glances(db: Db, projects: Sequence[Project]) -> Projects:
                 devices=devices,
                 last_run_at=last_run_at,
                 unresolved=counts[project.id],
+                analysed=status.is_analysed(db, project),
             )
         )
     return Projects(items=items)

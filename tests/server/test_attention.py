@@ -1,0 +1,147 @@
+"""What stands at the head and needs attention, and that every surface says the same of it."""
+
+import pytest
+
+from support.api import make_run, result, sha
+from support.histories import history, steps
+from support.pages import HOME
+from support.surfaces import badge, listen, needing_attention, outbox, page_text, set_state, store
+
+pytestmark = pytest.mark.only_on("sqlite")
+
+FLAT = steps((1.0, 24))
+SLOWER = steps((1.0, 16), (1.3, 8))
+
+
+def named(number):
+    return {"id": f"run-{number}"}
+
+
+def test_an_improvement_is_news_and_needs_no_attention(api):
+    store(api, *history({"add_bias": SLOWER[::-1]}))
+    assert needing_attention(api) == []
+    (incident,) = api.incidents(needs_attention=False)
+    assert (incident["kind"], incident["state"]) == ("improvement", "open")
+    assert incident["summary"] in page_text(api)
+
+
+@pytest.mark.parametrize(("end", "stands"), [(1.4, True), (0.9, False)])
+def test_what_is_left_is_read_from_the_heads_level_after_a_drift(api, end, stands):
+    drift = [2 * (end / 2) ** (number / 50) for number in range(50)]
+    store(api, *history({"add_bias": [*steps((1.0, 12), (2.0, 6)), *drift, *steps((end, 15))]}))
+    (incident,) = api.incidents(kind="regression")
+    assert incident["changes"][0]["at_head"] == pytest.approx(end, rel=0.02)
+    assert incident["severity"] == pytest.approx(max(end - 1, 0), abs=0.03)
+    assert len(needing_attention(api)) == stands
+
+
+@pytest.mark.only_on("sqlite", "postgresql")
+def test_a_removed_benchmark_does_not_stand_until_it_is_measured_again(api):
+    runs = history({"add_bias": [*SLOWER, None, None, None, 1.3], "concat": steps((1.0, 28))})
+    store(api, *runs[:26])
+    assert len(needing_attention(api)) == 1
+    store(api, runs[26])
+    assert needing_attention(api) == []
+    (incident,) = api.incidents()
+    assert (incident["state"], incident["severity"]) == ("open", 0)
+    assert [(it["at_head"], it["remaining"]) for it in incident["changes"]] == [(None, None)]
+    assert "no longer measured" in page_text(api)
+    store(api, runs[27])
+    assert len(needing_attention(api)) == 1
+
+
+def test_a_series_is_not_given_up_for_a_broken_build_a_slow_suite_or_a_rare_schedule(api):
+    rare = [level if number % 2 == 0 else None for number, level in enumerate(SLOWER)]
+    store(api, *history({"rare": [*rare, *[None] * 4], "often": steps((1.0, 28))}))
+    store(api, *history({"slow": SLOWER}, suite="models"))
+    store(api, *(make_run(at, {"name": "build", "status": "failed"}) for at in range(28, 44)))
+    (incident,) = api.incidents(kind="regression")
+    at_head = {change["series"]["name"]: change["at_head"] for change in incident["changes"]}
+    assert at_head == pytest.approx({"rare": 1.3, "slow": 1.3}, rel=0.03)
+
+
+def test_a_retired_device_neither_counts_nor_holds_back_a_recovery(api):
+    store(api, *history({"add_bias": steps((1.0, 16), (3.0, 8))}, device="k80"))
+    store(api, *history({"add_bias": SLOWER}))
+    assert needing_attention(api)[0]["severity"] == pytest.approx(2, abs=0.1)
+    api.send("PATCH", "devices", {"device": "k80", "retired": True})
+    assert needing_attention(api)[0]["severity"] == pytest.approx(0.3, abs=0.03)
+    store(api, make_run(24), make_run(25))
+    assert [incident["state"] for incident in api.incidents()] == ["recovered"]
+    api.send("PATCH", "devices", {"device": "k80", "retired": False})
+    assert len(needing_attention(api)) == 1
+
+
+@pytest.mark.parametrize("way", ["hiding", "muting", "force-push"])
+def test_an_acknowledged_incident_whose_changes_vanished_needs_no_attention(api, way):
+    store(api, *history({"add_bias": steps((1.0, 20), (1.3, 1))}, extra=named))
+    set_state(api, *needing_attention(api), "acknowledged")
+    if way == "hiding":
+        api.send("PATCH", "runs/run-20", {"hidden": True})
+    elif way == "muting":
+        api.configure(muted=["add_bias"])
+    else:
+        api.push(main=sha(19))
+    assert needing_attention(api) == []
+    assert [(it["state"], it["standing"]) for it in api.incidents()] == [
+        ("acknowledged", "vanished")
+    ]
+
+
+def test_with_a_backlog_every_surface_says_that_it_does_not_know(api):
+    store(api, *history({"add_bias": FLAT[:5]}))
+    assert (badge(api), api.get("incidents")["analysed"]) == ("not analysed yet", False)
+    for address in ("/", HOME, f"{HOME}/incidents"):
+        text = page_text(api, address)
+        assert "not analysed yet" in text
+        assert not any(word in text for word in ("Nothing", "No incident"))
+    assert needing_attention(api) == []
+    assert api.get("incidents")["analysed"]
+
+
+def test_one_commit_is_one_incident_when_only_one_device_sends_a_build_hash(api):
+    store(api, *history({"add_bias": SLOWER}, device="a"))
+    api.analyse()
+    store(api, *history({"add_bias": SLOWER}, extra=lambda at: {"build": {"hash": str(at)}}))
+    assert [(it["cause"], it["devices"]) for it in api.incidents()] == [("commit", ["a", "h100"])]
+
+
+def test_an_incident_closed_as_noise_blames_no_commit(api):
+    store(api, *history({"add_res": SLOWER}, extra=lambda at: {"build": {"hash": str(at)}}))
+    (incident,) = api.incidents()
+    assert " made add_res " in incident["summary"]
+    summary = set_state(api, incident, "noise")["summary"]
+    assert summary.startswith("add_res seemed to be ")
+    assert summary.endswith("judged to be noise.")
+
+
+def test_a_summary_counts_cases_and_not_names_and_bounds_an_absurd_ratio(api):
+    for number in range(8):
+        level = 1.0 if number < 6 else 1e12
+        cases = [result(f"op{n % 5}", level, params={"n": n}) for n in range(20)]
+        store(api, make_run(number, *cases))
+    (incident,) = api.incidents()
+    assert incident["summary"].startswith("20 cases of op0, op1 and others became over 1,000,000×")
+    assert ",001" not in page_text(api)
+
+
+@pytest.mark.parametrize(("status", "verb"), [("failed", "fail"), ("wrong", "give wrong results")])
+def test_a_case_that_fails_on_and_off_is_one_incident_until_it_is_calm(api, status, verb):
+    listen(api)
+    runs = history({"add_bias": [*FLAT[:4], *steps((status, 2), (1.0, 3)) * 5, *FLAT * 2]})
+    for first in range(0, 29, 2):
+        store(api, *runs[first : first + 2])
+        api.analyse()
+    (incident,) = needing_attention(api)
+    assert api.incidents() == [incident]
+    assert f"began to {verb} on and off" in incident["summary"]
+    assert {number for _, number in outbox(api)} == {incident["id"]}
+    store(api, *runs[30:])
+    assert [incident["state"] for incident in api.incidents()] == ["recovered"]
+
+
+def test_a_lasting_failure_of_a_flaky_case_is_an_incident_of_its_own(api):
+    levels = [*FLAT[:4], *steps(("failed", 1), (1.0, 2)) * 3, *steps(("failed", 8))]
+    store(api, *history({"add_bias": levels}))
+    opened = {incident["kind"]: incident["first_bad"] for incident in api.incidents()}
+    assert opened == {"unstable": sha(4), "failure": sha(13)}
