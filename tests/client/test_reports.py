@@ -98,6 +98,11 @@ def test_users_text_stays_text(name, capsys):
     assert sum(shown in span.content.replace("\u2060", "") for span in spans) == 5
 
 
+def test_markdown_never_folds_a_failing_row_away():
+    text = markdown.render(Report.of_gate(gate("fail", row("large", fails_gate=True), row("fine"))))
+    assert "unchanged, past its limit" in text.partition("<details>")[0]
+
+
 def test_markdown_mentions_nobody():
     text = markdown.render(Report("t", [], "fail", "@team #12 GH-26 https://example.invalid"))
     assert not any(part in text for part in ("@team", "#12", "GH-26", "https://"))

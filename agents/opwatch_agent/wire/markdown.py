@@ -23,8 +23,8 @@ _WORD_JOINER = "\u2060"
 def render(report: Report, link: str | None = None) -> str:
     """What changed comes first, and what did not is folded away. `link` leads to the full page."""
     rows = report.ranked()
-    notable = [row for row in rows if row.verdict != "unchanged"]
-    unchanged = [row for row in rows if row.verdict == "unchanged"]
+    notable = [row for row in rows if row.verdict != "unchanged" or row.fails_gate]
+    unchanged = [row for row in rows if row.verdict == "unchanged" and not row.fails_gate]
     blocks = [
         f"### {prose(report.heading)}",
         prose(report.reason, _LONGEST_REASON),
