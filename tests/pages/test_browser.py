@@ -1,6 +1,7 @@
 """The simulated lab in Chromium, served by a real server under a path prefix."""
 
 from contextlib import closing
+from itertools import pairwise
 from types import SimpleNamespace
 
 import httpx
@@ -12,7 +13,7 @@ from opwatch.services.access import tokens
 from opwatch.settings import Settings
 from opwatch.store.schema import open_database
 from support import needs
-from support.api import Api
+from support.api import Api, make_run, result
 from support.pages import HOME, data, tell_story
 from support.processes import ServerProcess
 
@@ -137,6 +138,43 @@ def test_two_shift_clicks_zoom_and_a_click_opens_the_run(page, site):
     assert page.locator(".scatterlayer .point").count() == 21
     page.mouse.click(*point(page, "sim-b200 cuda", x))
     page.wait_for_url(f"**/runs/simulated-sim-b200-{x}")
+
+
+def test_after_back_the_controls_name_what_the_page_shows(page, site):
+    page.goto(f"{site.home}/trends?device=sim-b200&q=gelu")
+    page.get_by_label("Search").fill("add")
+    page.locator("select[name=device]").select_option("sim-rtx4090")
+    page.wait_for_url("**device=sim-rtx4090*")
+    page.go_back()
+    page.wait_for_selector(".chart[data-drawn]")
+    assert [page.input_value(f"[name={name}]") for name in ("device", "q")] == ["sim-b200", "gelu"]
+
+
+def test_the_labels_of_commits_that_lie_close_together_do_not_overprint(page, site):
+    labels = [f"nightly-{number:06}" for number in range(100)]
+    graph = [{"sha": label, "parents": labels[at - 1 : at]} for at, label in enumerate(labels)]
+    site.api.send("POST", "commits", {"commits": graph}, "sparse")
+    site.api.upload(*(make_run(graph[at], project="sparse") for at in (0, 40, 50, 60, 99)))
+    page.goto(f"{site.root}/p/sparse/trends")
+    page.wait_for_selector(".chart[data-drawn]")
+    boxes = [label.bounding_box() for label in page.locator(".chart .xtick text:visible").all()]
+    assert boxes
+    assert all(left["x"] + left["width"] < right["x"] for left, right in pairwise(boxes))
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_the_heat_map_shows_every_device(page, site, width):
+    measured = [
+        result(backend=name, variant="release-lto") for name in ("ggml-cuda", "ggml-vulkan")
+    ]
+    for node in range(8):
+        device = f"lab3-node{node}-NVIDIA-H100-80GB-HBM3"
+        site.api.post_run(make_run(0, *measured, device=device, project="wide")).raise_for_status()
+    page.set_viewport_size({"width": width, "height": 700})
+    page.goto(f"{site.root}/p/wide")
+    boxes = [cell.bounding_box() for cell in page.locator(".heat .cell").all()]
+    assert len(boxes) == 16
+    assert max(box["x"] + box["width"] for box in boxes) < width
 
 
 def test_small_charts_are_drawn_as_they_scroll_into_view(page, site):

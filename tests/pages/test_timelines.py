@@ -78,7 +78,7 @@ def test_a_version_that_is_a_hash_is_shown_short_and_stored_whole(api):
     api.analyse()
     for page in (HOME, address(api), f"{HOME}/trends", f"{HOME}/compare"):
         text = read(api.http.get(page)).text
-        assert ("v0123456" in text, version[:8] in text) == (True, False)
+        assert ("version 0123456" in text, version[:8] in text) == (True, False)
     assert api.series()[0]["version"] == version
 
 

@@ -134,9 +134,12 @@ def columns(table: Sequence[dict[str, str]]) -> list[str]:
 def case(series: Series) -> str:
     """The title, with the metric and the version where the unit does not tell them."""
     metric = "" if series.metric == units.parse(series.unit).metric else series.metric
-    # asv's versions are hashes of the benchmark's source.
-    version = series.version and f"v{short(series.version)}"
-    return " ".join(filter(None, [series.title, metric, version]))
+    return " ".join(filter(None, [series.title, metric, _version(series.version)]))
+
+
+def _version(label: str) -> str:
+    """asv's are hashes of a benchmark's source, in which a "v" would read as one more digit."""
+    return label and (f"v{label}" if short(label) == label else f"version {short(label)}")
 
 
 def place(series: Series) -> str:

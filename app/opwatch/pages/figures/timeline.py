@@ -119,6 +119,7 @@ class _TraceDrawing:
         yield self._hoverable(dots) | {
             "name": text(report.place(series)),
             "mode": "lines+markers",
+            "cliponaxis": False,
             "y": [dot and self._y(dot.value) for dot in dots],
             "line": {"color": self.colour, "width": 1.25, "dash": dash},
             "marker": {
