@@ -1,15 +1,17 @@
-"""The agent of release 0.1, taken from git, against today's server. Labs go on running it."""
+"""Release 0.1, taken from git: its agent against today's server, and the other way round."""
 
 import json
 import os
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
-from support import needs
-from support.api import PROJECT
+from opwatch_agent import Client
+from opwatch_agent.client import ServerTooOldError
+from support import needs, processes
+from support.api import PROJECT, make_run, sha
 from support.lab import Lab, Repo, ThreadServer
 
 RELEASE = "ce6bbcf"
@@ -19,8 +21,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.only_on("sqlite")]
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
-    """A folder with the release's agent, and its way to start one that takes no control."""
-    command = ["git", "archive", RELEASE, "agents", "tests/support/quick_agent.py"]
+    """A folder with the release's files."""
+    command = ["git", "archive", RELEASE]
     archive = subprocess.run(command, cwd=needs.ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip(f"needs the commit {RELEASE}: use a clone that has the whole history")
@@ -64,7 +66,7 @@ def old_python(release, lab, tmp_path):
     return run
 
 
-def test_it_uploads_gates_and_compares(lab, old_python, tmp_path):
+def test_its_agent_uploads_gates_and_compares(lab, old_python, tmp_path):
     def agent(*arguments, **options):
         return old_python("-m", "opwatch_agent", *arguments, "--project", PROJECT, **options)
 
@@ -103,3 +105,24 @@ def test_its_watch_serves_a_confirmation_and_a_bisection(lab, old_python, releas
         [incident] = Client().incidents({PROJECT!r})
         print(incident.kind, incident.last_good, incident.first_bad)"""
     assert old_python("-c", script).split() == ["regression", *lab.repo.shas[16:18]]
+
+
+def test_todays_client_uses_its_server_and_is_told_what_that_lacks(release, tmp_path):
+    url = f"sqlite:///{tmp_path}/opwatch.db"
+    env = {"PYTHONPATH": f"{release}/app:{release}/agents", "OPWATCH_DATABASE_URL": url}
+    token = processes.run("opwatch", "token", "create", "ci", env=env).stdout.strip()
+    server = processes.ServerProcess(url, tmp_path / "server.log", "--no-worker", env=env)
+    with ExitStack() as cleanup:
+        cleanup.callback(server.stop)
+        client = cleanup.enter_context(Client(server.url, token))
+        for number in range(2):
+            client.post_run(make_run(number))
+        assert [row.ratio for row in client.compare(PROJECT, sha(0), sha(1))] == [1]
+        assert client.gate(PROJECT, sha(1)).head == sha(1)
+
+        with pytest.raises(ServerTooOldError, match="the route GET /api/v1/projects/ggml/policy"):
+            client.policy(PROJECT)
+        with pytest.raises(ServerTooOldError, match="the parameter `later`"):
+            client.series(PROJECT, later="1")
+        with pytest.raises(ServerTooOldError, match="the field `later`"):
+            client.send("POST", "/runs", json=make_run(2, later=1))
