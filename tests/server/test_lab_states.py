@@ -104,6 +104,18 @@ def test_the_job_of_an_incident_whose_changes_vanish_is_withdrawn_until_they_ret
         assert [state for _, state in states(api)] == expected
 
 
+@pytest.mark.only_on("sqlite")
+def test_a_confirmation_whose_reruns_make_the_change_vanish_still_closes_it_as_noise(api):
+    agent = Agent(api, slower_from(128)).announce().measure_history()
+    agent.truth = slower_from()
+    job = agent.lease()
+    for number in 3 * [120, 128]:
+        agent.measure(number, job=job["id"])
+    api.analyse()
+    assert agent.say(job, "report", outcome="measured").is_success
+    assert [incident["state"] for incident in api.incidents()] == ["noise"]
+
+
 def test_a_job_whose_only_agent_was_killed_is_not_running_once_its_lease_has_lapsed(api, database):
     agent = Agent(api).announce()
     request = ask(api)

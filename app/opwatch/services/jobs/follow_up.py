@@ -108,16 +108,18 @@ def cancel_needless(db: Db, project: Project, now: datetime) -> None:
         if job.incident_id and job.created_by == SERVER.name
     ]
     investigated = incidents.by_ids(db, [job.incident_id for job in own if job.incident_id])
-    reasons = {incident.id: _why_needless(incident) for incident in investigated}
+    by_id = {incident.id: incident for incident in investigated}
     for job in own:
-        if reason := reasons.get(job.incident_id or 0):
+        if reason := _why_needless(job, by_id[job.incident_id or 0]):
             jobs.withdraw(db, job.id, reason, now)
 
 
-def _why_needless(incident: StoredIncident) -> str | None:
+def _why_needless(job: StoredJob, incident: StoredIncident) -> str | None:
     if incident.state in ("expected", "noise"):
         return f"The incident was marked as {incident.state}."
-    if incident.standing == "vanished":
+    # A confirmation's own reruns make a false change vanish, and it must then close the incident.
+    is_confirming = job.kind == "confirm" and (job.state == "leased" or bool(job.steps))
+    if incident.standing == "vanished" and not is_confirming:
         return "The incident's changes no longer show in the results."
     return None
 
