@@ -4,7 +4,7 @@ import pytest
 
 from support.api import make_run, result, sha
 from support.histories import history, steps
-from support.pages import HOME
+from support.pages import HOME, data
 from support.surfaces import badge, listen, needing_attention, outbox, page_text, set_state, store
 
 pytestmark = pytest.mark.only_on("sqlite")
@@ -145,3 +145,22 @@ def test_a_lasting_failure_of_a_flaky_case_is_an_incident_of_its_own(api):
     store(api, *history({"add_bias": levels}))
     opened = {incident["kind"]: incident["first_bad"] for incident in api.incidents()}
     assert opened == {"unstable": sha(4), "failure": sha(13)}
+
+
+@pytest.mark.only_on("sqlite", "postgresql")
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_case_that_only_ever_failed_on_one_device_is_the_case_that_others_measure(api, order):
+    failing = history({"add_bias": steps(("failed", 4))}, device="pi5")
+    for runs in [failing, history({"add_bias": FLAT[:4]})][::order]:
+        store(api, *runs)
+    api.analyse()
+    (case,) = {series["case"] for series in api.series()}
+    (row,) = data(api.http, HOME)["cases"]["items"]
+    assert [(it["series"]["device"], it["status"]) for it in row] == [
+        ("h100", "ok"),
+        ("pi5", "failed"),
+    ]
+    assert data(api.http, f"{HOME}/trends", device="pi5")["paging"]["total"] == 1
+    assert "h100" in page_text(api, f"{HOME}/cases/{case}")
+    assert len(data(api.http, f"{HOME}/cases/{case}")["traces"]) == 2
+    assert page_text(api, f"{HOME}/incidents/1")

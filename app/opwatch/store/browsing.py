@@ -39,15 +39,15 @@ def count_cases(db: Db, project_id: int, wanted: CaseFilter) -> int:
 def ranked_cases(db: Db, project_id: int, wanted: CaseFilter, offset: int, limit: int) -> list[int]:
     """Case ids: those that changed most come first, and the rest by name."""
     moved = (
-        sa.select(series.c.case_id, sa.func.max(trends.c.severity).label("severity"))
+        sa.select(series.c.shown_case_id, sa.func.max(trends.c.severity).label("severity"))
         .join_from(trends, series, trends.c.series_id == series.c.id)
         .where(trends.c.project_id == project_id, trends.c.severity > 0)
-        .group_by(series.c.case_id)
+        .group_by(series.c.shown_case_id)
         .subquery()
     )
     query = (
         sa.select(cases.c.id)
-        .outerjoin(moved, moved.c.case_id == cases.c.id)
+        .outerjoin(moved, moved.c.shown_case_id == cases.c.id)
         .where(*_matching(project_id, wanted))
         .order_by(sa.func.coalesce(moved.c.severity, 0).desc(), *cases.c["sort_key", "id"])
     )
@@ -60,7 +60,9 @@ def _matching(project_id: int, wanted: CaseFilter) -> list[sa.ColumnElement[bool
         kin.c.device_id == own.c.device_id, kin.c.family == own.c.family, kin.c.id != own.c.id
     )
     shown = sa.exists().where(
-        own.c.case_id == cases.c.id, own.c.joined_to.is_(None), (cases.c.metric != "") | ~has_kin
+        own.c.shown_case_id == cases.c.id,
+        own.c.joined_to.is_(None),
+        ((own.c.case_id == cases.c.id) & (cases.c.metric != "")) | ~has_kin,
     )
     if wanted.backend:
         shown = shown.where(own.c.backend == wanted.backend)
@@ -79,7 +81,7 @@ def heir_of_case(db: Db, project_id: int, case: int) -> int | None:
     """The case that shows this one's results, once its series were joined or gained a metric."""
     own, taker, kin = map(series.alias, ("own", "taker", "kin"))
     query = (
-        sa.select(kin.c.case_id)
+        sa.select(kin.c.shown_case_id)
         .join_from(own, taker, taker.c.id == sa.func.coalesce(own.c.joined_to, own.c.id))
         .join(kin, (kin.c.device_id == taker.c.device_id) & (kin.c.family == taker.c.family))
         .join(cases, cases.c.id == kin.c.case_id)

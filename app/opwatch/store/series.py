@@ -1,5 +1,6 @@
 """Cases and series."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -47,7 +48,7 @@ class SeriesFilter:
 _SELECT = (
     sa.select(
         *series.c["id", "device_id", "family", "backend", "variant", "unit", "better", "control"],
-        series.c.case_id.label("case"),
+        series.c.shown_case_id.label("case"),
         devices.c.name.label("device"),
         *cases.c["suite", "name", "params", "version", "metric"],
     )
@@ -89,13 +90,13 @@ def find(db: Db, project_id: int, series_id: int) -> StoredSeries | None:
 
 
 def of_cases(db: Db, case_ids: Iterable[int]) -> list[StoredSeries]:
-    return _fetch(db, _SELECT.where(among(db, series.c.case_id, case_ids)))
+    return _fetch(db, _SELECT.where(among(db, series.c.shown_case_id, case_ids), _IS_LISTED))
 
 
 def ids_of_cases(db: Db, case_ids: Iterable[int]) -> Sequence[Row]:
-    """The `id`, `case_id` and `device_id` of their series, at a fraction of `of_cases`' cost."""
-    query = sa.select(*series.c["id", "case_id", "device_id"]).where(
-        among(db, series.c.case_id, case_ids), series.c.joined_to.is_(None)
+    """The id, case and device id of their series, at a fraction of `of_cases`' cost."""
+    query = sa.select(*series.c["id", "shown_case_id", "device_id"]).where(
+        among(db, series.c.shown_case_id, case_ids), series.c.joined_to.is_(None)
     )
     return db.execute(query).all()
 
@@ -147,7 +148,7 @@ def search(
     exact = {
         series.c.backend: wanted.backend,
         series.c.variant: wanted.variant,
-        series.c.case_id: wanted.case,
+        series.c.shown_case_id: wanted.case,
         cases.c.suite: wanted.suite,
         cases.c.name: wanted.name,
         cases.c.metric: wanted.metric,
@@ -211,6 +212,24 @@ def ensure_cases(
 
 def add(db: Db, rows: Sequence[Mapping[str, Any]]) -> None:
     db.execute(sa.insert(series), rows)
+
+
+def line_up_failures(db: Db, project_id: int, names: Iterable[str]) -> None:
+    """Show the series of these names that have no metric under the case that others measure."""
+    query = sa.select(*cases.c["id", "metric", "suite", "name", "version", "params"]).where(
+        cases.c.project_id == project_id, among(db, cases.c.name, names)
+    )
+    measured: dict[str, int] = {}
+    failed = {}
+    for case_id, metric, *identity in db.execute(query.order_by(cases.c.id)):
+        key = json.dumps(identity, sort_keys=True)
+        if metric:
+            measured.setdefault(key, case_id)
+        else:
+            failed[key] = case_id
+    if moves := [{"own": failed[key], "shown": measured[key]} for key in failed.keys() & measured]:
+        statement = sa.update(series).filter_by(case_id=sa.bindparam("own"))
+        db.execute(statement.values(shown_case_id=sa.bindparam("shown")), moves)
 
 
 def describe(db: Db, learnt: Mapping[int, tuple[str, Better | None, bool]]) -> None:

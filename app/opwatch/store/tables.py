@@ -162,6 +162,9 @@ series = sa.Table(
     identity(),
     owner("project_id", "projects", index=True),
     owner("case_id", "cases", index=True),
+    # The case that it is shown under. For one without a metric that is the case with a metric
+    # that is otherwise the same, if any series has it.
+    column("shown_case_id", sa.Integer, index=True, server_default="0"),
     owner("device_id", "devices"),
     # Hashes of the case, backend and variant: `key` with the metric, `family` without.
     column("key", sa.Text),

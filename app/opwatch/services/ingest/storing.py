@@ -120,6 +120,7 @@ def create_series(db: Db, project: Project, device_id: int, new: Sequence[Identi
         {
             "project_id": project.id,
             "case_id": case_ids[identity.case_key],
+            "shown_case_id": case_ids[identity.case_key],
             "device_id": device_id,
             "key": identity.key,
             "family": identity.family,
@@ -131,3 +132,4 @@ def create_series(db: Db, project: Project, device_id: int, new: Sequence[Identi
         for identity in new
     ]
     series.add(db, rows)
+    series.line_up_failures(db, project.id, {identity.name for identity in new})

@@ -44,7 +44,8 @@ def ranked(db: Db, project: Project, wanted: CaseFilter, page: int, size: int | 
     ]
     trends = changes.trends_of(db, [stored.id for stored in matching])
     by_case: dict[int, list[Standing]] = {case: [] for case in ids}
-    for stored in matching:
+    # A row takes its name and metric from its first series, so those that only failed come last.
+    for stored in sorted(matching, key=lambda stored: not stored.item.metric):
         trend = trends.get(stored.id)
         by_case[stored.item.case].append(
             Standing(series=stored.item, status=trend.status, value=trend.value, ratio=trend.ratio)

@@ -52,7 +52,8 @@ def of(db: Db, project: Project, case: int, focus: Focus) -> Timeline:
         case_series = series.search(db, project.id, SeriesFilter(case=heir))
     if not case_series:
         raise NotFound(f"{project.name} has no case {case}")
-    case_series.sort(key=lambda stored_series: (stored_series.device_id, stored_series.id))
+    # The chart takes its unit from the first, so those that have only ever failed come last.
+    case_series.sort(key=lambda stored: (not stored.item.metric, stored.device_id, stored.id))
     drawn = [
         stored_series for stored_series in case_series if stored_series.id in focus.series
     ] or case_series
