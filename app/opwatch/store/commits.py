@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-from opwatch.store.analysis_tables import changes, incidents
+from opwatch.store.analysis_tables import changes, incidents, seen_changes
 from opwatch.store.database import Db, Query, Row
 from opwatch.store.dialect import among, among_parameter, built_once, upsert
 from opwatch.store.projects import Project
@@ -56,6 +56,9 @@ _REFERENCES = (
     incidents.c.first_bad_id,
     incidents.c.pinned_last_good_id,
     incidents.c.pinned_first_bad_id,
+    incidents.c.triaged_head_id,
+    seen_changes.c.last_good_id,
+    seen_changes.c.first_bad_id,
 )
 
 

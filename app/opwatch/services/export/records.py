@@ -15,7 +15,7 @@ VERSION = 2
 # The fields of an incident's record that are stored just as they are written.
 PLAIN_INCIDENT_FIELDS = (
     *("kind", "cause", "state", "triaged_cause", "triaged_state"),
-    *("confirmed", "kept", "listed", "opened_at"),
+    *("confirmed", "kept", "listed", "opened_at", "held_open", "reopened"),
 )
 
 _IncidentId = Annotated[int, Field(gt=0, lt=2**30)]
@@ -110,6 +110,28 @@ class IncidentRecord(Document):
     devices: list[Key]
     opened_at: Moment
     history: list[EventRecord]
+    held_open: bool = False
+    reopened: bool = False
+
+
+class SeenChangeRecord(Document):
+    series: SeriesName
+    kind: IncidentKind
+    last_good: Revision | None
+    first_bad: Revision
+    before: float | None
+    after: float | None
+
+
+class SeenRecord(Document):
+    """Some of the changes that an incident had on one device when its state was last set."""
+
+    type: Literal["seen"] = "seen"
+    incident: _IncidentId
+    head: Revision
+    """The newest measured commit at that time."""
+    device: Key
+    changes: list[SeenChangeRecord]
 
 
 class EndRecord(Document):
@@ -123,6 +145,7 @@ Record = (
     | JoinRecord
     | AcceptanceRecord
     | IncidentRecord
+    | SeenRecord
     | EndRecord
 )
 RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="type")])

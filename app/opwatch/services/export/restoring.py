@@ -8,11 +8,12 @@ from opwatch.errors import Invalid, OpwatchError
 from opwatch.services.access import projects
 from opwatch.services.admin import removal
 from opwatch.services.admin import series as series_admin
-from opwatch.services.export import records
+from opwatch.services.export import records, seen
 from opwatch.services.export.reading import Line, parse
 from opwatch.services.export.records import Header, Record
 from opwatch.services.history import commits
 from opwatch.services.history.devices import get as get_device
+from opwatch.services.incidents import status
 from opwatch.services.ingest import graphs, storing, validation
 from opwatch.services.ingest.identity import Identity
 from opwatch.settings import Settings
@@ -165,6 +166,8 @@ def _apply(db: Db, project: Project, record: Record) -> None:
             acceptances.add(db, commit_id, record.series, record.note, record.actor, record.at)
         case records.IncidentRecord():
             _add_incident(db, project, record)
+        case records.SeenRecord():
+            seen.restore(db, project, record)
 
 
 def _commit_id(db: Db, project: Project, sha: str) -> int:
@@ -192,7 +195,7 @@ def _add_incident(db: Db, project: Project, record: records.IncidentRecord) -> N
         imported=True,
         **record.model_dump(include=set(records.PLAIN_INCIDENT_FIELDS)),
     )
-    incident_id = add(incident)
+    incident_id = add(status.resolve_state(incident))
     for number in record.merged:
         add(replace(incident, number=number, merged_into=incident_id, listed=False))
     for event in record.history:
