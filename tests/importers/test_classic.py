@@ -48,7 +48,10 @@ def test_a_suites_classic_lines_read_back_as_its_cases(name):
     ("kind", "backend"), [("gpu", None), ("gpu", "ggml-cuda"), ("cpu", "ggml-cpu")]
 )
 def test_ops_lines_read_as_the_ggml_backends_cases(kind, backend):
-    suite, ggml = load_suite("ops"), SimpleNamespace(slot=SimpleNamespace(kind=kind))
+    suite, ggml = (
+        load_suite("ops"),
+        SimpleNamespace(slot=SimpleNamespace(kind=kind), attends_to_f32=True),
+    )
     cases = [each for case in suite.cases(Options()) for each in ggml_ops.cases(ggml, case)]
     measured = _measured(suite, cases)
     imported = _printed_and_read(suite, measured, backend=backend)

@@ -1,5 +1,6 @@
 """One device of a build of ggml, opened."""
 
+import ctypes
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -59,6 +60,16 @@ class GgmlBackend(Backend):
     def environment(self) -> Facts:
         tools = self.library.compiler(), devices.runtime_version(self.library, self.device)
         return {"toolkit": ", ".join(filter(None, tools))} if any(tools) else {}
+
+    @property
+    def attends_to_f32(self) -> bool:
+        """Until June 2025, attention on the processor aborted on f32 keys."""
+        traits = self.library.function("ggml_get_type_traits_cpu")
+        if traits is None:
+            return True
+        # The conversion from f32 is the first of a type's traits.
+        traits.restype = ctypes.POINTER(ctypes.c_void_p)
+        return bool(traits(api.TYPES["float32"])[0])
 
     def libraries(self) -> Sequence[Path]:
         return self.library.files

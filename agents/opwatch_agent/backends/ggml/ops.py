@@ -1,6 +1,5 @@
 """The `ops` suite as ggml graphs."""
 
-import ctypes
 import math
 import os
 import warnings
@@ -10,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from opwatch_agent.backends.ggml import api
 from opwatch_agent.backends.ggml.backend import GgmlBackend
 from opwatch_agent.backends.ggml.workspace import MASK_ROWS, Tensor, Workspace
 from opwatch_agent.backends.model import Kernel
@@ -23,19 +21,9 @@ def cases(backend: GgmlBackend, case: Case) -> list[Case]:
     # ggml's GPU kernels convert f32 keys and values to f16.
     if backend.slot.kind != "cpu":
         return [case.with_params(precision="f16")]
-    if not _attends_to_f32(backend):
+    if not backend.attends_to_f32:
         return [replace(case.with_params(precision="f16"), memory=case.memory * 3 // 2)]
     return [case]
-
-
-def _attends_to_f32(backend: GgmlBackend) -> bool:
-    """Until June 2025, the processor's kernel aborted on f32 keys, for want of a conversion."""
-    traits = backend.library.function("ggml_get_type_traits_cpu")
-    if traits is None:
-        return True
-    # The conversion from f32 is the first of a type's traits.
-    traits.restype = ctypes.POINTER(ctypes.c_void_p)
-    return bool(traits(api.TYPES["float32"])[0])
 
 
 def prepare(backend: GgmlBackend, case: Case) -> Kernel:
