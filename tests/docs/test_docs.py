@@ -11,7 +11,7 @@ from opwatch.settings import Settings
 from opwatch.store.projects import ProjectSettings
 from opwatch_agent import wire
 from support import needs
-from support.processes import BIN
+from support.processes import BIN, free_port
 from support.surface import product
 
 PAGES = {
@@ -96,6 +96,24 @@ def test_the_api_pages_example_runs(server):
     commit, _, seconds, runs = done.stdout.splitlines()[-1].split(",")
     assert (commit, runs) == ('"7b28f95"', "1")
     assert float(seconds) == pytest.approx(0.411e-3, rel=1e-15, abs=0)
+
+
+@pytest.mark.slow
+def test_the_tutorial_ends_in_a_failed_gate(tmp_path):
+    steps = "".join(shell_blocks(PAGES[needs.ROOT / "docs/guides/tutorial.md"]))
+    script = "trap 'kill %1' EXIT\n" + steps.replace("8000", str(free_port()))
+    people = {
+        f"GIT_{who}_{what}": "tester"
+        for who in ("AUTHOR", "COMMITTER")
+        for what in ("NAME", "EMAIL")
+    }
+    env = os.environ | people | {"PATH": f"{BIN}:{os.environ['PATH']}"}
+    done = subprocess.run(
+        ["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True
+    )
+    assert (done.returncode, "integers got worse" in done.stdout) == (1, True), (
+        done.stdout + done.stderr
+    )
 
 
 def test_links_lead_somewhere_and_the_readme_lists_every_page():
