@@ -73,7 +73,7 @@ def size(db: Db) -> int:
     return waiting or db.scalar(behind) or 0
 
 
-def is_short_of(db: Db, project: Project) -> bool:
+def is_behind(db: Db, project: Project) -> bool:
     """Whether analysis has yet to reach this revision of the project."""
     query = sa.select(analyses.c.revision < project.revision).filter_by(project_id=project.id)
     return bool(db.scalar(query))

@@ -55,9 +55,11 @@ def ranked_cases(db: Db, project_id: int, wanted: CaseFilter, offset: int, limit
 
 
 def _matching(project_id: int, wanted: CaseFilter) -> list[sa.ColumnElement[bool]]:
-    own, kin = series.alias("own"), series.alias("kin")
+    own, sibling = series.alias("own"), series.alias("sibling")
     has_kin = sa.exists().where(
-        kin.c.device_id == own.c.device_id, kin.c.family == own.c.family, kin.c.id != own.c.id
+        sibling.c.device_id == own.c.device_id,
+        sibling.c.family == own.c.family,
+        sibling.c.id != own.c.id,
     )
     shown = sa.exists().where(
         own.c.shown_case_id == cases.c.id,
@@ -77,16 +79,20 @@ def _matching(project_id: int, wanted: CaseFilter) -> list[sa.ColumnElement[bool
     ]
 
 
-def heir_of_case(db: Db, project_id: int, case: int) -> int | None:
+def successor_of_case(db: Db, project_id: int, case: int) -> int | None:
     """The case that shows this one's results, once its series were joined or gained a metric."""
-    own, taker, kin = map(series.alias, ("own", "taker", "kin"))
+    own, successor, sibling = map(series.alias, ("own", "successor", "sibling"))
     query = (
-        sa.select(kin.c.shown_case_id)
-        .join_from(own, taker, taker.c.id == sa.func.coalesce(own.c.joined_to, own.c.id))
-        .join(kin, (kin.c.device_id == taker.c.device_id) & (kin.c.family == taker.c.family))
-        .join(cases, cases.c.id == kin.c.case_id)
-        .where(own.c.project_id == project_id, own.c.case_id == case, kin.c.joined_to.is_(None))
-        .order_by(cases.c.metric == "", kin.c.id != taker.c.id, kin.c.id)
+        sa.select(sibling.c.shown_case_id)
+        .join_from(own, successor, successor.c.id == sa.func.coalesce(own.c.joined_to, own.c.id))
+        .join(
+            sibling,
+            (sibling.c.device_id == successor.c.device_id)
+            & (sibling.c.family == successor.c.family),
+        )
+        .join(cases, cases.c.id == sibling.c.case_id)
+        .where(own.c.project_id == project_id, own.c.case_id == case, sibling.c.joined_to.is_(None))
+        .order_by(cases.c.metric == "", sibling.c.id != successor.c.id, sibling.c.id)
     )
     heir: int | None = db.scalar(query.limit(1))
     return heir

@@ -103,7 +103,9 @@ def listed(
         "cause": wanted.causes,
         "standing": wanted.standings,
     }
-    query = query.where(*(incidents.c[name].in_(list(its)) for name, its in chosen.items() if its))
+    query = query.where(
+        *(incidents.c[name].in_(list(values)) for name, values in chosen.items() if values)
+    )
     if wanted.needs_attention is not None:
         query = query.filter_by(needs_attention=wanted.needs_attention)
     if wanted.current:
@@ -149,7 +151,7 @@ def add_event(db: Db, incident_id: int, event: Event) -> None:
 
 def events(db: Db, incident_ids: Iterable[int]) -> defaultdict[int, list[Event]]:
     query = sa.select(incident_events).where(among(db, incident_events.c.incident_id, incident_ids))
-    found = defaultdict(list)
+    by_incident = defaultdict(list)
     for row in db.execute(query.order_by(incident_events.c.id)):
-        found[row.incident_id].append(Event.model_validate(row._asdict()))
-    return found
+        by_incident[row.incident_id].append(Event.model_validate(row._asdict()))
+    return by_incident

@@ -17,7 +17,7 @@ UNRESOLVED: tuple[State, ...] = ("open", "acknowledged")
 
 def is_analysed(db: Db, project: Project) -> bool:
     """Whether the incidents reflect every run and setting. If not, finding none proves nothing."""
-    return not backlog.is_short_of(db, project)
+    return not backlog.is_behind(db, project)
 
 
 def is_dismissed(incident: StoredIncident) -> bool:

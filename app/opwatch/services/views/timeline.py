@@ -48,8 +48,8 @@ class _Layer:
 
 def of(db: Db, project: Project, case: int, focus: Focus) -> Timeline:
     case_series = series.search(db, project.id, SeriesFilter(case=case))
-    if not case_series and (heir := browsing.heir_of_case(db, project.id, case)):
-        case_series = series.search(db, project.id, SeriesFilter(case=heir))
+    if not case_series and (successor := browsing.successor_of_case(db, project.id, case)):
+        case_series = series.search(db, project.id, SeriesFilter(case=successor))
     if not case_series:
         raise NotFound(f"{project.name} has no case {case}")
     # The chart takes its unit from the first, so those that have only ever failed come last.

@@ -81,7 +81,7 @@ def wait_for_analysis(database: Database, project: Project) -> None:
     """Analyse a project up to this revision, or wait while another worker does."""
     while True:
         with database.read() as db:
-            if not backlog.is_short_of(db, project):
+            if not backlog.is_behind(db, project):
                 return
         if not backlog_pass.run(database, project.id):
             time.sleep(_IDLE_SECONDS)
