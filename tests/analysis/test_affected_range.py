@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right, insort
 from operator import attrgetter
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -56,6 +57,7 @@ def update(known, points, low, high):
 
 @settings(max_examples=8, deadline=None, derandomize=True, database=None)
 @given(st.integers(0, 2**32), st.sampled_from([1, 3]))
+@pytest.mark.slow
 def test_any_arrival_order_gives_the_findings_of_analysing_from_scratch(seed, epochs):
     random = np.random.default_rng(seed)
     everything = eventful_series(random, MARGIN * (3 if epochs == 1 else 6), epochs)
