@@ -27,7 +27,7 @@ Fields = dict[str, Any]
 
 
 @dataclass
-class _Entrant:
+class _Implementation:
     """The user's kernel, or one of its rivals."""
 
     backend: str
@@ -61,43 +61,45 @@ def _measure(
     progress()
     reference = _reference(work)
 
-    def enter(backend: str, function: Any) -> _Entrant:
+    def start(backend: str, function: Any) -> _Implementation:
         progress()
         timer = Timer(function, work, on_device=request.device != "cpu")
         difference = _difference(reference, timer.first_output())
         progress()
         timer.choose_clock()
         subject = loop.Subject(timer.run, timer.one_call, tunes_itself=True)
-        return _Entrant(backend, timer, subject, difference)
+        return _Implementation(backend, timer, subject, difference)
 
     # The user's kernel goes first, so that no rival can have filled its output for it.
-    entrants, absent = [enter(case.backend, work.call)], []
+    implementations, absent = [start(case.backend, work.call)], []
     for backend, function in work.against.items():
         try:
-            entrants.append(enter(backend, function))
+            implementations.append(start(backend, function))
         except Exception as error:
             skipped = isinstance(error, Skip)
             message = str(error) if skipped else describe_exception(error, request.file)
             status = "skipped" if skipped else "failed"
             fields = {"backend": backend, "status": status, "message": message}
             absent.append({**case.identity(), **fields, "details": {"rival_of": case.backend}})
-    subjects = [entrant.subject for entrant in entrants]
+    subjects = [implementation.subject for implementation in implementations]
     loop.measure(subjects, request.reps or SAMPLES, bool(request.reps), progress)
-    for entrant in entrants:
-        entrant.timer.stop_flushing()
-        if reference and not entrant.difference:
-            late = _difference(reference, _output_in_poisoned_memory(entrant.timer))
-            entrant.difference = late and f"{late} {_CHANGES_ITS_INPUT}"
+    for implementation in implementations:
+        implementation.timer.stop_flushing()
+        if reference and not implementation.difference:
+            late = _difference(reference, _output_in_poisoned_memory(implementation.timer))
+            implementation.difference = late and f"{late} {_CHANGES_ITS_INPUT}"
             progress()
     # The expected output is no part of the case's memory.
     checked, reference = reference is not None, None
     results = []
-    for entrant in entrants:
-        identity = {**case.identity(), "backend": entrant.backend}
-        rival_of = {"rival_of": case.backend} if entrant.backend != case.backend else {}
-        results.append({**identity, **_timing(entrant, work, checked, rival_of)})
-        if not entrant.difference:
-            results += [{**identity, **more} for more in meters.measure(entrant.subject, progress)]
+    for implementation in implementations:
+        identity = {**case.identity(), "backend": implementation.backend}
+        rival_of = {"rival_of": case.backend} if implementation.backend != case.backend else {}
+        results.append({**identity, **_timing(implementation, work, checked, rival_of)})
+        if not implementation.difference:
+            results += [
+                {**identity, **more} for more in meters.measure(implementation.subject, progress)
+            ]
     return results + absent
 
 
@@ -142,13 +144,13 @@ def _poison_if_fresh(first: object, second: object) -> None:
                 arrays.poison(other)
 
 
-def _timing(entrant: _Entrant, work: Work, checked: bool, details: Fields) -> Fields:
-    subject = entrant.subject
-    details = {**details, "calls_per_sample": subject.calls, "clock": entrant.timer.clock}
+def _timing(implementation: _Implementation, work: Work, checked: bool, details: Fields) -> Fields:
+    subject = implementation.subject
+    details = {**details, "calls_per_sample": subject.calls, "clock": implementation.timer.clock}
     return {
-        "status": "wrong" if entrant.difference else "ok",
-        "message": entrant.difference,
-        "verified": checked and not entrant.difference,
+        "status": "wrong" if implementation.difference else "ok",
+        "message": implementation.difference,
+        "verified": checked and not implementation.difference,
         "metric": "time",
         "unit": "s",
         "better": "lower",
