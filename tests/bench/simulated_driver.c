@@ -34,6 +34,8 @@ int cuCtxGetCurrent(void **context) {
   return 0;
 }
 
+int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) { return *active = 0; }
+
 int cuCtxSynchronize(void) {
   while (now() < streams[0] || now() < streams[1]) {}
   return failure;

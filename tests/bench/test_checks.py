@@ -129,6 +129,14 @@ def test_an_output_of_another_form_is_wrong(output, message):
     assert message in difference(output, np.zeros(3))
 
 
+def test_text_sequences_and_sparse_matrices_are_compared_too():
+    sparse = needs.module("scipy.sparse", "pip install scipy")
+    assert difference(np.array(["a", "b"]), np.array(["a", "b"])) is None
+    assert difference(np.array(["a", "b"]), np.array(["a", "c"]))
+    assert difference(range(3), [0, 1, 2]) is None
+    assert difference(sparse.csr_array(np.eye(2)), np.ones((2, 2))).startswith("output[0, 1] is 0")
+
+
 def test_the_reference_is_a_copy(make):
     shared = make([1.0, 2.0])
     reference = Reference(shared, None, None)

@@ -31,8 +31,9 @@ def test_work_on_another_stream_is_waited_for(on_card):
     assert min(result.samples) >= 3e-3
 
 
-def test_work_on_the_host_is_not_hidden_by_the_devices_clock(on_card):
-    [result] = on_card("lambda: time.sleep(0.002)", before="driver.launch(0, 1)").results
+@pytest.mark.parametrize("before", ["driver.launch(0, 1)", "pass"], ids=["opened", "unopened"])
+def test_work_on_the_host_is_not_hidden_by_the_devices_clock(on_card, before):
+    [result] = on_card("lambda: time.sleep(0.002)", before).results
     assert (result.details["clock"], min(result.samples) >= 0.002) == ("host", True)
 
 

@@ -1,19 +1,22 @@
 """Reading whatever a call returns: tensors and arrays of any library, buffers, lists, numbers.
 
-No library is imported for this. One that made a value is in `sys.modules` already.
+A library that made a value is in `sys.modules` already, so none of them is required.
 """
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
+import importlib
 import math
 import numbers
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+# The methods that wait for JAX's arrays, for events and streams, and for OpenCL's events.
+_WAITING_METHODS = ("block_until_ready", "synchronize", "wait")
 _BUFFER_TYPES = {"e": "float16", "f": "float32", "d": "float64"}
 
 
@@ -34,6 +37,12 @@ def is_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
+def waiting_method(value: object) -> Callable[[], object] | None:
+    """What waits for a value that is still being computed, if it is of such a kind."""
+    methods = (getattr(value, name, None) for name in _WAITING_METHODS)
+    return next(filter(callable, methods), None)
+
+
 def parts(value: Any, place: str = "") -> Iterator[tuple[str, Any]]:
     """The arrays and other values in nested tuples, lists, dicts and dataclasses, with places."""
     if isinstance(value, Mapping):
@@ -42,7 +51,7 @@ def parts(value: Any, place: str = "") -> Iterator[tuple[str, Any]]:
     elif isinstance(value, (list, tuple)) and _shape_of_numbers(value) is None:
         for index, inner in enumerate(value):
             yield from parts(inner, f"{place}[{index}]")
-    elif dataclasses.is_dataclass(value) and not _converts_itself(value):
+    elif dataclasses.is_dataclass(value) and not _is_array_like(value):
         for field in dataclasses.fields(value):
             yield from parts(getattr(value, field.name), f"{place}.{field.name}")
     else:
@@ -55,17 +64,18 @@ def as_array(value: Any) -> Array | None:
         tensor = value.detach()
         tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
         return Array(tuple(tensor.shape), str(tensor.dtype).split(".")[-1], tensor.reshape(-1))
-    # Numba's device arrays have the first method. Those of CuPy and PyOpenCL have the second.
-    for to_host in ("copy_to_host", "get"):
-        if hasattr(value, to_host) and hasattr(value, "dtype"):
-            value = getattr(value, to_host)()
-    if hasattr(value, "__array__") and (numpy := sys.modules.get("numpy")):
-        array = numpy.asarray(value)
+    # The methods of Numba's device arrays, of CuPy's and PyOpenCL's, and of sparse matrices.
+    for to_host in ("copy_to_host", "get", "toarray"):
+        # A method of that name that needs an argument, as a pandas series has, is another one.
+        with contextlib.suppress(AttributeError, TypeError):
+            value = getattr(value, to_host)() if hasattr(value, "dtype") else value
+    if hasattr(value, "__array__"):
+        array = importlib.import_module("numpy").asarray(value)
         if array.dtype.kind not in "OSUMm" and not array.dtype.names:
             return Array(array.shape, array.dtype.name, array.reshape(-1))
     with contextlib.suppress(TypeError, ValueError):
         return _from_buffer(memoryview(value))
-    listed = value.tolist() if hasattr(value, "tolist") else value
+    listed = as_plain(value)
     if (shape := _shape_of_numbers(listed)) is None:
         return None
     flat = [listed]
@@ -76,6 +86,14 @@ def as_array(value: Any) -> Array | None:
     if inexact and hasattr(flat[0], "dtype"):
         dtype = str(flat[0].dtype)
     return Array(shape, dtype if inexact else "int64", flat)
+
+
+def as_plain(value: Any) -> Any:
+    """An array or another sequence as a list, which `==` compares as a whole."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    is_sequence = isinstance(value, Sequence) and not isinstance(value, (str, bytes))
+    return list(value) if is_sequence else value
 
 
 def address(value: Any) -> int | None:
@@ -100,8 +118,8 @@ def poison(value: Any) -> None:
         value.fill(filler)
 
 
-def _converts_itself(value: object) -> bool:
-    return any(hasattr(value, name) for name in ("__array__", "tolist"))
+def _is_array_like(value: object) -> bool:
+    return hasattr(value, "__array__") or hasattr(value, "tolist") or bool(waiting_method(value))
 
 
 def _from_buffer(view: memoryview) -> Array:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from opwatch_agent.bench.arrays import Array, as_array, is_tensor, parts
+from opwatch_agent.bench.arrays import Array, as_array, as_plain, is_tensor, parts
 
 # By data type: the relative tolerance, and the step between the smallest values. The tolerances
 # are a few roundings of the narrow types, and allow the wide ones a sum of thousands of terms.
@@ -44,7 +44,7 @@ class Reference:
         self._parts: dict[str, object] = {}
         for place, part in parts(expected):
             array = as_array(part)
-            self._parts[place] = array.copy() if array else part
+            self._parts[place] = array.copy() if array else as_plain(part)
 
     def difference(self, output: object) -> str | None:
         """What is wrong with the output, or None if it is right."""
@@ -62,7 +62,7 @@ class Reference:
     def _part_difference(self, place: str, part: object, expected: object) -> str | None:
         actual = as_array(part)
         if not (actual and isinstance(expected, Array)):
-            if not (actual or isinstance(expected, Array)) and part == expected:
+            if not (actual or isinstance(expected, Array)) and as_plain(part) == expected:
                 return None
             return f"{place} is {_described(actual or part)}, not {_described(expected)}"
         if actual.shape != expected.shape and {len(actual.values), len(expected.values)} != {1}:

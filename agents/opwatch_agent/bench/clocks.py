@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from opwatch_agent.bench import arrays, cuda
-from opwatch_agent.bench.declarations import Work
+from opwatch_agent.bench.declarations import Skip, Work
 
 # A device's clock leaves out this much of the host's time to launch a call, and shows the rest.
 HIDDEN_LAUNCH_SECONDS = 50e-6
@@ -24,8 +24,6 @@ _MOST_PROBE_CALLS = 50
 _SHORTEST_KERNEL_SECONDS = 0.3e-6
 # What it takes to notice that a device has finished.
 _WAKE_UP_SECONDS = 50e-6
-# The methods that wait for JAX's arrays, for events and streams, and for OpenCL's events.
-_WAITING_METHODS = ("block_until_ready", "synchronize", "wait")
 _CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
 
 
@@ -57,6 +55,8 @@ class Timer:
             self._cuda = context
             self._waits.append(context.synchronize)
         elif wait := _torch_accelerator_wait(output, self._on_device):
+            if self.flushes:
+                raise Skip("`flush_cache` works on processors and NVIDIA's cards only")
             self._waits.append(wait)
         self._wait()
         return output
@@ -151,9 +151,9 @@ class Timer:
 def _wait_for(output: object) -> bool:
     """Wait for the parts of an output that are asynchronous. Returns whether there were any."""
     waited = False
-    for part in [output] if hasattr(output, "block_until_ready") else _leaves(output):
-        if name := next((name for name in _WAITING_METHODS if hasattr(type(part), name)), None):
-            getattr(part, name)()
+    for part in [output] if arrays.waiting_method(output) else _leaves(output):
+        if wait := arrays.waiting_method(part):
+            wait()
             waited = True
     return waited
 

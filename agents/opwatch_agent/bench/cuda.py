@@ -31,14 +31,21 @@ class Context:
 
     @classmethod
     def current(cls) -> Context | None:
-        """The context of this thread, or None if nothing on it has used CUDA."""
+        """The context of this thread or else of this process, or None if neither has used CUDA."""
         try:
             driver = ctypes.CDLL("libcuda.so.1")
         except OSError:
             return None
-        handle = c_void_p()
-        failed = driver.cuCtxGetCurrent(byref(handle))
-        return None if failed or not handle else cls(driver)
+        handle, flags, is_active = c_void_p(), c_int(), c_int()
+        if driver.cuCtxGetCurrent(byref(handle)):
+            return None
+        if not handle:
+            # JAX works in the device's primary context, but on threads of its own.
+            driver.cuDevicePrimaryCtxGetState(0, byref(flags), byref(is_active))
+            if not is_active or driver.cuDevicePrimaryCtxRetain(byref(handle), 0):
+                return None
+            driver.cuCtxSetCurrent(handle)
+        return cls(driver)
 
     def synchronize(self) -> None:
         """Wait for every stream."""
