@@ -7,6 +7,7 @@ Each pair is measured in turns in one process, and the figure is the median of t
 
 import argparse
 import importlib.util
+import os
 import statistics
 import subprocess
 import sys
@@ -105,14 +106,19 @@ def command_to_table(rounds):
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "bench_small.py")
         file.write_text(SMALL_CASE)
+        env = os.environ | {"OPWATCH_AGENT_HOME": folder, "OPWATCH_URL": ""}
         command = [sys.executable, "-m", "opwatch_agent", "run", file, "--device", "CPU"]
-        seconds = []
+        walls, processors = [], []
         for _ in range(1 + rounds):
-            started = time.perf_counter()
-            subprocess.run(command, check=True, capture_output=True, cwd=folder)
-            seconds.append(time.perf_counter() - started)
-    first, later = seconds[0], statistics.median(seconds[1:])
-    print(f"one small case, command to table: {later:.2f} s, and {first:.2f} s the first time")
+            started, before = time.perf_counter(), sum(os.times()[2:4])
+            subprocess.run(command, check=True, capture_output=True, cwd=folder, env=env)
+            walls.append(time.perf_counter() - started)
+            processors.append(sum(os.times()[2:4]) - before)
+    for label, seconds in [("elapsed", walls), ("of processor time", processors)]:
+        print(
+            f"one small case, command to table: {statistics.median(seconds[1:]):.2f} s {label}, "
+            f"and {seconds[0]:.2f} s when the device's peak is first measured"
+        )
 
 
 def main():
