@@ -42,5 +42,6 @@ def kept_indices(
         last_of_status = {status: at for at, status in enumerate(statuses[stretch].tolist(), start)}
         kept.update(last_of_status.values())
         if len(valued := start + np.flatnonzero(~np.isnan(values[stretch]))):
-            kept.update(valued[[0, -1, values[valued].argmin(), values[valued].argmax()]].tolist())
+            lowest, highest = int(values[valued].argmin()), int(values[valued].argmax())
+            kept.update(valued[[0, -1, lowest, highest]].tolist())
     return sorted(kept)
