@@ -4,9 +4,11 @@ python -m benchmarks.real_histories cuda-jl.data.js metal-jl.data.js [--charts F
 """
 
 import argparse
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from statistics import median
 
@@ -17,7 +19,8 @@ from opwatch.analysis.changes.detection import find_changes
 from opwatch.analysis.changes.grouping import Group, Span, cause_of, group
 from opwatch.analysis.changes.outcomes import match_recoveries
 from opwatch.analysis.model import Change, Point, Rule
-from opwatch.analysis.verdicts.judging import judge
+from opwatch.analysis.verdicts.decision import Case
+from opwatch.analysis.verdicts.judging import judge_together
 
 LATER = 3
 SIDE = 10
@@ -85,47 +88,75 @@ def incidents(history: History) -> list[Incident]:
     return [Incident(grouped, [members[i] for i in grouped.members]) for grouped in group(spans)]
 
 
-def gate_fails(earlier: Sequence[Point], head: Point, rule: Rule) -> bool:
-    return judge(earlier, head, rule).verdict == "regression"
+def cases_at(history: History, position: int) -> list[tuple[Case, list[Point]]]:
+    """Each series that has a value at this commit and before it, with its later points."""
+    measured = []
+    for series in history.series:
+        index = bisect_left(series.points, position, key=attrgetter("position"))
+        if 0 < index < len(series.points) and series.points[index].position == position:
+            head, *later = series.points[index : index + SIDE]
+            case = Case(series.points[:index], head, series.rule, siblings=series.rule.better)
+            measured.append((case, later))
+    return measured
 
 
-def plain_rule_fails(earlier: Sequence[Point], head: Point, rule: Rule) -> bool:
+def gate_fails(cases: Sequence[Case]) -> list[bool]:
+    return [judged.verdict == "regression" for judged in judge_together(cases)]
+
+
+def plain_rule_fails(cases: Sequence[Case]) -> list[bool]:
     """4.5 robust standard deviations from the median of the last 30 points, given 10."""
-    values = [point.value for point in earlier[-30:]]
-    level = median(values)
-    sigma = 1.4826 * median(abs(value - level) for value in values)
-    shift = head.value - level
-    return len(values) >= SIDE and abs(shift) > 4.5 * sigma and rule.kind_of(shift) == "regression"
+
+    def fails(case: Case) -> bool:
+        *costs, head = _costs(case, [*case.history[-30:], case.head])
+        level = median(costs)
+        sigma = 1.4826 * median(abs(cost - level) for cost in costs)
+        return len(costs) >= SIDE and head - level > 4.5 * sigma
+
+    return list(map(fails, cases))
 
 
-def replay(history: History, fails: Callable[[Sequence[Point], Point, Rule], bool]) -> Replay:
+def is_gone(case: Case, later: Sequence[Point]) -> bool:
+    """Whether the series is nearer to the median of the SIDE points before, LATER commits on."""
+    if len(later) < LATER:
+        return False
+    *before, head, afterwards = _costs(case, [*case.history[-SIDE:], case.head, later[LATER - 1]])
+    return afterwards < (median(before) + head) / 2
+
+
+def is_lasting(case: Case, later: Sequence[Point]) -> bool:
+    """Whether SIDE points from the head on are all slower than the SIDE before, and it by 5%."""
+    before, after = _costs(case, case.history[-SIDE:]), _costs(case, [case.head, *later])
+    return (
+        len(before) == len(after) == SIDE
+        and min(after) > max(before)
+        and after[0] - max(before) > 0.05 * abs(median(before))
+    )
+
+
+def _costs(case: Case, points: Sequence[Point]) -> list[float]:
+    return [point.value if case.rule.better == "lower" else -point.value for point in points]
+
+
+def replay(history: History, fails: Callable[[Sequence[Case]], list[bool]]) -> Replay:
     """Judge each commit by the ones before it, and check against the ones after it.
 
-    The check uses none of the analysis. A slowdown is gone if the series is then nearer to the
-    median of the SIDE points before. It is lasting if each of SIDE points from the commit on is
-    slower than each of the SIDE before, and the commit itself by 5%.
+    The check uses none of the analysis.
     """
     replayed = Replay(set(), set(), set(), set())
-    for series in history.series:
-        points = series.points
-        sign = 1 if series.rule.better == "lower" else -1
-        costs = [sign * point.value for point in points]
-        for index, head in enumerate(points[1:], start=1):
-            before, after = costs[max(index - SIDE, 0) : index], costs[index : index + SIDE]
-            level = median(before)
-            lasts = (
-                len(before) == len(after) == SIDE
-                and min(after) > max(before)
-                and after[0] - max(before) > 0.05 * abs(level)
-            )
+    for position in range(len(history.commits)):
+        measured = cases_at(history, position)
+        verdicts = fails([case for case, _ in measured])
+        for (case, later), has_failed in zip(measured, verdicts, strict=True):
+            lasts = is_lasting(case, later)
             if lasts:
-                replayed.lasting.add(head.position)
-            if fails(points[:index], head, series.rule):
-                replayed.failed.add(head.position)
+                replayed.lasting.add(position)
+            if has_failed:
+                replayed.failed.add(position)
                 if lasts:
-                    replayed.caught.add(head.position)
-                if len(after) > LATER and after[LATER] < (level + after[0]) / 2:
-                    replayed.failed_in_vain.add(head.position)
+                    replayed.caught.add(position)
+                if is_gone(case, later):
+                    replayed.failed_in_vain.add(position)
     return replayed
 
 

@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from benchmarks import real_histories
+from benchmarks import planted, real_histories
 from support import needs
 
 
@@ -60,10 +60,16 @@ def test_the_latencies_that_flip_from_run_to_run_are_one_unstable_incident(incid
 
 @pytest.mark.parametrize("name", ["cuda", "metal"])
 def test_the_gate_seldom_fails_in_vain_and_still_catches_most_regressions(name):
-    def fails(earlier, head, rule):
-        # A head that is no slower than its base cannot be a regression: skip it for speed.
-        return head.value > earlier[-1].value and real_histories.gate_fails(earlier, head, rule)
-
-    replay = real_histories.replay(history(name), fails)
+    replay = real_histories.replay(history(name), real_histories.gate_fails)
     assert len(replay.failed_in_vain) <= 0.05 * len(history(name).commits)
     assert len(replay.caught) > len(replay.lasting) / 2
+
+
+@pytest.mark.slow
+def test_planted_doublings_fail_the_gate_or_are_doubtful():
+    tally = planted.Tally()
+    for name in ("cuda", "metal"):
+        tally += planted.replay(history(name), range(len(history(name).commits))[-130:], [2])
+    assert tally.caught(2) >= planted.TARGETS[2]
+    assert tally.noticed(2) >= planted.LEAST_DOUBLINGS_NOTICED
+    assert tally.false_failures / tally.commits <= planted.MOST_FALSE_FAILURES

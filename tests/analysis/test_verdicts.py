@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from opwatch.analysis.model import Rule
-from opwatch.analysis.verdicts.judging import HISTORY, judge
+from opwatch.analysis.verdicts.decision import Case
+from opwatch.analysis.verdicts.judging import HISTORY, judge, judge_together
 from support.series import LOWER, noisy, series
 
 FLAT = noisy((1, 30))
@@ -199,3 +200,45 @@ def test_one_series_8_percent_slower_fails_at_least_95_times_in_100():
     trials = np.random.default_rng(2).lognormal(0, 0.01, (1000, 31)).tolist()
     verdicts = [verdict(row[:30], row[30] * 1.08, tested=200) for row in trials]
     assert verdicts.count("regression") >= 950
+
+
+def device(commit):
+    """The verdicts on a row of values for each series, whose last is the head."""
+    cases = [
+        Case(history, head, LOWER, siblings="s")
+        for values in commit.tolist()
+        for *history, head in [series(values)]
+    ]
+    return [judgement.verdict for judgement in judge_together(cases)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("length", "common"), [(3, 0), (10, 0), (30, 0), (30, 0.03)])
+def test_siblings_and_common_moves_add_few_false_alarms(length, common):
+    random = np.random.default_rng(3)
+    noise = random.uniform(0.003, 0.03, (40, 1))
+    commits = np.exp(
+        noise * random.normal(size=(200, 40, length + 1))
+        + common * random.normal(size=(200, 1, length + 1))
+    )
+    assert sum("regression" in device(commit) for commit in commits) <= 2
+
+
+def test_a_small_step_in_a_quiet_series_is_caught_among_noisy_siblings():
+    random = np.random.default_rng(4)
+    for _ in range(20):
+        commit = random.lognormal(0, [[0.002], *[[0.08]] * 39], (40, 31))
+        commit[0, -1] *= 1.03
+        assert device(commit)[0] == "regression"
+
+
+def test_one_freak_run_does_not_hide_every_later_slowdown():
+    history = [*FLAT[:10], 40.0, *FLAT[10:]]
+    assert [verdict(history, head) for head in (1.2, 2.0)] == ["inconclusive", "regression"]
+
+
+@pytest.mark.parametrize("values", [[1e-300, 1e300, 1.0], [-1e308, 1e308, 0.0], [0.0, 5e-324, 1.0]])
+def test_extreme_values_get_a_verdict_with_finite_figures(values):
+    for head in values:
+        judgement = judged(values * 4, head)
+        assert np.isfinite([judgement.level, judgement.noise, judgement.detectable or 0]).all()

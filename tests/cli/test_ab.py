@@ -81,6 +81,12 @@ def test_a_slowdown_without_a_verdict_is_doubtful(run_ab):
     assert ended.reason.endswith("; 1 series is doubtful (gelu, 9.0× slower).")
 
 
+def test_a_time_of_zero_is_doubtful_and_no_improvement(run_ab):
+    ended = run_ab("--rounds=5", source=results(gelu=0, add=1))
+    assert (ended.verdicts["gelu"], ended.doubtful) == ("inconclusive", 1)
+    assert "not believable" in ended.rows[0]["reason"]
+
+
 def test_identical_trees_pass_and_take_turns_to_go_first(run_ab, tmp_path):
     ended = run_ab("main", command=[f'basename "$PWD" >> {tmp_path}/order; cat built'])
     assert (ended.code, set(ended.verdicts.values())) == (0, {"unchanged"})

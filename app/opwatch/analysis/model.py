@@ -66,6 +66,12 @@ class Judgement:
     # The run-to-run standard deviation, in the series' unit.
     noise: float | None = None
     basis: Basis = "none"
+    # The change that was judged, as after over before. None unless both are positive.
+    ratio: float | None = None
+    # The smallest slowdown that a single run would show as a regression, as a share of the level.
+    detectable: float | None = None
+    # Whether the head is a time of 0 or less.
+    is_implausible: bool = False
 
 
 # A repair is the end of a stretch of wrong or failed results.

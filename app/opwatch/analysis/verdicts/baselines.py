@@ -1,216 +1,235 @@
-"""What a series' history says to expect of its next point: a level, noise and outliers."""
+"""What the past says to expect of each series' next point: a level, its noise and its outliers.
+
+Everything here is in costs (see `Scale`), and works on all the series of a device at once.
+"""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import pairwise
-from statistics import NormalDist, fmean, median, stdev
+from typing import NamedTuple
 
-from opwatch.analysis.detector.steps import find_steps
-from opwatch.analysis.model import Point
+import numpy as np
+from numpy.typing import NDArray
+
+from opwatch.analysis.verdicts.arrays import (
+    Floats,
+    Ints,
+    by_commit,
+    count,
+    quantile,
+    rolling_median,
+)
+from opwatch.analysis.verdicts.histories import LEAST_HISTORY as LEAST_HISTORY
+from opwatch.analysis.verdicts.histories import ROUNDING, Histories
 from opwatch_agent.wire.answers import Basis
 
 BASELINE = 30
 """The most points that make a level."""
-FALSE_ALARMS = 0.003
-"""The chance that Gaussian noise alone makes a regression of any of the series tested together."""
-FEWEST_TESTED = 200
-"""Fewer series count as this many, so that a run and a whole commit are judged alike."""
+ENOUGH_HISTORY = 8
+"""How many points borrowed noise is worth, and how many series it takes to lend it."""
 STANDS_OFF = 3.0
 """A value this many times the noise from a level is not at that level."""
 OUTLIER = 4.0
-"""A point this many times the noise from its level is an outlier, and no part of the noise."""
-TAIL = 2.5
-"""A series has a long tail if it has an outlier, or two points this far out on one side."""
-TAIL_GROWTH = 0.15
-"""In a long tail records keep falling: by as much again, but by no more than this share."""
-SETTLED = 5
-"""A level of fewer points than this, none of them rerun, may itself be an excursion."""
-ENOUGH_HISTORY = 8
-"""With fewer points the noise comes from the samples, if there are any."""
-LEAST_HISTORY = 5
-"""With fewer points and no samples the noise is assumed."""
-LEAST_RERUNS = 4
-"""With little history, this many reruns of any of its commits or of the head show the noise."""
-LEAST_SAMPLE_NOISE = 0.015
-"""Samples understate the noise between runs, so it is taken to be at least this share."""
+"""A point this many times the noise from its level is no part of the noise."""
+OUTLIER_ALLOWANCE = math.log(1.2)
+"""The most that is allowed for outliers beyond those that a series has shown more than once."""
+SENSITIVITY = 2.0
+"""Kernels feel a slow machine unequally: some move this many times as far as the median."""
+RARE = 0.05
+"""The share of a device's series, or of its commits, that the borrowed figures leave out."""
+LEAST_NOISE = 0.015
+"""Samples, reruns and other series may understate a series' noise, so they give at least this."""
 ASSUMED_NOISE = 0.065
-"""The noise, as a share, of a series with neither history nor samples."""
+"""The noise of a series about which nothing is known."""
 LARGEST_TICK = 0.075
 """In a mostly constant series, a smallest deviation up to this share is the timer's tick."""
 DETERMINISTIC = 20
 """With fewer equal points than this, a timer's tick may just not have shown yet."""
-ROUNDING = 1e-9
-"""Values that differ by less than this share are equal."""
+
+
+class Baseline(NamedTuple):
+    """What one series is judged by. Distances are positive, and pairs are (better, worse)."""
+
+    level: float
+    # How many of the newest points make the level.
+    points: int
+    noise: float
+    basis: Basis
+    # The distance that noise does not reach, if the level and the head were known exactly.
+    reach: float
+    # The same once the move that the whole run has in common is taken out.
+    own_reach: float
+    # How far an outlier may lie from the level.
+    outliers: tuple[float, float]
+    # How much worse than the level a single run may be, going by the last few commits.
+    recent: float
+    # Whether taking out the common move makes the series quieter.
+    follows_run: bool
 
 
 @dataclass(frozen=True)
-class Baseline:
-    """Distances are differences of logarithms if `relative`, and otherwise in the series' unit."""
+class Baselines:
+    series: list[Baseline]
+    # The median series of each commit, as a distance from its level. None for too few series.
+    run: Histories | None
 
-    points: Sequence[Point]
-    level: float
-    relative: bool
-    basis: Basis
-    noise: float
-    # The least distance that noise does not explain.
-    limit: float
-    # How far a single run may stray below and above, going by past outliers. Both are positive.
-    strays: tuple[float, float]
-    # The level before this one, until this one has settled.
-    former: float | None
 
-    def distance(self, value: float, origin: float | None = None) -> float:
-        """How far a value lies above `origin`, which defaults to the level."""
-        origin = self.level if origin is None else origin
-        return math.log(value) - math.log(origin) if self.relative else value - origin
+def measure(histories: Histories, chance: float, *, are_siblings: bool) -> Baselines:
+    """The baselines that noise passes with this `chance`. Siblings lend each other evidence."""
+    costs = histories.costs
+    are_siblings = are_siblings and len(costs) >= ENOUGH_HISTORY
+    levels, lengths = _levels(costs)
+    in_level = np.arange(costs.shape[1], 0, -1) <= lengths[:, None]
+    from_level = costs - levels[:, None]
+    residuals = np.where(in_level, from_level, costs - rolling_median(costs, LEAST_HISTORY))
 
-    def stands_off(self, value: float, origin: float | None = None) -> bool:
-        return abs(self.distance(value, origin)) > STANDS_OFF * self.noise
+    noise, freedom = _noise(residuals)
+    own_noise, common, run = noise, np.zeros_like(costs), None
+    if are_siblings:
+        common = _common_moves(residuals, histories.positions)
+        own_noise = np.minimum(noise, _noise(residuals - common)[0])
+        run = _median_series(from_level, histories.positions)
+    follows_run = own_noise < noise
 
-    def has_strayed(self, distance: float) -> bool:
-        return abs(distance) <= self.strays[distance > 0]
+    # Noise that can be borrowed is better than that of a few points, but assumed noise is not.
+    can_borrow = are_siblings | ~np.isnan(histories.sample_noise)
+    is_short = count(costs) < np.where(can_borrow, ENOUGH_HISTORY, LEAST_HISTORY)
+    by_reruns = is_short & (histories.rerun_freedom + 1 >= LEAST_HISTORY)
+    noise = np.where(by_reruns, np.maximum(noise, histories.rerun_noise).clip(LEAST_NOISE), noise)
+    freedom = np.where(by_reruns, histories.rerun_freedom, freedom)
+    own_noise = np.where(is_short, noise, own_noise)
+    is_known = ~is_short | by_reruns
+    siblings = noise[(freedom > 0) & are_siblings]
+    borrowed = _borrowed_noise(histories, siblings)
+    tick = np.where((noise <= ROUNDING) & (count(costs) < DETERMINISTIC), LARGEST_TICK, 0)
+    reach, own_reach = np.maximum(
+        _reach(np.array([noise, own_noise]), freedom, is_known, borrowed, chance), tick
+    )
 
-    def was_just_there(self, value: float) -> bool:
-        """Whether the value goes toward the former level, and no further."""
-        if self.former is None:
-            return False
-        overshoots = self.distance(value, self.former) * self.distance(value) > 0
-        return not (overshoots and self.stands_off(value, self.former))
-
-    def is_repeated(self, values: Sequence[float]) -> bool:
-        """Whether most of these values, and at least two, leave the level the same way."""
-        distance = self.distance(median(values))
-        repeats = sum(
-            self.stands_off(value) and self.distance(value) * distance >= distance**2 / 2
-            for value in values
+    single = np.where(histories.is_rerun, np.nan, residuals)
+    most_common = SENSITIVITY * common
+    better, worse = (
+        _outliers(
+            sign * single - (sign * most_common).clip(0), own_noise, are_siblings=are_siblings
         )
-        return repeats > max(1, len(values) / 2)
-
-
-def baseline_for(history: Sequence[Point], head: Point) -> Baseline:
-    """The baseline that ends at the last of `history`, whose points all have values."""
-    relative = all(
-        value > 0 for point in (*history, head) for value in (point.value, *point.values)
+        for sign in (-1, 1)
     )
-    starts = [0, *(step.index for step in find_steps([point.value for point in history]))]
-    baseline = _measure(history, starts, head, relative)
+    recent = np.fmax.reduce((from_level - common.clip(0))[:, -LEAST_HISTORY:], axis=1)
+    recent += (STANDS_OFF * own_noise).clip(0, OUTLIER_ALLOWANCE)
+    recent[histories.is_rerun[:, -1]] = 0
 
-    # The last points may be a step too young for the detector. They are no evidence of noise.
-    young = _trailing_departure(history, starts[-1], baseline)
-    if young == len(history):
-        return baseline
-    earlier = _measure(history[:young], starts, head, relative)
-    values = [value for point in history[young:] for value in point.values]
-    distance = earlier.distance(median(values))
-    is_step = (
-        abs(distance) > earlier.limit
-        and earlier.is_repeated(values)
-        and (len(values) > len(history) - young or not earlier.has_strayed(distance))
+    noise = np.where(is_known, noise, np.maximum(noise, borrowed))
+    basis = np.select(
+        [is_known, ~np.isnan(histories.sample_noise), len(siblings) >= ENOUGH_HISTORY],
+        ["history", "samples", "history"],
+        "none",
     )
-    return _measure(history, [*starts, young], head, relative) if is_step else earlier
+    outliers = np.column_stack([better, worse])
+    columns = levels, lengths, noise, basis, reach, own_reach, outliers, recent, follows_run
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    return Baselines([Baseline(*row) for row in rows], run)
 
 
-def _trailing_departure(history: Sequence[Point], start: int, baseline: Baseline) -> int:
-    """The index from which every point stands off the level as the last one does."""
-    last = baseline.distance(history[-1].value)
-    index = len(history)
-    while index > start + 1:
-        value = history[index - 1].value
-        if not baseline.stands_off(value) or baseline.distance(value) / (last or math.inf) < 0.5:
-            break
-        index -= 1
-    return index
+def _levels(costs: Floats) -> tuple[Floats, Ints]:
+    """The median of each series' points since its last step, and their number."""
+    noise = np.nan_to_num(_noise(np.diff(costs, prepend=np.nan))[0]) / math.sqrt(2)
+    newest = costs[:, -BASELINE:].copy()
+    columns = np.arange(newest.shape[1])
+    stepping = np.flatnonzero(count(newest) > 2)
+    while len(stepping):
+        last_before, evidence = _best_cut(newest[stepping])
+        is_step = evidence > OUTLIER * noise[stepping]
+        stepping = stepping[is_step]
+        newest[stepping] = np.where(columns <= last_before[is_step, None], np.nan, newest[stepping])
+        stepping = stepping[count(newest[stepping]) > 2]
+    return quantile(newest), count(newest)
 
 
-def _measure(history: Sequence[Point], starts: list[int], head: Point, relative: bool) -> Baseline:
-    scaled = [math.log(point.value) if relative else point.value for point in history]
-    residuals = []
-    for start, end in pairwise([*starts, len(scaled)]):
-        middle = median(scaled[start:end])
-        residuals += [value - middle for value in scaled[start:end]]
-    points = history[starts[-1] :][-BASELINE:]
-    level = median(point.value for point in points)
-    unit = 1.0 if relative else abs(level)
-    chance = FALSE_ALARMS / max(head.tested, FEWEST_TESTED)
-    spreads = [point.spread for point in (*points, head) if point.spread is not None]
-    freedom = len(history) - len(starts)
+def _best_cut(costs: Floats) -> tuple[Ints, Floats]:
+    """The column after which each row differs most in its mean, and by how many standard errors.
 
-    basis: Basis
-    if freedom + 1 >= (ENOUGH_HISTORY if spreads else LEAST_HISTORY):
-        basis = "history"
-        noise, freedom = _noise(residuals, len(starts), unit)
-        if noise == 0 and spreads:
-            noise = unit * median(spreads) / math.sqrt(max(head.samples, 1))
-        multiple = _student(freedom, chance)
-    else:
-        basis = "samples" if spreads else "none"
-        share = max(median(spreads), LEAST_SAMPLE_NOISE) if spreads else ASSUMED_NOISE
-        # A few points can show that the noise is large, though not that it is small.
-        noise = max(share * unit, 2 * stdev(residuals) if freedom else 0)
-        multiple = -NormalDist().inv_cdf(chance)
-    noise = max(noise, ROUNDING * unit)
-
-    # The level is uncertain too: the variance of a median is π/2 times that of a mean.
-    limit = multiple * noise * math.sqrt(1 + min(1, math.pi / 2 / len(points)))
-    if len(history) < DETERMINISTIC and not any(residuals):
-        limit = max(limit, LARGEST_TICK * unit)
-    if basis != "history" and (shown := _from_reruns(points, head, relative, unit, chance)):
-        rerun_noise, rerun_limit = shown
-        if rerun_limit < limit or rerun_noise > noise:
-            basis, noise, limit = "history", rerun_noise, rerun_limit
-    lone = [r for r, point in zip(residuals, history, strict=True) if len(point.values) < 2]
-    strays = (_stray([-residual for residual in lone], noise, unit), _stray(lone, noise, unit))
-    former = None
-    if len(starts) > 1 and len(points) < SETTLED and all(len(p.values) < 2 for p in points):
-        former = median(point.value for point in history[starts[-2] : starts[-1]][-SETTLED:])
-    return Baseline(points, level, relative, basis, noise, limit, strays, former)
+    The standard errors are those of a noise of 1. Single outliers are smoothed away first.
+    """
+    costs = costs - quantile(costs)[:, None]
+    smoothed = rolling_median(costs, 1)
+    # The newest point has one neighbour only, so the level of the whole row is the other.
+    smoothed[:, -1] = costs[:, -1].clip(costs[:, -2].clip(None, 0), costs[:, -2].clip(0))
+    sums, before = np.nancumsum(smoothed, axis=1), np.cumsum(~np.isnan(costs), axis=1)
+    total = before[:, -1:]
+    weights = before * (total - before) / total
+    excess = np.abs(sums - before * sums[:, -1:] / total)
+    evidence = np.where(weights > 0, excess / np.sqrt(weights.clip(ROUNDING)), 0)
+    return evidence.argmax(axis=1), evidence.max(axis=1)
 
 
-def _from_reruns(
-    points: Sequence[Point], head: Point, relative: bool, unit: float, chance: float
-) -> tuple[float, float] | None:
-    """The noise and the limit, from how the runs of each commit differ from each other."""
-    groups = [[math.log(v) if relative else v for v in point.values] for point in (*points, head)]
-    freedom = sum(len(group) - 1 for group in groups)
-    if freedom < LEAST_RERUNS:
-        return None
-    within = math.hypot(*(value - fmean(group) for group in groups for value in group))
-    between = stdev(map(median, groups[:-1])) if len(points) > 1 else 0.0
-    # Reruns share a build, so they too understate the noise between commits.
-    noise = max(within / math.sqrt(freedom), between, LEAST_SAMPLE_NOISE * unit)
-    counts = (sum(len(point.values) for point in points), len(head.values))
-    uncertainty = math.sqrt(sum(min(1, math.pi / 2 / count) for count in counts))
-    return (noise, _student(freedom, chance) * noise * uncertainty) if noise else None
-
-
-def _stray(residuals: list[float], noise: float, unit: float) -> float:
-    tail = [residual for residual in residuals if residual > TAIL * noise]
-    record = max(tail, default=0.0)
-    if len(tail) < 2 and record <= OUTLIER * noise:
-        return 0.0
-    slack = STANDS_OFF * noise
-    return record + max(slack, min(record + slack, TAIL_GROWTH * unit))
-
-
-def _noise(residuals: list[float], levels: int, unit: float) -> tuple[float, int]:
+def _noise(residuals: Floats) -> tuple[Floats, Ints]:
     """The standard deviation without the outliers, and its degrees of freedom."""
-    sizes = sorted(map(abs, residuals))
+    sizes = np.abs(residuals)
     # Three quarters of Gaussian noise lie within 1.15 standard deviations.
-    rough = sizes[len(sizes) * 3 // 4] / 1.15
-    kept = [size for size in sizes if size <= OUTLIER * rough]
-    freedom = max(len(kept) - levels, 1)
-    noise = math.hypot(*kept) / math.sqrt(freedom)
-    if noise == 0:
-        tick = next((size for size in sizes if size > 0), 0.0)
-        noise = tick / STANDS_OFF if tick <= LARGEST_TICK * unit else 0.0
-    return noise, freedom
+    rough = quantile(sizes, 0.75) / 1.15
+    is_kept = sizes <= OUTLIER * rough[:, None]
+    freedom = (is_kept.sum(axis=1) - 1).clip(0)
+    noise = np.sqrt(np.where(is_kept, sizes**2, 0).sum(axis=1) / freedom.clip(1))
+    tick = np.where(sizes > ROUNDING, sizes, np.inf).min(axis=1)
+    noise = np.where((noise <= ROUNDING) & (tick <= LARGEST_TICK), tick / STANDS_OFF, noise)
+    return noise.clip(ROUNDING), freedom
 
 
-@lru_cache(maxsize=4096)
-def _student(freedom: int, chance: float) -> float:
+def _common_moves(residuals: Floats, positions: Ints) -> Floats:
+    """For each point, how far the median series of its commit was from its level."""
+    aligned, commits = by_commit(residuals, positions, residuals.shape[1])
+    moves = np.where(count(aligned) >= ENOUGH_HISTORY, quantile(aligned), 0)
+    return np.where(positions >= commits[0], moves[commits.searchsorted(positions)], 0)
+
+
+def _median_series(from_level: Floats, positions: Ints) -> Histories | None:
+    aligned, commits = by_commit(from_level, positions, from_level.shape[1])
+    is_shared = count(aligned) >= ENOUGH_HISTORY
+    if is_shared.sum() < LEAST_HISTORY:
+        return None
+    return Histories.of_costs(quantile(aligned[is_shared])[None], commits[is_shared][None])
+
+
+def _borrowed_noise(histories: Histories, siblings: Floats) -> Floats:
+    """The noise that a series probably stays under, going by its samples and its siblings."""
+    typical = quantile(siblings, 1 - RARE) if len(siblings) >= ENOUGH_HISTORY else np.nan
+    borrowed = np.fmax(histories.sample_noise, typical)
+    return np.nan_to_num(borrowed, nan=ASSUMED_NOISE).clip(LEAST_NOISE)
+
+
+def _reach(
+    noise: Floats, freedom: Ints, is_known: NDArray[np.bool_], borrowed: Floats, chance: float
+) -> Floats:
+    """The distance that Gaussian noise passes with this chance.
+
+    A few points leave much doubt about the noise, and so give a very wide limit. Borrowed noise
+    removes most of that doubt, but must not widen the limit of a series that is known to be quiet.
+    """
     # SciPy is slow to import, and most commands judge nothing.
-    from scipy.special import stdtrit
+    from scipy.special import ndtri, stdtrit
 
-    return -float(stdtrit(freedom, chance))
+    distinct, index = np.unique(freedom, return_inverse=True)
+    alone, helped = -stdtrit([distinct.clip(1), distinct + ENOUGH_HISTORY], chance)[:, index]
+    with_help = np.maximum(helped * noise, -ndtri(chance) * borrowed)
+    reach: Floats = np.where(is_known, np.minimum(alone * noise, with_help), with_help)
+    return reach
+
+
+def _outliers(residuals: Floats, noise: Floats, *, are_siblings: bool) -> Floats:
+    """How far above its level each series' next outlier may lie."""
+    ordered = np.sort(np.nan_to_num(residuals).clip(0))
+    # One freak run must not blind a series to every slowdown for as long as it is remembered.
+    second = ordered[:, -2] if ordered.shape[1] > 1 else 0
+    records = np.minimum(ordered[:, -1], second + OUTLIER_ALLOWANCE)
+    has_outlier = records > STANDS_OFF * noise
+    # Records keep being broken. With nothing else to go by, the next may go as far again.
+    growth = (records / 2 if are_siblings else records).clip(0, OUTLIER_ALLOWANCE)
+    outliers: Floats = has_outlier * (records + growth)
+    if are_siblings:
+        # Siblings show how far a first outlier may go, in units of each series' own noise.
+        rank = min(1 + int(RARE * np.median(count(residuals))), len(records) - 1)
+        expected = np.maximum(
+            np.sort(records / noise)[-1 - rank] * noise,
+            (has_outlier * 2 * records).clip(0, OUTLIER_ALLOWANCE),
+        )
+        outliers = np.maximum(outliers, expected.clip(0, OUTLIER_ALLOWANCE + noise))
+    return outliers

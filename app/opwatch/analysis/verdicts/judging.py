@@ -1,22 +1,31 @@
-"""Judging one point against the points before it: the rule of compare, gate and incidents."""
+"""Judging a head against the points before it: the rule of compare, the gate and incidents."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from itertools import islice
+from statistics import median
 
+from opwatch.analysis.detector.steps import SMALLEST_STEP
 from opwatch.analysis.model import Judgement, Point, Rule
-from opwatch.analysis.verdicts.baselines import Baseline, baseline_for
+from opwatch.analysis.verdicts import controls
+from opwatch.analysis.verdicts.baselines import Baseline, measure
+from opwatch.analysis.verdicts.decision import Case, RunMove, decide
+from opwatch.analysis.verdicts.histories import Histories, Scale
 from opwatch_agent.wire.answers import Verdict
 
 HISTORY = 100
 """How many earlier points with values a verdict looks at."""
-NOTABLE = 0.05
-"""A difference of this share is never called unchanged, however noisy the series."""
+FALSE_ALARMS = 0.003
+"""The chance that Gaussian noise alone makes a regression of any of the series tested together."""
+FEWEST_TESTED = 200
+"""Fewer series count as this many, so that a run and a whole commit are judged alike."""
 
-_CAVEATS = {
-    "history": "",
-    "samples": "too little history, so the noise comes from the samples",
-    "none": "too little history and no samples, so the noise is assumed",
+IMPLAUSIBLE = "a time of 0 is not believable: check that the work still runs"
+_CONTROL_MOVED: dict[Verdict, str] = {
+    "regression": "the control slowed too: rerun it",
+    "improvement": "the control got faster too: rerun it",
 }
 
 
@@ -26,6 +35,61 @@ def has_value(point: Point) -> bool:
 
 def judge(history: Sequence[Point], head: Point, rule: Rule) -> Judgement:
     """Judge `head` against the series' points in its epoch, oldest first, ending at the base."""
+    return judge_together([Case(history, head, rule)])[0]
+
+
+def judge_together(cases: Sequence[Case]) -> list[Judgement]:
+    """Judge the series that one device measured at a head, with what they say about each other."""
+    judgements: dict[int, Judgement] = {}
+    groups: defaultdict[Hashable, dict[int, tuple[Case, Scale]]] = defaultdict(dict)
+    for index, given in enumerate(cases):
+        if judgement := _without_statistics(given):
+            judgements[index] = judgement
+            continue
+        case = _with_values(given)
+        points = [*case.history, case.head, *case.after_base, *case.before_head, *case.after_head]
+        scale = Scale.of(points, case.rule)
+        is_alone = case.is_control or scale.unit is not None
+        groups[None if is_alone else case.siblings][index] = case, scale
+
+    # The series without siblings go first, because the controls are among them.
+    alone = groups.pop(None, {})
+    judgements |= _judge_group(alone, None)
+    control_rows = [(case, judgements[i]) for i, (case, _) in alone.items() if case.is_control]
+    for group in groups.values():
+        judgements |= _judge_group(group, _control_moves(control_rows))
+
+    moved = [judged for _, judged in control_rows if judged.verdict in _CONTROL_MOVED]
+    return [
+        judgements[index] if case.is_control else _excused(judgements[index], moved)
+        for index, case in enumerate(cases)
+    ]
+
+
+def _with_values(case: Case) -> Case:
+    """The case with only the points that measured something."""
+    is_plausible = case.rule.is_plausible
+
+    def usable(points: Iterable[Point]) -> Iterable[Point]:
+        return (point for point in points if has_value(point) and is_plausible(point.value))
+
+    # A time that has always been 0, such as that of garbage collection, is a true level.
+    history = list(islice(usable(reversed(case.history)), HISTORY)) or list(
+        islice(filter(has_value, reversed(case.history)), HISTORY)
+    )
+    neighbours = case.after_base, case.before_head, case.after_head
+    return Case(
+        history[::-1],
+        case.head,
+        case.rule,
+        case.siblings,
+        case.is_control,
+        *(list(usable(points)) for points in neighbours),
+    )
+
+
+def _without_statistics(case: Case) -> Judgement | None:
+    head, is_plausible = case.head, case.rule.is_plausible
     if head.status == "wrong":
         return Judgement("wrong", "the output failed its check")
     if head.status == "failed":
@@ -33,47 +97,76 @@ def judge(history: Sequence[Point], head: Point, rule: Rule) -> Judgement:
     if head.status == "skipped":
         return Judgement("missing", "the case was skipped")
     if not has_value(head):
-        return Judgement("unchanged" if history else "new")
-    measured = list(islice(filter(has_value, reversed(history)), HISTORY))[::-1]
-    if not measured:
-        return Judgement("new", "no earlier value in this epoch")
+        return Judgement("unchanged" if case.history else "new")
+    base = next(filter(has_value, reversed(case.history)), None)
+    if not is_plausible(head.value):
+        verdict: Verdict = "new"
+        if base:
+            verdict = "inconclusive" if is_plausible(base.value) else "unchanged"
+        return Judgement(verdict, IMPLAUSIBLE, is_implausible=True)
+    return None if base else Judgement("new", "no earlier value in this epoch")
 
-    baseline = baseline_for(measured, head)
-    verdict, reason = _decide(baseline, measured[-1].value, head, rule)
-    return Judgement(
-        verdict,
-        "; ".join(filter(None, [reason, _CAVEATS[baseline.basis]])),
-        level=baseline.level,
-        baseline=tuple(point.position for point in baseline.points),
-        noise=baseline.noise * (baseline.level if baseline.relative else 1),
-        basis=baseline.basis,
+
+def _judge_group(
+    group: dict[int, tuple[Case, Scale]], control_moves: Sequence[float] | None
+) -> dict[int, Judgement]:
+    """Without `control_moves`, the series are no siblings and each is judged by its own past."""
+    if not group:
+        return {}
+    cases, scales = zip(*group.values(), strict=True)
+    heads = [case.head for case in cases]
+    chance = FALSE_ALARMS / max(FEWEST_TESTED, len(cases), *(head.tested for head in heads))
+    histories = Histories.of([case.history for case in cases], heads, scales)
+    baselines = measure(histories, chance, are_siblings=control_moves is not None)
+
+    run = RunMove()
+    if baselines.run:
+        rows = zip(heads, scales, baselines.series, strict=True)
+        size = median(scale.cost(head.value) - baseline.level for head, scale, baseline in rows)
+        run = _run_move(baselines.run, size, chance * len(cases), control_moves or ())
+    return {
+        index: decide(case, scale, baseline, _if_it_matters(run, case.rule))
+        for index, case, scale, baseline in zip(group, cases, scales, baselines.series, strict=True)
+    }
+
+
+def _run_move(
+    history: Histories, size: float, chance: float, control_moves: Sequence[float]
+) -> RunMove:
+    """Judge the median series of a device as one more series."""
+    (baseline,) = measure(history, chance, are_siblings=False).series
+    is_change = (
+        abs(size) > SMALLEST_STEP
+        and _verdict_on_costs(history, size, baseline) in ("regression", "improvement")
+        and not any(move / size > 1 / 2 for move in control_moves)
     )
+    return RunMove(size, abs(size) > baseline.reach, is_change)
 
 
-def _decide(baseline: Baseline, base: float, head: Point, rule: Rule) -> tuple[Verdict, str]:
-    distance = baseline.distance(head.value)
-    if baseline.stands_off(base):
-        from_base = baseline.distance(head.value, base)
-        if not (baseline.stands_off(head.value, base) and rule.matters(base, head.value)):
-            return "unchanged", "the base already stands off the baseline"
-        holds = from_base * distance > 0 and min(abs(from_base), abs(distance)) > baseline.limit
-        if not holds and (baseline.stands_off(head.value) or abs(from_base) > baseline.limit):
-            return "inconclusive", "the base stands off the baseline: rerun the base"
+def _verdict_on_costs(history: Histories, head: float, baseline: Baseline) -> Verdict:
+    costs = [*history.costs[0, -baseline.points :].tolist(), head]
+    *earlier, newest = (Point(0, "", "ok", cost, (cost,)) for cost in costs)
+    return decide(Case(earlier, newest, Rule("lower")), Scale(1, 1.0), baseline, RunMove()).verdict
 
-    if not rule.matters(baseline.level, head.value):
-        slight = baseline.stands_off(head.value)
-        return "unchanged", "below the smallest change that matters" if slight else ""
-    if abs(distance) <= baseline.limit:
-        if baseline.stands_off(head.value) or (baseline.relative and abs(distance) > NOTABLE):
-            return "inconclusive", "noise could explain the difference"
-        return "unchanged", ""
-    if len(head.values) > 1:
-        if baseline.is_repeated(head.values):
-            return rule.kind_of(distance), "a rerun repeats it"
-        return "inconclusive", "the runs of this commit disagree"
-    if baseline.has_strayed(distance):
-        return "inconclusive", "like this series' past outliers: rerun it"
-    kind = rule.kind_of(distance)
-    if kind == "regression" and baseline.was_just_there(head.value):
-        return "inconclusive", "no worse than a few commits ago: rerun it"
-    return kind, "beyond the noise"
+
+def _if_it_matters(run: RunMove, rule: Rule) -> RunMove:
+    """Noise lifts some series past the smallest change that matters, though the run is not."""
+    return run._replace(is_change=False) if abs(run.size) < math.log1p(rule.smallest) else run
+
+
+def _control_moves(rows: Iterable[tuple[Case, Judgement]]) -> list[float]:
+    """How far each control moved, as a cost, if that is more than its noise."""
+    return [
+        Scale.of([case.head], case.rule).cost(judged.ratio)
+        for case, judged in rows
+        if judged.ratio
+        and judged.level
+        and abs(case.head.value - judged.level) > (judged.noise or 0)
+    ]
+
+
+def _excused(judged: Judgement, moved_controls: Iterable[Judgement]) -> Judgement:
+    for control in moved_controls:
+        if control.verdict == judged.verdict and controls.explains(control.ratio, judged.ratio):
+            return replace(judged, verdict="inconclusive", reason=_CONTROL_MOVED[judged.verdict])
+    return judged

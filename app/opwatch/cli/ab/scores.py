@@ -8,6 +8,7 @@ from typing import Any
 
 from opwatch.analysis.model import Rule
 from opwatch.analysis.verdicts import paired
+from opwatch.analysis.verdicts.judging import IMPLAUSIBLE
 from opwatch.importers import Draft
 from opwatch_agent.wire import Result, doubt, units
 from opwatch_agent.wire.answers import Series, Verdict
@@ -100,6 +101,10 @@ def _row(
         return row("failed", reason, fails_gate=not old)
     if not (before and after):
         return row("new" if after else "missing", base_status="ok" if before else None)
+    rule = Rule(series.better or "lower", smallest, is_time=series.unit == "s")
+    if not rule.is_plausible(median(after.values())):
+        is_new = rule.is_plausible(median(before.values()))
+        return row("inconclusive" if is_new else "unchanged", IMPLAUSIBLE, implausible=True)
     shared = sorted(before.keys() & after.keys())
     if risk is None or len(shared) < paired.fewest_rounds(len(base.series)):
         pairs = [(before[number], after[number]) for number in shared]
@@ -108,7 +113,7 @@ def _row(
     judged = paired.judge(
         [before[number] for number in shared],
         [after[number] for number in shared],
-        Rule(series.better or "lower", smallest),
+        rule,
         risk,
     )
     fails = judged.verdict == "regression" and not series.control

@@ -1,5 +1,6 @@
 """Bringing what is stored about each series up to date with its points."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -58,13 +59,19 @@ def after_new_points(
 ) -> Edits:
     """The edits that follow from new points at the positions of `span`."""
 
-    @cache
-    def zone(window: Window) -> Span | None:
-        cuts = {"cut_before": window.cut_before, "cut_after": window.cut_after}
-        return affected_range(window.points, *span, **cuts)
+    def read(is_time: bool) -> dict[int, tuple[Window, Span]]:
+        @cache
+        def zone(window: Window) -> Span | None:
+            cuts = {"cut_before": window.cut_before, "cut_after": window.cut_after}
+            return affected_range(_believable(window, is_time).points, *span, **cuts)
 
-    windows = points.around(db, line, batch, span, (MARGIN, MARGIN), lambda w: bool(zone(w)))
-    zones = {series_id: zone(window) or span for series_id, window in windows.items()}
+        alike = [series for series in batch if rule_for(project, series.item).is_time == is_time]
+        windows = points.around(db, line, alike, span, (MARGIN, MARGIN), lambda w: bool(zone(w)))
+        return {key: (window, zone(window) or span) for key, window in windows.items()}
+
+    both = read(is_time=True) | read(is_time=False)
+    windows = {key: window for key, (window, _) in both.items()}
+    zones = {key: zone for key, (_, zone) in both.items()}
     low, high = min(low for low, _ in zones.values()), max(high for _, high in zones.values())
     edits = _edits(db, project, line, batch, windows, zones, line.commits[low : high + 1])
     # A control that arrives late alters the cause of changes that did not move themselves.
@@ -88,6 +95,19 @@ def forget(db: Db, project: Project, line: BranchHistory, batch: Sequence[Stored
     return _edits(db, project, line, batch, {series.id: Window([]) for series in batch}, {}, None)
 
 
+def _believable(window: Window, is_time: bool) -> Window:
+    """A time of 0 measured no work, so it is analysed as if the case had been skipped."""
+    if not is_time or not any(point.value <= 0 for point in window.points):
+        return window
+    kept = [
+        point._replace(status="skipped", value=math.nan, values=())
+        if point.status == "ok" and point.value <= 0
+        else point
+        for point in window.points
+    ]
+    return replace(window, points=kept)
+
+
 def _edits(
     db: Db,
     project: Project,
@@ -106,10 +126,10 @@ def _edits(
     edits = Edits()
     renewed, excursions = {}, set()
     for series in batch:
-        window = windows[series.id]
+        rule = rule_for(project, series.item)
+        window = _believable(windows[series.id], rule.is_time)
         low, high = zones.get(series.id, (0, len(line.commits)))
         zone = renewed[series.id] = range(low, high + 1)
-        rule = rule_for(project, series.item)
         detected = find_changes(window.points, rule) if window.points else Detected([], [])
         excursions |= {(series.id, line.commits[at]) for at in detected.excursions if at in zone}
         new = [change for change in detected.changes if change.position in zone]

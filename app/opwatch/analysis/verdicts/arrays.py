@@ -1,0 +1,47 @@
+"""Order statistics of many series at once. Each row is a series, and NaN marks a missing point."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+# A rolling median copies each row many times over, so it takes this many rows at a time.
+_BATCH = 1000
+
+
+def count(values: Floats) -> Ints:
+    counts: Ints = (~np.isnan(values)).sum(axis=-1)
+    return counts
+
+
+def quantile(values: Floats, share: float = 0.5) -> Floats:
+    """Along the last axis. It is many times faster than np.nanquantile, and never warns."""
+    ordered = np.sort(values).ravel()
+    counts = count(values)
+    starts = np.arange(0, ordered.size, values.shape[-1]).reshape(counts.shape)
+    rank = np.maximum(counts - 1, 0) * share
+    below = rank.astype(np.int64)
+    low, high = ordered[starts + below], ordered[starts + below + (rank > below)]
+    quantiles: Floats = low + (high - low) * (rank - below)
+    return quantiles
+
+
+def rolling_median(values: Floats, radius: int) -> Floats:
+    """The median of each point and `radius` neighbours on both sides. Steps stay sharp in it."""
+    padded = np.full((len(values), values.shape[1] + 2 * radius), np.nan)
+    padded[:, radius:-radius] = values
+    windows = sliding_window_view(padded, 2 * radius + 1, axis=1)
+    medians = [quantile(windows[row : row + _BATCH]) for row in range(0, len(values), _BATCH)]
+    return np.where(np.isnan(values), np.nan, np.concatenate(medians))
+
+
+def by_commit(values: Floats, positions: Ints, width: int) -> tuple[Floats, Ints]:
+    """The values with one row for each of the newest `width` commits, and those commits."""
+    measured = ~np.isnan(values)
+    commits = np.unique(positions[measured])[-width:]
+    measured &= positions >= commits[0]
+    aligned = np.full((len(commits), len(values)), np.nan)
+    aligned[commits.searchsorted(positions[measured]), measured.nonzero()[0]] = values[measured]
+    return aligned, commits
