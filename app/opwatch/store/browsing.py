@@ -41,7 +41,7 @@ def ranked_cases(db: Db, project_id: int, wanted: CaseFilter, offset: int, limit
     moved = (
         sa.select(series.c.shown_case_id, sa.func.max(trends.c.severity).label("severity"))
         .join_from(trends, series, trends.c.series_id == series.c.id)
-        .where(trends.c.project_id == project_id, trends.c.severity > 0)
+        .where(trends.c.project_id == project_id, trends.c.severity > 0, trends.c.measured)
         .group_by(series.c.shown_case_id)
         .subquery()
     )

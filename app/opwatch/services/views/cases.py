@@ -16,6 +16,8 @@ class Standing(Answer):
     value: float | None = None
     ratio: float | None = None
     """The level after its recent changes over the level before them."""
+    measured: bool = True
+    """False once its device is retired, or has gone on without it."""
 
 
 class Cases(Answer):
@@ -48,7 +50,13 @@ def ranked(db: Db, project: Project, wanted: CaseFilter, page: int, size: int | 
     for stored in sorted(matching, key=lambda stored: not stored.item.metric):
         trend = trends.get(stored.id)
         by_case[stored.item.case].append(
-            Standing(series=stored.item, status=trend.status, value=trend.value, ratio=trend.ratio)
+            Standing(
+                series=stored.item,
+                status=trend.status,
+                value=trend.value,
+                ratio=trend.ratio,
+                measured=trend.measured,
+            )
             if trend
             else Standing(series=stored.item)
         )
