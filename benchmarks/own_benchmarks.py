@@ -52,7 +52,9 @@ def by_torch(call):
     import torch
     from torch.utils.benchmark import Timer
 
-    timer = Timer("call()", globals={"call": call}, num_threads=torch.get_num_threads())
+    # Its blocks are long, and on a shared host they would count the turns of other processes.
+    clock = {} if torch.cuda.is_initialized() else {"timer": time.thread_time}
+    timer = Timer("call()", globals={"call": call}, num_threads=torch.get_num_threads(), **clock)
     return timer.blocked_autorange(min_run_time=0.1).median
 
 
