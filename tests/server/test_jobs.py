@@ -261,7 +261,8 @@ def test_a_request_waits_for_an_agent_and_asking_twice_is_one_request(api, datab
 @pytest.mark.parametrize(
     ("slower", "scatter", "control", "steps", "verdict"),
     [
-        (1.4, 0.03, False, 2, "regression"),
+        (1.4, 0.03, False, 1, "regression"),
+        (1.2, 0.03, False, 2, "regression"),
         (1.1, 0.08, False, 3, "inconclusive"),
         (1.1, 0.08, True, 1, "inconclusive"),
         (1, 0, False, 1, "unchanged"),
