@@ -53,3 +53,12 @@ def test_it_gives_its_answers_and_takes_more_runs(old):
     old.upload(make_run(16, result("gelu", 3.0), device="old-h100", environment={"driver": 580}))
     *earlier, newest = old.points("gelu_erf")
     assert (newest["commit"], newest["epoch"]) == (sha(16), earlier[0]["epoch"])
+
+
+def test_its_history_continues_when_runs_begin_to_name_their_model(old):
+    for at, model in enumerate(["H100", "H100", "H200"], start=16):
+        run = make_run(at, result("gelu", 3.0), environment={"driver": 580})
+        old.upload(run | {"device": {"name": "h100", "model": model}})
+    *same, other = [point["epoch"] for point in old.points("gelu_erf")]
+    assert len(set(same)) == 1
+    assert other not in same

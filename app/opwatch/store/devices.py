@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from opwatch.store.database import Db
 from opwatch.store.dialect import among, built_once, upsert
-from opwatch.store.tables import device_names, devices, epochs
+from opwatch.store.tables import device_epochs, device_names, devices, epochs
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,10 @@ _SELECT = sa.select(*(devices.c[field.name] for field in fields(StoredDevice)))
 _FIND = _SELECT.join(device_names, device_names.c.device_id == devices.c.id).where(
     device_names.c.project_id == sa.bindparam("project"),
     device_names.c.name == sa.bindparam("name"),
+)
+_FIND_EPOCH = sa.select(device_epochs.c.epoch).where(
+    device_epochs.c.device_id == sa.bindparam("device"),
+    device_epochs.c.facts_key == sa.bindparam("key"),
 )
 _EDIT = sa.update(devices).where(devices.c.id == sa.bindparam("device"))
 
@@ -103,6 +107,17 @@ def _add_epoch(db: Db) -> sa.Insert:
 
 def record_epoch(db: Db, project_id: int, key: str, environment: dict[str, str]) -> None:
     db.execute(_add_epoch(db), {"project_id": project_id, "key": key, "environment": environment})
+
+
+def epoch_for(db: Db, device_id: int, facts_key: str) -> str | None:
+    """The epoch that this device's earlier runs with the same facts went into."""
+    epoch: str | None = db.scalar(_FIND_EPOCH, {"device": device_id, "key": facts_key})
+    return epoch
+
+
+def remember_epoch(db: Db, device_id: int, facts_key: str, epoch: str) -> None:
+    row = {"device_id": device_id, "facts_key": facts_key, "epoch": epoch}
+    db.execute(upsert(db, device_epochs).on_conflict_do_nothing(), row)
 
 
 def epoch_environments(db: Db, project_id: int, keys: Iterable[str]) -> dict[str, dict[str, str]]:

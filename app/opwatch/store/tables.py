@@ -137,6 +137,16 @@ epochs = sa.Table(
     column("environment", sa.JSON),
 )
 
+# The epoch that a device's runs go into, by the key of the facts that they state. The two differ
+# where an epoch began before one of those facts was recorded.
+device_epochs = sa.Table(
+    "device_epochs",
+    metadata,
+    owner("device_id", "devices", primary_key=True),
+    column("facts_key", sa.Text, primary_key=True),
+    column("epoch", sa.Text),
+)
+
 cases = sa.Table(
     "cases",
     metadata,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from opwatch.analysis.model import ChangeKind
 from opwatch.analysis.ratios import size_of
+from opwatch.services.ingest.identity import MODEL
 from opwatch_agent.wire.answers import Cause, Change, IncidentKind, Series, State
 from opwatch_agent.wire.run import BUILD_RESULT, EPOCH_KEYS
 from opwatch_agent.wire.text import short
@@ -32,11 +33,12 @@ class Facts:
 
 
 def environment_difference(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
-    return [
-        f"{key} {before.get(key, 'not given')} → {after.get(key, 'not given')}"
-        for key in EPOCH_KEYS
-        if before.get(key) != after.get(key)
-    ]
+    keys = [key for key in EPOCH_KEYS if before.get(key) != after.get(key)]
+    # An epoch that began before models were recorded has none, though the model may be the same.
+    models = before.get(MODEL), after.get(MODEL)
+    if models[0] != models[1] and (all(models) or not keys):
+        keys.insert(0, MODEL)
+    return [f"{key} {before.get(key, 'not given')} → {after.get(key, 'not given')}" for key in keys]
 
 
 def sentence(facts: Facts) -> str:

@@ -12,6 +12,9 @@ from opwatch_agent.wire import Scalar
 from opwatch_agent.wire.run import EPOCH_KEYS
 from opwatch_agent.wire.text import natural_key
 
+MODEL = "model"
+"""The fact of an epoch that comes from the device, and not from the environment."""
+
 _LITERAL = re.compile(r"-?\d{1,18}(\.\d{1,20})?(e[-+]\d\d)?|true|false|null", re.ASCII)
 
 
@@ -73,12 +76,15 @@ class Identity(NamedTuple):
         }
 
 
-def epoch_of(environment: Mapping[str, Scalar]) -> tuple[str, dict[str, str]]:
-    """An epoch's key, and the facts that it stands for."""
-    facts = {
+def environment_facts(environment: Mapping[str, Scalar]) -> dict[str, str]:
+    """The part of an environment that belongs to its epoch."""
+    return {
         key: as_text(environment[key]) for key in EPOCH_KEYS if environment.get(key) is not None
     }
-    return digest(facts)[:12], facts
+
+
+def epoch_key(facts: Mapping[str, str]) -> str:
+    return digest(dict(facts))[:12]
 
 
 def digest(value: Any) -> str:

@@ -5,21 +5,31 @@ from datetime import UTC, datetime
 from typing import Any
 
 from opwatch.errors import Conflict, Invalid
+from opwatch.services import history
 from opwatch.services.access import projects
 from opwatch.services.history import commits
-from opwatch.services.ingest.identity import Identity, epoch_of
+from opwatch.services.ingest import epochs
+from opwatch.services.ingest.identity import Identity
 from opwatch.services.ingest.validation import Upload
 from opwatch.store import backlog, devices, results, runs, series
 from opwatch.store import commits as commit_store
 from opwatch.store.database import Db
 from opwatch.store.projects import Project
-from opwatch_agent.wire import Better
+from opwatch_agent.wire import Better, Run
 
 
 def store(
-    db: Db, upload: Upload, *, imported: bool = False, received_at: datetime | None = None
+    db: Db,
+    upload: Upload,
+    *,
+    imported: bool = False,
+    received_at: datetime | None = None,
+    epoch_facts: Mapping[str, str] | None = None,
 ) -> bool:
-    """Store a run, and return whether it was new. Imported history notifies nobody."""
+    """Store a run, and return whether it was new. Imported history notifies nobody.
+
+    With `epoch_facts`, the run goes into that epoch, as it did when it was first stored.
+    """
     run, documents = upload.run, upload.document["results"]
     project = projects.revise_or_create(db, run.project)
     if earlier := runs.find(db, project.id, upload.public_id):
@@ -29,17 +39,19 @@ def store(
 
     received_at = received_at or datetime.now(UTC)
     started_at = run.started_at or received_at
-    description = run.device.model_dump(exclude={"name"}, exclude_none=True)
+    description = _description(db, project, run)
     device_id = devices.record_run(
         db, project.id, run.device.name, description, started_at, received_at
     )
-    epoch, facts = epoch_of(run.environment)
-    devices.record_epoch(db, project.id, epoch, facts)
     commit_id = commits.record_for_run(db, project, run.commit)
     branch = run.branch or commit_store.UNNAMED
     if not run.commit.dirty:
         commit_store.record_branch(db, project.id, branch)
     series_ids = _resolve_series(db, project, device_id, documents)
+    if epoch_facts is None:
+        epoch = epochs.assign(db, project.id, device_id, run, series_ids)
+    else:
+        epoch = epochs.record(db, project.id, epoch_facts)
 
     statuses = [result.status for result in run.results]
     header = {
@@ -67,6 +79,15 @@ def store(
     results.add(db, run_id, series_ids, values, upload.spreads, upload.sample_counts, statuses)
     backlog.enqueue_new_run(db, project, series_ids, run_id)
     return True
+
+
+def _description(db: Db, project: Project, run: Run) -> dict[str, str]:
+    """What a run says of its device. A branch that met other hardware does not redescribe it."""
+    known = run.branch and run.device.model and devices.find(db, project.id, run.device.name)
+    is_other_model = known and known.description.get("model") not in (None, run.device.model)
+    if is_other_model and run.branch not in history.of(db, project).trunk_names:
+        return {}
+    return run.device.model_dump(exclude={"name"}, exclude_none=True)
 
 
 def _resolve_series(

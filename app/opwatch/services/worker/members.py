@@ -13,6 +13,7 @@ from opwatch.analysis.order import BranchHistory
 from opwatch.analysis.verdicts import controls
 from opwatch.services.history import points
 from opwatch.services.history.stored_changes import located
+from opwatch.services.ingest.identity import MODEL
 from opwatch.services.policy import rules
 from opwatch.store import devices, runs, series
 from opwatch.store.changes import StoredChange
@@ -157,6 +158,9 @@ def _unreported_environments(db: Db, project: Project, rows: Sequence[StoredChan
     failures = [row for row in rows if row.kind == "failure" and row.epoch != row.epoch_before]
     epochs = {epoch for row in failures for epoch in (row.epoch, row.epoch_before)}
     facts = devices.epoch_environments(db, project.id, epochs) if epochs else {}
-    return {
-        row.id for row in failures if facts[row.epoch].items() <= facts[row.epoch_before].items()
-    }
+
+    def only_omits(before: dict[str, str], after: dict[str, str]) -> bool:
+        # An epoch that began before models were recorded has none to differ from.
+        return after.items() <= ({MODEL: after.get(MODEL)} | before).items()
+
+    return {row.id for row in failures if only_omits(facts[row.epoch_before], facts[row.epoch])}
