@@ -9,11 +9,9 @@ from hypothesis import strategies as st
 
 from opwatch.analysis.changes.detection import MARGIN
 from opwatch.services.access import projects
-from opwatch.services.ingest import storing, validation
-from opwatch.settings import Settings
-from opwatch_agent.wire import Run
 from support.api import commit, make_run, result, sha
 from support.histories import history, noisy, steps
+from support.surfaces import store
 
 FLAT = steps((1.0, 24))
 SLOWER = steps((1.0, 16), (1.3, 8))
@@ -296,12 +294,6 @@ def test_the_oldest_id_survives_a_merge_with_both_histories(api):
     assert api.get(f"incidents/{second}") == merged
 
 
-def store(api, runs):
-    with api.http.app.state.database.write() as db:
-        for run in runs:
-            storing.store(db, validation.prepare(Run.model_validate(run), Settings()))
-
-
 @settings(max_examples=6, suppress_health_check=list(HealthCheck))
 @given(seed=st.integers(0, 2**32))
 @pytest.mark.slow
@@ -320,10 +312,10 @@ def test_any_arrival_order_gives_the_same_points_and_incidents(open_api, new_dat
     runs = [*history(levels, extra=extra), *history(levels, device="b200", every=2, extra=extra)]
     runs.append(make_run(cuts[0], result("a", 1.41), **extra(cuts[0])))
     in_order, shuffled = (open_api(new_database_url("sqlite")) for _ in range(2))
-    store(in_order, runs)
+    store(in_order, *runs)
     rng.shuffle(runs)
     for start in range(0, len(runs), 7):
-        store(shuffled, runs[start : start + 7])
+        store(shuffled, *runs[start : start + 7])
         shuffled.analyse()
 
     assert conclusions(shuffled) == conclusions(in_order) != []
@@ -338,10 +330,10 @@ def test_analysing_new_runs_in_a_long_history_gives_what_starting_over_would(api
     runs = [make_run(n, result(value=noisy(level, n))) for n, level in enumerate(levels)]
     api.push(map(commit, range(length)), main=sha(length - 1))
     late = [runs.pop(60), runs.pop(MARGIN)]
-    store(api, runs[:-24])
+    store(api, *runs[:-24])
     for run in (*runs[-24:], *late):
         api.analyse()
-        store(api, [run])
+        store(api, run)
     incremental = api.incidents()
     assert [(each["first_bad"], each["state"]) for each in incremental] == [
         (sha(60), "recovered"),

@@ -40,6 +40,7 @@ def regroup(db: Db, project: Project, line: BranchHistory, start: int) -> set[in
     for group, incident_id in zip(groups, ids, strict=True):
         grouped = [members[key] for key in group.members]
         origin = dismissed_in.get(group.members[0])
+        old: StoredIncident | None
         if incident_id:
             old = known[incident_id]
         elif origin:

@@ -213,7 +213,7 @@ def _save(
         edits.saved.append(row)
         # How much is left of a change moves with every run, and has no bearing on its group.
         if old is None or row != replace(old, remaining=row.remaining, severity=row.severity):
-            was = old and located(line, old)
+            was = located(line, old) if old else None
             edits.regroup_from += map(_first_suspect, filter(None, [change, was]))
 
 
