@@ -45,7 +45,7 @@ def test_a_removed_benchmark_does_not_stand_until_it_is_measured_again(api):
     (incident,) = api.incidents()
     assert (incident["state"], incident["severity"]) == ("open", 0)
     assert [(it["at_head"], it["remaining"]) for it in incident["changes"]] == [(None, None)]
-    assert "1 unresolved incident recovered: the cases are no longer measured" in page_text(api)
+    assert "1 incident recovered: the cases are no longer measured" in page_text(api)
     assert "% slower" not in page_text(api)
     store(api, runs[27])
     assert len(needing_attention(api)) == 1

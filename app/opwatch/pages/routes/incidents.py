@@ -22,7 +22,6 @@ from opwatch.services.access import projects
 from opwatch.services.access.actors import Actor
 from opwatch.services.history import devices
 from opwatch.services.incidents import triage
-from opwatch.services.incidents.status import UNRESOLVED
 from opwatch.services.views import headlines, incident
 from opwatch.services.views.headlines import KINDS, Order
 from opwatch.store.database import Database, Db
@@ -34,9 +33,9 @@ router = APIRouter(prefix="/p/{project}/incidents")
 _ON_A_PAGE = 25
 _CHOICES = {"states": get_args(State), "kinds": KINDS, "causes": get_args(Cause)}
 _STATES = {
-    "current": headlines.CURRENT,
+    "unresolved": headlines.CURRENT,
     "attention": IncidentFilter(needs_attention=True),
-    "unresolved": IncidentFilter(UNRESOLVED),
+    "unmeasured": headlines.UNMEASURED,
     "all": IncidentFilter(),
 } | {state: IncidentFilter([state]) for state in get_args(State)}
 
@@ -61,7 +60,7 @@ class _Row(BaseModel):
 def list_incidents(
     visit: Visit,
     db: Snapshot,
-    state: Literal["current", "attention", "unresolved", "all", State] = "current",
+    state: Literal["unresolved", "attention", "unmeasured", "all", State] = "unresolved",
     kind: Literal["", IncidentKind] = "",
     cause: Literal["", Cause] = "",
     device: str = "",

@@ -27,6 +27,8 @@ KINDS: tuple[IncidentKind, ...] = (
 )
 # What lists show unless asked for more: the work, and after it the news.
 CURRENT = IncidentFilter(status.UNRESOLVED, current=True)
+# The work of which nobody can tell whether it is done.
+UNMEASURED = IncidentFilter(status.UNRESOLVED, KINDS[:-1], standings=["unmeasured"])
 # How many measured commits a sparkline shows on each side of the change.
 _REACH = 24
 

@@ -4,7 +4,6 @@ from opwatch.services import history
 from opwatch.services.history import runs
 from opwatch.services.history.runs import RunSummary
 from opwatch.services.incidents import status
-from opwatch.services.incidents.status import UNRESOLVED
 from opwatch.services.views import cases, headlines, lab
 from opwatch.services.views.cases import Cases
 from opwatch.services.views.headlines import Headlines
@@ -12,13 +11,11 @@ from opwatch.services.views.lab import DeviceState
 from opwatch.store import incidents
 from opwatch.store.browsing import CaseFilter
 from opwatch.store.database import Db
-from opwatch.store.incidents import IncidentFilter
 from opwatch.store.projects import Project
 from opwatch_agent.wire.answers import Answer
 
 _INCIDENTS = 8
 _RUNS = 5
-_UNMEASURED = IncidentFilter(UNRESOLVED, standings=["unmeasured"])
 
 
 class Overview(Answer):
@@ -44,10 +41,7 @@ def of(db: Db, project: Project, page: int, size: int | None) -> Overview:
         head=known.trunk.sha(measured[-1]) if measured else None,
         analysed=status.is_analysed(db, project),
         incidents=headlines.listed(db, project, headlines.CURRENT, 1, size and _INCIDENTS),
-        unmeasured=sum(
-            incident.kind != "improvement"
-            for incident in incidents.listed(db, project.id, _UNMEASURED)
-        ),
+        unmeasured=len(incidents.listed(db, project.id, headlines.UNMEASURED)),
         cases=cases.ranked(db, project, CaseFilter(), page, size),
         devices=lab.device_states(db, project),
         runs=runs.page(db, project, None, None, _RUNS, None).items,

@@ -276,9 +276,9 @@ def _trend(
     newest = window.points[-1]
     if known and line.positions.get(known.last_commit_id, 0) > newest.position and window.cut_after:
         return replace(known, first_commit_id=first)
-    ratio = _recent_ratio(window.points, every)
-    faulty = newest.status in ("wrong", "failed")
     head = head_of(window.points, every)
+    ratio = _recent_ratio(window.points, every, head)
+    faulty = newest.status in ("wrong", "failed")
     return Trend(
         series_id,
         first,
@@ -294,11 +294,12 @@ def _trend(
     )
 
 
-def _recent_ratio(series_points: Sequence[Point], every: Sequence[Change]) -> float | None:
-    """None if a recent change has no ratio."""
-    since = series_points[-RECENT_POINTS:][0].position
-    net = 1.0
-    for change in every:
-        if change.position > since and change.kind in ("regression", "improvement"):
-            net *= controls.ratio(change.before, change.after) or 0
-    return controls.ratio(1, net)
+def _recent_ratio(recent: Sequence[Point], every: Sequence[Change], head: Head) -> float | None:
+    """The level now over the one before the recent steps. None if one of them has no ratio."""
+    since = recent[-RECENT_POINTS:][0].position
+    steps = [change for change in every if change.position > since and change.after is not None]
+    epochs = {epoch for step in steps for epoch in (step.epoch_before, step.epoch)}
+    if epochs == {head.epoch} and head.level is not None:
+        # The series may have drifted since, which the steps alone would not show.
+        return controls.ratio(steps[0].before, head.level)
+    return controls.ratio(1, math.prod(controls.ratio(s.before, s.after) or 0 for s in steps))
