@@ -123,6 +123,8 @@ def _awaited(gate: Gate, status: RequestStatus | None) -> str | None:
     late = [part.device for part in pending if part.required and not part.held]
     if late:
         return f"results from {', '.join(late)}"
+    if gate.explaining:
+        return "the lab to explain the slowdown"
     return gate.reason if gate.verdict == "pending" else None
 
 

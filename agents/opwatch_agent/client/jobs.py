@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 
 from opwatch_agent.client.http import Connection, Model, project_path
+from opwatch_agent.wire.explanation import Explanation
 from opwatch_agent.wire.fields import Document
 from opwatch_agent.wire.jobs import (
     Agent,
     Announcement,
     Claim,
+    ExplanationReport,
+    ExplanationTask,
     Job,
     JobKind,
     Lease,
@@ -37,6 +40,17 @@ class JobsClient:
     def report(self, job: Job, outcome: StepOutcome, message: str = "") -> None:
         report = Report(agent=self._agent, step=job.step, outcome=outcome, message=message[:1000])
         self._send("POST", f"jobs/{job.id}/report", report, Job)
+
+    def report_explanation(
+        self, task: ExplanationTask, explanation: Explanation | None, message: str
+    ) -> None:
+        report = ExplanationReport(
+            agent=self._agent, explanation=explanation, message=message[:1000]
+        )
+        address = project_path(self._project, f"explanations/{task.id}")
+        self._server.send(
+            "PUT", address, json=report.model_dump(mode="json", exclude_defaults=True)
+        )
 
     def _send(self, method: str, path: str, body: Document, answer: type[Model]) -> Model:
         address = project_path(self._project, path)

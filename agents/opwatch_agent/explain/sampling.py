@@ -6,12 +6,13 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from opwatch_agent.explain import names, tools
 from opwatch_agent.explain.artifacts import unversioned
+from opwatch_agent.host.devices import HostDevice
 from opwatch_agent.host.shell import run_shell
 from opwatch_agent.wire.text import printable
 
@@ -52,6 +53,22 @@ def sample(command: str, folder: Path, env: Mapping[str, str], timeout: float | 
             if time.monotonic() > end:
                 break
     return Samples(counts, _PERIOD_NS / 1e9 / runs)
+
+
+def sample_on(
+    device: HostDevice, command: str, folder: Path, env: Mapping[str, str], timeout: float
+) -> Samples:
+    """`sample`, for a bench of this device."""
+    if any(card.kind != "cpu" for card in device.cards):
+        raise tools.ToolError(f"perf samples only the CPU, and the change is on {device.name}")
+    return sample(command, folder, device.visibility() | dict(env), timeout)
+
+
+def harness_command(arguments: Sequence[str], case_name: str | None) -> str:
+    """This installation's `opwatch-agent` with these arguments, for the one case that changed."""
+    selection = ["-k", case_name] if case_name else []
+    program = [sys.executable, "-P", "-m", "opwatch_agent"]
+    return shlex.join([*program, *arguments, *selection, "--output", "-"])
 
 
 def not_sampled(reason: object) -> str:

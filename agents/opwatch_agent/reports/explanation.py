@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+import typer
 from rich.table import Table
 
+from opwatch_agent.reports import Format
 from opwatch_agent.terminal import out, plain, print_table
 from opwatch_agent.wire import units
 from opwatch_agent.wire.explanation import ChangedFunction, Explanation, TimeProfile
-from opwatch_agent.wire.markdown import code, prose
+from opwatch_agent.wire.markdown import clue_list, code, prose
 
 _MOST_FUNCTIONS, _MOST_TIMES, _MOST_FIGURES = 10, 8, 4
 _LONGEST_NAME = 70
@@ -37,9 +39,17 @@ def show(explanation: Explanation) -> None:
         out.print(plain(f"{number}. {clue.text}", "bold" if number == 1 else ""), soft_wrap=True)
 
 
+def print_below(explanation: Explanation, format: Format) -> None:
+    """Add it to a report that has been printed. JSON holds it already, and JUnit has no place."""
+    if format == Format.TABLE:
+        out.print()
+        show(explanation)
+    elif format == Format.MARKDOWN:
+        typer.echo(f"\n{markdown(explanation)}".encode(), nl=False)
+
+
 def markdown(explanation: Explanation) -> str:
-    clues = [f"{number}. {prose(clue.text)}" for number, clue in enumerate(explanation.clues, 1)]
-    blocks = ["### What changed in the code", "\n".join(clues), prose(explanation.summary)]
+    blocks = [clue_list([clue.text for clue in explanation.clues]), prose(explanation.summary)]
     blocks += map(prose, _notes(explanation))
     for heading, *rows in _tables(explanation):
         cells = [[code(name), *map(prose, rest)] for name, *rest in rows]
@@ -82,8 +92,8 @@ def _time_rows(profile: TimeProfile) -> _Rows:
 
 
 def _figures(function: ChangedFunction) -> str:
-    moved = [f"{name} {before:,} → {after:,}" for name, before, after in function.moved_figures()]
-    return ", ".join(moved[:_MOST_FIGURES]) or function.change
+    moved = [f"{name}: {before:,} → {after:,}" for name, before, after in function.moved_figures()]
+    return "; ".join(moved[:_MOST_FIGURES]) or function.change
 
 
 def _notes(explanation: Explanation) -> Iterator[str]:

@@ -39,6 +39,8 @@ def show(report: Report, most_rows: int | None = None) -> None:
     out.print(plain(report.heading, style), soft_wrap=True)
     if report.reason:
         out.print(plain(report.reason), soft_wrap=True)
+    for number, clue in enumerate(report.clues, 1):
+        out.print(plain(f"{number}. {clue}"), soft_wrap=True)
 
 
 def _show_rows(rows: list[Difference], base: str | None) -> None:

@@ -101,7 +101,7 @@ def _header(bench: Bench, context: RunContext, device: HostDevice) -> dict[str, 
         "started_at": datetime.now(UTC),
         "bench": bench.name,
         "job": context.job,
-        "command": bench.command or _run_command_line(bench, device),
+        "command": bench.command or run_command_line(bench, device),
         "build": Build(hash=digest, command=context.build_command, log=built.log or None),
     }
 
@@ -221,7 +221,7 @@ def _failure(context: RunContext, message: str) -> Result:
     )
 
 
-def _run_command_line(bench: Bench, device: HostDevice) -> str:
+def run_command_line(bench: Bench, device: HostDevice) -> str:
     """The `opwatch-agent run` that measures the same."""
     options: dict[str, Any] = {
         "backend": bench.backend,

@@ -100,7 +100,7 @@ class Builder:
         """The build, and whether it was stopped for taking too long."""
         try:
             # An old artifact must never pass for this commit's.
-            for name in _artifacts(tree, recipe.artifacts if recipe else []):
+            for name in artifact_names(tree, recipe.artifacts if recipe else []):
                 (tree / name).unlink()
             self.clone.check_out(sha, tree)
         except git.GitError as error:
@@ -118,7 +118,7 @@ class Builder:
         seconds = time.monotonic() - started
         if problem := _fault(tree, recipe, ended):
             return Built(tree, log=ended.log, problem=f"the build {problem}"), ended.timed_out
-        files = _artifacts(tree, recipe.artifacts)
+        files = artifact_names(tree, recipe.artifacts)
         built = Built(tree, log=ended.log, seconds=seconds, size=size_of(tree, files))
         if not files or not _self_contained(tree, files):
             return built, False
@@ -142,11 +142,11 @@ def folder_name(text: str) -> str:
 def _fault(tree: Path, recipe: Recipe, ended: Exit) -> str:
     if ended.problem:
         return ended.problem
-    missing = [pattern for pattern in recipe.artifacts if not _artifacts(tree, [pattern])]
+    missing = [pattern for pattern in recipe.artifacts if not artifact_names(tree, [pattern])]
     return f"did not make {', '.join(missing)}, which `artifacts` names" if missing else ""
 
 
-def _artifacts(tree: Path, patterns: list[str]) -> list[str]:
+def artifact_names(tree: Path, patterns: list[str]) -> list[str]:
     matches = (
         match
         for pattern in patterns

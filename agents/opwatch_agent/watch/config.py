@@ -123,6 +123,9 @@ class WatchFile(Document):
     pull_requests: Literal["never", "approved"] = "never"
     poll: Seconds = 60
     settle: Annotated[float, Field(ge=0, le=86400, strict=True)] = 30
+    explain: Annotated[bool, Field(strict=True)] = True
+    show_source: Annotated[bool, Field(strict=True)] = False
+    """Whether an explanation holds the commit's changed lines, for all who may read the project."""
     cache: ByteSize = ByteSize(20 * 10**9)
     build: dict[Annotated[Text, Field(max_length=1000)], Recipe] = Field(default_factory=dict)
     """By variant. A single build has the variant ""."""

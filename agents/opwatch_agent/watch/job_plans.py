@@ -6,7 +6,7 @@ from opwatch_agent import git
 from opwatch_agent.checkout import DETACHED
 from opwatch_agent.watch.branch import Branch
 from opwatch_agent.watch.config import WatchFile
-from opwatch_agent.wire.jobs import Job
+from opwatch_agent.wire.jobs import ExplanationTask, Job
 
 
 class RefusalError(Exception):
@@ -56,6 +56,18 @@ def _plan_request(job: Job, watch: WatchFile, branch: Branch) -> Plan:
     label = job.branch if job.branch and job.branch != branch.name else DETACHED
     branches = {base: branch.name} if base else {}
     return Plan(branches | {sha: label}, (sha, f"^{branch.head}"))
+
+
+def explained_commits(task: ExplanationTask, watch: WatchFile, branch: Branch) -> tuple[str, str]:
+    """The whole hashes of an explanation's two commits, under the rules that hold for jobs."""
+    if not {task.base, task.head} <= branch.depths.keys():
+        branch.refresh()
+    base, head = _on_line(task.base, branch), _on_line(task.head, branch)
+    if not head and task.approved and watch.pull_requests == "approved":
+        head = branch.clone.fetch_commit(task.head)
+    if not base or not head:
+        raise RefusalError(f"{(task.head if base else task.base)[:7]} is not on {branch.name}")
+    return base, head
 
 
 def _on_line(sha: str, branch: Branch) -> str | None:

@@ -14,7 +14,17 @@ from opwatch_agent.watch import uploads
 from opwatch_agent.watch.branch import Branch
 from opwatch_agent.watch.config import WatchFile
 from opwatch_agent.watch.ledger import Ledger
-from opwatch_agent.wire.jobs import Announcement, Backlog, Job, JobKind, Lease, Offer, StepOutcome
+from opwatch_agent.wire.explanation import Explanation
+from opwatch_agent.wire.jobs import (
+    Announcement,
+    Backlog,
+    ExplanationTask,
+    Job,
+    JobKind,
+    Lease,
+    Offer,
+    StepOutcome,
+)
 
 _HEARTBEATS_PER_LEASE = 6
 # How long a server that did not answer is left alone, in seconds.
@@ -40,7 +50,7 @@ class ServerLink:
         self._announced: Announcement | None = None
         self._has_answered = False
         self._last_heartbeat_failed = False
-        # Release 0.1 takes neither a backlog nor word of a stop.
+        # Release 0.1 takes no backlog, no explanation and no word of a stop.
         self._server_is_old = False
         self._pause = 0.0
         self._resume_at = 0.0
@@ -87,6 +97,18 @@ class ServerLink:
             with self._detecting_lost_lease(job):
                 self._jobs.report(job, outcome, message)
         self._leased_job = None
+
+    def report_explanation(
+        self, task: ExplanationTask, explanation: Explanation | None, message: str = ""
+    ) -> None:
+        """If the server is away, it asks for the explanation again later."""
+        with self._backing_off_on_errors():
+            try:
+                self._jobs.report_explanation(task, explanation, message)
+            except ServerError as error:
+                # It has gone to another agent, or has been asked for anew.
+                if error.status not in (404, 409):
+                    raise
 
     @contextlib.contextmanager
     def staying_present(self) -> Iterator[None]:
@@ -176,6 +198,7 @@ class ServerLink:
             offers=self.offers,
             pull_requests=self._watch.pull_requests == "approved",
             activity=self._activity[:1000],
+            explains=self._watch.explain and not self._server_is_old,
             backlog=None if self._server_is_old else self.backlog,
         )
 

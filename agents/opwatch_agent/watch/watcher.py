@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from opwatch_agent import git
@@ -18,7 +19,8 @@ from opwatch_agent.watch.ledger import Ledger
 from opwatch_agent.watch.offers import Offers
 from opwatch_agent.watch.quiet_wait import QuietWait
 from opwatch_agent.watch.server_link import ServerLink
-from opwatch_agent.wire.jobs import MOST_UPCOMING, Backlog, Job, JobKind, Offer
+from opwatch_agent.wire.jobs import MOST_UPCOMING, Backlog, ExplanationTask, Job, JobKind, Offer
+from opwatch_agent.wire.text import printable
 
 _BEFORE_THE_HEAD: tuple[JobKind, ...] = ("request", "confirm")
 _EVERY_KIND: tuple[JobKind, ...] = (*_BEFORE_THE_HEAD, "bisect")
@@ -72,6 +74,9 @@ class Watcher:
         at_head = task is not None and task.sha == self.branch.picks[0]
         self.server.backlog = self._backlog()
         lease = self.server.exchange(_BEFORE_THE_HEAD if at_head else _EVERY_KIND)
+        if lease and lease.explain:
+            self._explain(lease.explain, offers)
+            return "busy"
         job = lease.job if lease else None
         if not job and not task:
             self.server.show("", self.server.backlog)
@@ -149,6 +154,28 @@ class Watcher:
             self.server.report(job, "failed", str(error).partition("\n")[0])
         else:
             self.server.report(job, "measured", graph=plan.graph)
+
+    def _explain(self, task: ExplanationTask, offers: Sequence[Offer]) -> None:
+        # Only a watch that explains needs the disassemblers.
+        from opwatch_agent.watch.explaining import explain
+
+        offer = Offer(device=task.device, bench=task.bench, variant=task.variant)
+        try:
+            if offer not in offers or not self.watch.explain:
+                raise job_plans.RefusalError(f"this agent does not explain {task.bench}")
+            base, head = job_plans.explained_commits(task, self.watch, self.branch)
+            self._set_activity(f"Explaining {head[:7]} against {base[:7]}")
+            build = partial(self._build, offers=[offer])
+            bench = self.offers.bench(offer)
+            explanation = explain(task, (base, head), self.watch, bench, build, _say_waiting)
+        except Exception as error:
+            # Whatever an odd binary does to a reader, the watch must go on measuring.
+            reason = str(error).partition("\n")[0] or repr(error)
+            warn(f"cannot explain {task.head[:7]}: {reason}")
+            self.server.report_explanation(task, None, f"The agent said: {printable(reason)}.")
+        else:
+            say(explanation.leading())
+            self.server.report_explanation(task, explanation)
 
     def _measure_step(self, job: Job, offer: Offer, plan: job_plans.Plan) -> None:
         """Measure a step. Its runs are sent together afterwards, so no gate judges half of it."""

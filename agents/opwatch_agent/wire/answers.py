@@ -198,6 +198,10 @@ class Gate(Answer):
     lost: int = 0
     counts: dict[str, int] = {}
     """How many series have each verdict, whether or not `rows` lists them."""
+    clues: list[str] = []
+    """What the lab found in the code of a commit that fails, the likeliest cause first."""
+    explaining: bool = False
+    """The lab is still looking for those."""
 
 
 class DevicePair(Answer):
@@ -271,6 +275,8 @@ class Incident(Answer):
     """Whether it is work for someone. Null only from a server that does not say."""
     standing: Standing | None = None
     """What is left of it at the head. Null until it has been analysed."""
+    clue: str | None = None
+    """The leading clue of its explanation, if it has one."""
 
 
 class IncidentPage(Page[Incident]):

@@ -1,6 +1,6 @@
 """Why two builds differ in speed: what `opwatch-agent explain` prints and the server stores."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -8,6 +8,8 @@ from opwatch_agent.wire.fields import Document, Number, Size, Text
 
 # The most that the server stores for one explanation, as JSON.
 MOST_EXPLANATION_BYTES = 512 * 1024
+
+_Figure = Annotated[int, Field(ge=0, lt=2**64)]
 
 
 class Clue(Document):
@@ -34,8 +36,8 @@ class ChangedFunction(Document):
     file: Text
     arch: Text
     change: Literal["changed", "added", "removed"]
-    before: dict[Text, int] | None
-    after: dict[Text, int] | None
+    before: dict[Text, _Figure] | None
+    after: dict[Text, _Figure] | None
     """Figures by name, such as `instructions`, `registers` and `stack`."""
     added_share: Number | None = None
     """Its share of the added time, if the builds were sampled."""
@@ -98,7 +100,7 @@ class Explanation(Document):
     clues: list[Clue]
     functions: list[ChangedFunction]
     """Both lists are ranked, the likeliest cause first."""
-    unchanged: int
+    unchanged: _Figure
     warnings: list[Text]
     summary: Text = ""
     """How many functions differ, as a sentence."""
@@ -108,6 +110,10 @@ class Explanation(Document):
     files: list[ChangedFile] = Field(default_factory=list)
     more_files: int = 0
     """How many changed files are left out of `files`."""
+
+    def fits(self) -> bool:
+        """Whether a server would store it."""
+        return len(self.model_dump_json(exclude_defaults=True).encode()) <= MOST_EXPLANATION_BYTES
 
     def leading(self) -> str:
         """The one sentence for a report or a message."""

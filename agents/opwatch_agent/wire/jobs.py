@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from pydantic import Field, StringConstraints
 
 from opwatch_agent.wire.answers import Answer
+from opwatch_agent.wire.explanation import Explanation
 from opwatch_agent.wire.fields import Document, Key, Text
 
 # A bench that broke down is one failed result of this suite, under the bench's name.
@@ -63,6 +64,8 @@ class Announcement(Document):
     """Whether its watch file lets it build approved commits off the branch."""
     activity: Sentence = ""
     backlog: Backlog | None = None
+    explains: bool = False
+    """It takes an `ExplanationTask`."""
     stopped: bool = False
     """The agent is exiting. It is away from now on, and gives back the job that it holds."""
 
@@ -129,12 +132,37 @@ class Job(Answer):
     """For a queued job, the estimated seconds until it starts. Null if there is no telling."""
 
 
+class ExplanationTask(Answer):
+    """Two commits whose builds an agent is to compare, with the bench that showed the change."""
+
+    id: int
+    device: str
+    bench: str
+    variant: str
+    base: Hash
+    head: Hash
+    approved: bool
+    """As for a job."""
+    case_name: str | None
+    slowdown: float | None
+    """How many times longer that case takes at `head`. Null unless it measures speed."""
+
+
+class ExplanationReport(Document):
+    agent: AgentId
+    explanation: Explanation | None = None
+    message: Sentence = ""
+    """Why there is no explanation."""
+
+
 class Lease(Answer):
     job: Job | None
     seconds: float
     """How long a lease lasts without a heartbeat."""
     settled: bool
     """Every run has been analysed and no job awaits a retry, so none is about to appear."""
+    explain: ExplanationTask | None = None
+    """In place of a job, and only for an agent that has announced that it explains."""
 
 
 class Agent(Answer):

@@ -12,6 +12,7 @@ from opwatch_agent.wire.text import printable
 _LONGEST_PART = 18_000
 _LONGEST_TEXT = 300
 _LONGEST_REASON = 2000
+_LONGEST_CLUE = 600
 _NAMES = ("Case", "Device")
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$!]|^[-+#=]|(?<=\d)[.)](?= )")
 # GitHub makes mentions, references, emoji and links of these, backslashes or not.
@@ -28,6 +29,7 @@ def render(report: Report, link: str | None = None) -> str:
     blocks = [
         f"### {prose(report.heading)}",
         prose(report.reason, _LONGEST_REASON),
+        clue_list(report.clues),
         _bounded([f"- {prose(note)}" for note in report.notes]),
         f"{report.tally}.",
         _table(notable, report.base),
@@ -42,6 +44,11 @@ def render(report: Report, link: str | None = None) -> str:
     if link:
         blocks.append(f"[The whole comparison]({quote(link, safe=':/?&=%#')})")
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def clue_list(clues: Sequence[str]) -> str:
+    lines = [f"{number}. {prose(clue, _LONGEST_CLUE)}" for number, clue in enumerate(clues, 1)]
+    return "\n".join(["**What changed in the code**", "", *lines]) if lines else ""
 
 
 def _table(rows: Sequence[Difference], base: str | None) -> str:

@@ -40,13 +40,24 @@ class Report:
     base: str | None = None
     # How many series have each verdict. It is needed only if `rows` are not all of them.
     counts: Mapping[str, int] = field(default_factory=dict)
+    # What the lab found in the code of a commit that fails.
+    clues: Sequence[str] = ()
 
     @classmethod
     def of_gate(cls, gate: Gate) -> Self:
         against = f" against {short(gate.merge_base)}" if gate.merge_base else ""
         notes = [_device_note(device) for device in gate.devices]
         title = short(gate.head) + against
-        return cls(title, gate.rows, gate.verdict, gate.reason, notes, gate.merge_base, gate.counts)
+        return cls(
+            title,
+            gate.rows,
+            gate.verdict,
+            gate.reason,
+            notes,
+            gate.merge_base,
+            gate.counts,
+            gate.clues,
+        )
 
     @classmethod
     def of_comparison(cls, title: str, page: DifferencePage) -> Self:

@@ -5,6 +5,7 @@ from fastapi import APIRouter, FastAPI
 from opwatch.api import (
     admin,
     comparisons,
+    explanations,
     health,
     imports,
     incidents,
@@ -28,6 +29,7 @@ for module in (
     comparisons,
     policies,
     incidents,
+    explanations,
     jobs,
     notifications,
     admin,

@@ -48,6 +48,8 @@ def _blocks(view: IncidentView, links: Links) -> Iterator[str]:
     yield _changes(incident)
     evidence = [*incident.evidence, view.bisection and view.bisection.summary]
     yield "\n".join(f"- {searchable(line)}" for line in evidence if line)
+    if incident.clue:
+        yield f"**The leading clue:** {searchable(incident.clue)}"
     if view.message:
         log = _printable_lines(_COLOUR_CODE.sub("", view.message))
         yield f"**What the run said**\n\n{_fenced(log, 'text')}"

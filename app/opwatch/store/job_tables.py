@@ -1,4 +1,4 @@
-"""The tables of the lab: agents, requests and jobs.
+"""The tables of the lab: agents, requests, jobs and explanations.
 
 They name commits by hash and devices by name, as agents do, and before any run has created them.
 """
@@ -64,5 +64,36 @@ jobs = sa.Table(
     column("created_at", UtcTime),
     column("finished_at", UtcTime, nullable=True),
     sa.Index(None, "project_id", "state"),
+    sqlite_autoincrement=True,
+)
+
+explanations = sa.Table(
+    "explanations",
+    metadata,
+    identity(),
+    owner("project_id", "projects"),
+    column("base", sa.Text),
+    column("head", sa.Text),
+    column("improvement", sa.Boolean, default=False),
+    # As for a job: who may take it, and whether `head` may be off the watched branch.
+    column("device", sa.Text),
+    column("bench", sa.Text),
+    column("variant", sa.Text),
+    column("watched", sa.Text),
+    column("approved", sa.Boolean, default=False),
+    # The case that changed most clearly, and by how much.
+    column("case_name", sa.Text, nullable=True),
+    column("slowdown", sa.Double, nullable=True),
+    column("agent", sa.Text, nullable=True),
+    column("attempts", sa.Integer, default=0),
+    column("document", sa.JSON(none_as_null=True), nullable=True),
+    # Its leading clues, so that lists and messages need not read the document.
+    column("sentences", sa.JSON(none_as_null=True), nullable=True),
+    column("message", sa.Text, default=""),
+    column("announced", sa.Boolean, default=False),
+    column("created_at", UtcTime),
+    column("finished_at", UtcTime, nullable=True),
+    sa.Index(None, "project_id", "head"),
+    sa.Index(None, "project_id", "finished_at"),
     sqlite_autoincrement=True,
 )

@@ -60,6 +60,9 @@ def ab(
         float,
         typer.Option(min=0, metavar="SECONDS", help="The limit for one build or one command."),
     ] = 3600,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Also say what changed in the machine code.")
+    ] = False,
     format: reports.FormatOption = reports.Format.TABLE,
 ) -> None:
     """Compare the working tree, edits included, with its merge base.
@@ -72,6 +75,7 @@ def ab(
     from opwatch_agent.home import explained
     from opwatch_agent.measure.messages import Selection
     from opwatch_agent.measure.options import parse_metrics
+    from opwatch_agent.reports import explanation
     from opwatch_agent.wire.report import EXIT_CODES
 
     base, command = _split(words or [], needs_command=not bench)
@@ -85,11 +89,13 @@ def ab(
             else workloads.Command(command, selection.metrics, device)
         )
         outcome = trial.run(
-            Path(), base, trial.Settings(build, workload, rounds, smallest / 100, timeout)
+            Path(), base, trial.Settings(build, workload, rounds, smallest / 100, timeout, explain)
         )
     except (AgentError, OSError) as error:
         raise Invalid(str(explained(error) if isinstance(error, OSError) else error)) from None
     reports.show(outcome.report(), outcome, format)
+    if outcome.explanation:
+        explanation.print_below(outcome.explanation, format)
     raise typer.Exit(EXIT_CODES[outcome.verdict])
 
 

@@ -10,7 +10,7 @@ from pydantic import computed_field
 from opwatch import importers
 from opwatch.analysis.means import device_means
 from opwatch.analysis.verdicts import paired
-from opwatch.cli.ab import scores, trees
+from opwatch.cli.ab import explaining, scores, trees
 from opwatch.cli.ab.workloads import Command, OwnBenchmarks, WorkloadError
 from opwatch_agent import git
 from opwatch_agent.errors import AgentError
@@ -20,6 +20,7 @@ from opwatch_agent.host.shell import run_shell
 from opwatch_agent.terminal import say, warn
 from opwatch_agent.wire import Result, doubt, summary
 from opwatch_agent.wire.answers import Answer, DeviceMean, GateVerdict
+from opwatch_agent.wire.explanation import Explanation
 from opwatch_agent.wire.report import Estimate, Report, mean_notes
 from opwatch_agent.wire.text import short
 
@@ -37,6 +38,7 @@ class Settings:
     most_rounds: int
     smallest: float
     timeout: float
+    explain: bool = False
 
 
 class Outcome(Answer):
@@ -45,6 +47,7 @@ class Outcome(Answer):
     merge_base: str
     rounds: int
     rows: list[Estimate]
+    explanation: Explanation | None = None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -108,12 +111,18 @@ def run(folder: Path, against: str | None, settings: Settings) -> Outcome:
             _measure(head, inner, settings, _WARM_UP)
             if not (base.results.series or head.results.series):
                 raise AgentError("neither side has a case that was selected and not skipped")
-            return _interleave(base, head, inner, settings, sha)
+            outcome = _interleave(base, head, inner, settings, sha)
         except _BrokenError as error:
             if error.side is base:
                 raise AgentError(str(error), _ONLY_TRACKED) from None
             say(str(error))
             return _broken(error, sha)
+        if not settings.explain:
+            return outcome
+        explanation = explaining.explain(
+            (base.tree, head.tree), inner, settings.workload, outcome.rows, settings.timeout
+        )
+        return outcome.model_copy(update={"explanation": explanation})
 
 
 def _merge_base(repo: Path, against: str | None) -> str:

@@ -10,6 +10,8 @@ from opwatch import importers
 from opwatch.cli.ab import trees
 from opwatch.errors import Invalid
 from opwatch_agent.errors import AgentError
+from opwatch_agent.explain import sampling
+from opwatch_agent.explain.sampling import Samples
 from opwatch_agent.host.devices import HostDevice, find_device
 from opwatch_agent.host.shell import run_shell
 from opwatch_agent.measure.benchmark_files import find_files, find_python
@@ -18,6 +20,7 @@ from opwatch_agent.measure.command_metrics import metered
 from opwatch_agent.measure.messages import Selection
 from opwatch_agent.measure.supervisor import Supervision
 from opwatch_agent.suites import Options
+from opwatch_agent.wire.answers import Series
 
 
 class WorkloadError(AgentError):
@@ -59,6 +62,11 @@ class Command:
             raise WorkloadError(ended.problem, ended.log)
         metrics = [importers.Draft(results=meter.results)] if meter.results else []
         return Round([*reading.runs, *metrics], [*reading.warnings, *meter.warnings])
+
+    def sample(self, tree: Path, inner: Path, timeout: float, changed: Series) -> Samples:
+        if not self.device:
+            return sampling.sample(self.line, tree / inner, {}, timeout)
+        return sampling.sample_on(find_device(self.device), self.line, tree / inner, {}, timeout)
 
 
 @dataclass(frozen=True)
@@ -118,3 +126,10 @@ class OwnBenchmarks:
                     importers.Draft(device=device.document(), results=measured.results)
                 )
         return outcome
+
+    def sample(self, tree: Path, inner: Path, timeout: float, changed: Series) -> Samples:
+        python = find_python(self.python, tree / inner, self.checkout / inner)
+        paths = [f"./{path}" for path in self.paths]
+        arguments = ["run", *paths, "--python", str(python), "--device", changed.device]
+        command = sampling.harness_command(arguments, changed.name)
+        return sampling.sample_on(find_device(changed.device), command, tree, {}, timeout)

@@ -12,7 +12,7 @@ from opwatch.errors import Conflict, Invalid
 from opwatch.pages import bug_report
 from opwatch.pages.data import Table
 from opwatch.pages.drafts import Draft
-from opwatch.pages.figures import distribution, timeline
+from opwatch.pages.figures import distribution, function_times, timeline
 from opwatch.pages.links import Links
 from opwatch.pages.rendering import HEADERS, see_other
 from opwatch.pages.session import Form, Writer
@@ -98,6 +98,7 @@ def _page(visit: ProjectVisit, db: Db, number: int, draft: Draft, refusal: str =
         distributions=[
             distribution.figure(samples, visit.styles) for samples in view.distributions
         ],
+        function_times=function_times.figure(view.explanation, visit.styles),
         draft=draft,
         refusal=refusal,
         commands=bug_report.commands(view),
@@ -125,6 +126,17 @@ def start_bisection(
 ) -> Response:
     """Its button is part of the triage form, so what was typed there is saved too."""
     return _submit(request, database, project, number, actor, Draft(form), bisect=True)
+
+
+@router.post("/{number}/explanation")
+def ask_for_explanation(
+    request: Request, project: ProjectName, number: Id, _: Writer, database: Store
+) -> Response:
+    with database.write() as db:
+        locked = request.state.project = projects.lock(db, project)
+        stored = triage.get(db, locked, number)
+        jobs.ask_for_explanation(db, locked, stored)
+    return see_other(f"{Links(request, locked).incident(stored.number)}#explanation")
 
 
 def _submit(

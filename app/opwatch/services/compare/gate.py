@@ -8,7 +8,7 @@ from itertools import islice
 from opwatch.analysis.means import mean_of_rows
 from opwatch.services import history
 from opwatch.services.access import projects
-from opwatch.services.compare import comparisons
+from opwatch.services.compare import clues, comparisons
 from opwatch.services.compare.comparisons import DeviceComparison, Fork
 from opwatch.services.history import commits
 from opwatch.services.policy import rules
@@ -61,7 +61,8 @@ def decide(db: Db, project: Project, head: str, base: str | None, require: Seque
     ]
     verdicts += [_device(name, _ABSENT, fork, required=True) for name in named if not named[name]]
     rows = comparisons.rows_of(compared)
-    return _gate(fork.line.graph[head_id].sha, fork.sha, verdicts, rows, hint)
+    gate = _gate(fork.line.graph[head_id].sha, fork.sha, verdicts, rows, hint)
+    return clues.with_clues(db, project, gate)
 
 
 def shortened(gate: Gate) -> Gate:

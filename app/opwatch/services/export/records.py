@@ -7,7 +7,8 @@ from pydantic import Field, TypeAdapter
 from opwatch.store.projects import ProjectSettings
 from opwatch_agent.wire import CommitGraph, Run
 from opwatch_agent.wire.answers import Cause, IncidentKind, State
-from opwatch_agent.wire.fields import Document, Facts, Key, Moment, Revision, Segment, Text
+from opwatch_agent.wire.explanation import Explanation
+from opwatch_agent.wire.fields import Document, Facts, Key, Moment, Revision, Segment, Size, Text
 from opwatch_agent.wire.policy import Policy
 
 # Raise it with any change to these records, and go on reading every earlier version.
@@ -16,6 +17,9 @@ VERSION = 2
 PLAIN_INCIDENT_FIELDS = (
     *("kind", "cause", "state", "triaged_cause", "triaged_state"),
     *("confirmed", "kept", "listed", "opened_at", "held_open", "reopened"),
+)
+PLAIN_EXPLANATION_FIELDS = (
+    *("base", "head", "improvement", "device", "bench", "variant", "slowdown", "created_at"),
 )
 
 _IncidentId = Annotated[int, Field(gt=0, lt=2**30)]
@@ -134,6 +138,21 @@ class SeenRecord(Document):
     changes: list[SeenChangeRecord]
 
 
+class ExplanationRecord(Document):
+    """An incident finds it by its two commits."""
+
+    type: Literal["explanation"] = "explanation"
+    base: Revision
+    head: Revision
+    improvement: bool
+    device: Key
+    bench: Key
+    variant: Text
+    slowdown: Size | None
+    created_at: Moment
+    explanation: Explanation
+
+
 class EndRecord(Document):
     type: Literal["end"] = "end"
 
@@ -146,6 +165,7 @@ Record = (
     | AcceptanceRecord
     | IncidentRecord
     | SeenRecord
+    | ExplanationRecord
     | EndRecord
 )
 RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="type")])

@@ -17,7 +17,16 @@ from opwatch.services.incidents import status
 from opwatch.services.ingest import graphs, storing, validation
 from opwatch.services.ingest.identity import Identity
 from opwatch.settings import Settings
-from opwatch.store import acceptances, backlog, devices, incidents, pruning, runs, tags
+from opwatch.store import (
+    acceptances,
+    backlog,
+    devices,
+    explanations,
+    incidents,
+    pruning,
+    runs,
+    tags,
+)
 from opwatch.store import commits as commit_store
 from opwatch.store import projects as project_store
 from opwatch.store.database import Database, Db
@@ -164,6 +173,10 @@ def _apply(db: Db, project: Project, record: Record) -> None:
         case records.AcceptanceRecord():
             commit_id = _commit_id(db, project, record.commit)
             acceptances.add(db, commit_id, record.series, record.note, record.actor, record.at)
+        case records.ExplanationRecord():
+            fields = record.model_dump(include=set(records.PLAIN_EXPLANATION_FIELDS))
+            key = explanations.add(db, project.id, watched="", announced=True, **fields)
+            explanations.finish(db, key, record.explanation, record.created_at)
         case records.IncidentRecord():
             _add_incident(db, project, record)
         case records.SeenRecord():

@@ -8,7 +8,17 @@ from typing import Any
 from opwatch.services.export import records
 from opwatch.services.ingest.identity import Identity
 from opwatch.services.policy import rules
-from opwatch.store import acceptances, commits, devices, incidents, joining, pruning, runs, tags
+from opwatch.store import (
+    acceptances,
+    commits,
+    devices,
+    explanations,
+    incidents,
+    joining,
+    pruning,
+    runs,
+    tags,
+)
 from opwatch.store.commits import Branch, StoredCommit
 from opwatch.store.database import Db, Row
 from opwatch.store.devices import StoredDevice
@@ -62,6 +72,11 @@ def _records(db: Db, project: Project) -> Iterator[Document]:
     for sha, pattern, note, actor, at in acceptances.of_project(db, project.id):
         yield records.AcceptanceRecord(commit=sha, series=pattern, note=note, actor=actor, at=at)
     yield from _incidents(db, project, known, device_by_id)
+    for stored in explanations.done(db, project.id):
+        yield records.ExplanationRecord(
+            explanation=explanations.document(db, stored.id),
+            **{name: getattr(stored, name) for name in records.PLAIN_EXPLANATION_FIELDS},
+        )
     yield from _runs(db, project, known, series)
     yield records.EndRecord()
 

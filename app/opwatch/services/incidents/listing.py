@@ -8,7 +8,7 @@ from opwatch.analysis.order import BranchHistory
 from opwatch.analysis.ratios import size_of
 from opwatch.analysis.verdicts import controls
 from opwatch.services import history
-from opwatch.services.incidents import status, triage, unaffected, wording
+from opwatch.services.incidents import explanations, status, triage, unaffected, wording
 from opwatch.store import changes, commits, devices, incidents, series
 from opwatch.store.changes import StoredChange, Trend
 from opwatch.store.commits import StoredCommit
@@ -31,6 +31,7 @@ class _Context:
     environments: dict[str, dict[str, str]]
     series: dict[int, StoredSeries]
     trends: dict[int, Trend]
+    clues: dict[int, str]
 
     def sha(self, commit_id: int | None) -> str | None:
         commit = self.commits.get(commit_id or 0)
@@ -79,6 +80,7 @@ def _context(
         devices.epoch_environments(db, project.id, epochs),
         {changed.id: changed for changed in series.by_ids(db, series_ids)},
         changes.trends_of(db, series_ids),
+        explanations.leading_clues(db, project, stored),
     )
 
 
@@ -134,6 +136,7 @@ def _incident(
         opened_at=stored.opened_at,
         needs_attention=stored.needs_attention,
         standing=stored.standing,
+        clue=context.clues.get(stored.id),
     )
 
 

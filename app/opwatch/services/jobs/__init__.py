@@ -11,6 +11,11 @@ from opwatch.services.jobs.actions import (
     request,
     start_bisection,
 )
+from opwatch.services.jobs.explaining import (
+    accept_explanation,
+    ask_for_explanation,
+    explanation_obstacle,
+)
 from opwatch.services.jobs.follow_up import bisection_obstacle
 from opwatch.services.jobs.views import (
     bisections,
@@ -25,12 +30,15 @@ from opwatch.services.jobs.views import (
 )
 
 __all__ = [
+    "accept_explanation",
     "advance",
     "announce",
+    "ask_for_explanation",
     "bisection_obstacle",
     "bisections",
     "cancel",
     "expire",
+    "explanation_obstacle",
     "finished_requests",
     "get",
     "get_request",

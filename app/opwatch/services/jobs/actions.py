@@ -9,7 +9,16 @@ from datetime import UTC, datetime
 from opwatch.errors import Conflict
 from opwatch.services.access.actors import Actor
 from opwatch.services.incidents import status, triage
-from opwatch.services.jobs import agents, bisecting, confirming, follow_up, leases, requests, views
+from opwatch.services.jobs import (
+    agents,
+    bisecting,
+    confirming,
+    explaining,
+    follow_up,
+    leases,
+    requests,
+    views,
+)
 from opwatch.store import jobs
 from opwatch.store.database import Db
 from opwatch.store.jobs import StoredJob
@@ -31,7 +40,7 @@ from opwatch_agent.wire.jobs import (
 def advance(db: Db, project: Project) -> None:
     """Take back lapsed leases, and open the jobs that requests and incidents now need."""
     expire(db, project)
-    follow_up.advance(db, project, datetime.now(UTC))
+    _follow_up(db, project, datetime.now(UTC))
 
 
 def expire(db: Db, project: Project) -> None:
@@ -43,7 +52,10 @@ def expire(db: Db, project: Project) -> None:
 
 def announce(db: Db, project: Project, agent_id: str, announcement: Announcement) -> Agent:
     now = datetime.now(UTC)
-    before = agents.offers_of(agents.remembered(db, project, now), announcement.branch)
+    known = agents.remembered(db, project, now)
+    # An agent that explains is also news where only others had its offers.
+    peers = [peer for peer in known if peer.announcement.explains or not announcement.explains]
+    before = agents.offers_of(peers, announcement.branch)
     jobs.save_agent(db, project.id, agent_id, announcement, now)
     agent = agents.get(db, project, agent_id)
     if announcement.stopped:
@@ -59,6 +71,9 @@ def lease(db: Db, project: Project, asked: LeaseRequest) -> Lease:
     leases.reclaim(db, project, now, asking=agent.id)
     follow_up.cancel_needless(db, project, now)
     requests.advance(db, project, now)
+    # It is short, and ends work that people already wait for.
+    if task := explaining.grant(db, project, agent, now):
+        return Lease(job=None, explain=task, seconds=agents.LEASE.total_seconds(), settled=False)
     job, more = leases.grant(db, project, agent, asked.kinds, now)
     given = None
     if job:
@@ -121,6 +136,8 @@ def cancel(db: Db, project: Project, job_id: int, actor: str) -> Job:
 def _judge(db: Db, project: Project, job: StoredJob, now: datetime) -> None:
     if job.kind == "request":
         requests.judge(db, project, job, now)
+        if leases.get(db, project, job.id).state == "done":
+            explaining.open_for_request(db, project, job, now)
     elif job.kind == "confirm":
         offers = agents.offers_of(agents.remembered(db, project, now), job.watched)
         confirming.judge(db, project, job, offers, now)
@@ -132,4 +149,9 @@ def _open_due_jobs(db: Db, project: Project, now: datetime) -> None:
     requests.advance(db, project, now)
     # Otherwise the worker does it, once the incidents are up to date.
     if status.is_analysed(db, project):
-        follow_up.advance(db, project, now)
+        _follow_up(db, project, now)
+
+
+def _follow_up(db: Db, project: Project, now: datetime) -> None:
+    follow_up.advance(db, project, now)
+    explaining.open_for_incidents(db, project, now)

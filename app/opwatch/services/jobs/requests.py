@@ -124,7 +124,7 @@ def _add_jobs(
 
 def judge(db: Db, project: Project, job: StoredJob, now: datetime) -> None:
     """End the job with what its runs show, or queue another step if that could settle a verdict."""
-    job_runs = _runs_of(db, project, job)
+    job_runs = runs_of(db, project, job)
     stages = broken_stages(db, project, job_runs)
     stored = commits.by_ids(db, {run.commit_id for run in job_runs})
     requested = job.commits[0]
@@ -145,7 +145,7 @@ def judge(db: Db, project: Project, job: StoredJob, now: datetime) -> None:
         jobs.finish(db, job.id, "done", message, now)
 
 
-def _runs_of(db: Db, project: Project, job: StoredJob) -> list[StoredRun]:
+def runs_of(db: Db, project: Project, job: StoredJob) -> list[StoredRun]:
     if not (device := devices.find(db, project.id, job.device)):
         return []
     commit_ids = jobs.commits_run_for(db, device.id, job)

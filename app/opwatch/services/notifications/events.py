@@ -5,13 +5,13 @@ Whoever writes here holds the project's lock, so two workers cannot both find an
 
 from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import get_args
+from typing import Literal, get_args
 
 from opwatch.services import jobs
 from opwatch.services.incidents import listing, status
-from opwatch.services.notifications import stale_verdicts
+from opwatch.services.notifications import explained, stale_verdicts
 from opwatch.services.notifications.messages import Message, VerdictUpdate
-from opwatch.store import devices, notifications, projects, runs
+from opwatch.store import devices, explanations, notifications, projects, runs
 from opwatch.store import incidents as incident_store
 from opwatch.store import jobs as job_store
 from opwatch.store.database import Database, Db
@@ -26,6 +26,7 @@ from opwatch_agent.wire.text import short
 MOST_CHANGES = 50
 _RECENT = timedelta(days=7)
 _MILESTONES: tuple[Milestone, ...] = get_args(Milestone)
+_Event = Milestone | Literal["explained"]
 
 
 def announce(db: Db, project: Project) -> None:
@@ -35,7 +36,7 @@ def announce(db: Db, project: Project) -> None:
 
 
 def sweep(database: Database) -> None:
-    """Announce what no analysis follows: the end of a bisection or of a request."""
+    """Announce what no analysis follows: the end of a bisection, a request or an explanation."""
     with database.read() as db:
         now = datetime.now(UTC)
         project_ids = [
@@ -43,6 +44,7 @@ def sweep(database: Database) -> None:
             for project_id in notifications.projects_with_destinations(db)
             if notifications.unnoticed_incidents(db, project_id, "bisected")
             or notifications.unnoticed_requests(db, project_id, now - _RECENT)
+            or explanations.unannounced(db, project_id)
         ]
     for project_id in project_ids:
         with database.write() as db:
@@ -55,16 +57,21 @@ def sweep(database: Database) -> None:
 def enqueue(db: Db, project: Project, destinations: Sequence[StoredDestination]) -> None:
     """Queue the new events for these destinations, which may be none, and mark them handled."""
     now = datetime.now(UTC)
-    reached = {
+    reached: dict[_Event, list[int]] = {
         milestone: notifications.unnoticed_incidents(db, project.id, milestone)
         for milestone in _MILESTONES
     }
+    reached["bisected"] = explained.without_awaited(db, project, reached["bisected"], now)
     ended = notifications.unnoticed_requests(db, project.id, now - _RECENT)
     for milestone, ids in reached.items():
         notifications.notice(db, project.id, milestone, ids)
     notifications.notice(db, project.id, notifications.REQUEST_ENDED, ended)
     accepted = notifications.unnoticed_acceptances(db, project.id, now - _RECENT)
     notifications.notice(db, project.id, notifications.ACCEPTED, accepted)
+    new = explained.take_new(db, project)
+    carried = {key for ids in reached.values() for key in ids}
+    reached["explained"] = sorted(set(explained.incidents_of(db, project, new)) - carried)
+    ended += explained.requests_of(db, project, new)
 
     webhooks = [destination for destination in destinations if destination.kind != "github"]
     for message in _messages(db, project, reached, now) if webhooks else ():
@@ -106,7 +113,7 @@ def newest_run_id(db: Db, project: Project) -> int:
 
 
 def _messages(
-    db: Db, project: Project, reached: dict[Milestone, list[int]], now: datetime
+    db: Db, project: Project, reached: dict[_Event, list[int]], now: datetime
 ) -> Iterator[Message]:
     for milestone, ids in reached.items():
         incidents = incident_store.by_ids(db, ids) if ids else []
@@ -133,7 +140,7 @@ def _messages(
 
 
 def _is_worth_sending(
-    incident: StoredIncident, milestone: Milestone, confirmed: Collection[int]
+    incident: StoredIncident, milestone: _Event, confirmed: Collection[int]
 ) -> bool:
     """`confirmed` are the incidents that were confirmed only now."""
     if incident.imported:
@@ -148,14 +155,14 @@ def _is_worth_sending(
     return incident.needs_attention
 
 
-def _text(milestone: Milestone, incident: Incident, bisection: Bisection | None) -> str:
+def _text(milestone: _Event, incident: Incident, bisection: Bisection | None) -> str:
     name = f"{incident.kind.replace('_', ' ').capitalize()} {incident.id}"
     if milestone == "recovered":
         return (
             f"{name} recovered in {short(incident.recovered_in or '')}. It was: {incident.summary}"
         )
     answer = f"{bisection.summary} " if bisection and milestone == "bisected" else ""
-    return f"{name} is {milestone}. {answer}{incident.summary}"
+    return f"{name} is {milestone}. {answer}{incident.summary} {incident.clue or ''}".rstrip()
 
 
 def _queue_verdicts(

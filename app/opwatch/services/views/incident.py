@@ -7,7 +7,8 @@ from pydantic import Field
 
 from opwatch.analysis.changes.ranges import suspects
 from opwatch.services import history, jobs
-from opwatch.services.incidents import listing, status, triage
+from opwatch.services.incidents import explanations, listing, status, triage
+from opwatch.services.incidents.explanations import ExplanationStatus
 from opwatch.services.views import commit, timeline
 from opwatch.services.views.commit import Commit
 from opwatch.services.views.run import script
@@ -53,6 +54,9 @@ class IncidentView(Answer):
     bisection: Bisection | None
     bisection_obstacle: str | None
     """Why a bisection cannot be started, if it cannot."""
+    explanation: ExplanationStatus | None
+    explanation_obstacle: str | None
+    """Why an explanation cannot be asked for, if it cannot."""
     timeline: Timeline | None = None
 
 
@@ -65,6 +69,8 @@ def of(db: Db, project: Project, number: int) -> IncidentView:
         analysed=status.is_analysed(db, project),
         bisection=jobs.bisections(db, project, [stored.id]).get(stored.id),
         bisection_obstacle=jobs.bisection_obstacle(db, project, stored),
+        explanation=explanations.status(db, project, stored),
+        explanation_obstacle=jobs.explanation_obstacle(db, project, stored),
     )
     at = history.of(db, project).trunk.positions
     if not incident.changes or stored.first_bad_id not in at:
