@@ -59,6 +59,7 @@ def test_one_breakage_is_one_incident_and_one_message(api, messages, fault, brok
     assert (incident["last_good"], incident["first_bad"], incident["commits"]) == (
         (sha(4), sha(5), 1) if broken_from else (None, sha(2), None)
     )
+    assert incident["evidence"][0].startswith("No change of" if broken_from else "There is no good")
     assert ("The start is unknown" in read(api.http.get(f"{HOME}/incidents/1")).text) == (
         not broken_from
     )

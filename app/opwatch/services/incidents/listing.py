@@ -189,7 +189,9 @@ def _evidence(
 ) -> Iterator[str]:
     if not rows:
         return
-    if facts.environment:
+    if facts.last_good is None:
+        yield "There is no good run to compare the environment, the build or a control with."
+    elif facts.environment:
         yield f"The environment changed: {', '.join(facts.environment)}."
     else:
         yield "No change of driver, toolkit, card or power limit was reported."
@@ -204,7 +206,7 @@ def _evidence(
         yield "A control, which no commit can change, moved too."
     elif False in control:
         yield "The control was measured on both sides, and does not account for it."
-    if builds == control == {None} and not facts.environment:
+    if builds == control == {None} and facts.last_good and not facts.environment:
         yield "The runs carry no build hash and no control to tell code from machine."
     if unaffected_names:
         yield f"Measured and unaffected: {listing(unaffected_names, 'device', most=6)}."
