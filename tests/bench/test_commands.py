@@ -13,7 +13,7 @@ from opwatch_agent.errors import AgentError
 from opwatch_agent.suites.peak import Roofline
 from opwatch_agent.watch.config import read_watch_file
 from opwatch_agent.wire import Run
-from support.commands import opwatch
+from support.commands import opwatch, refusal
 
 SQUARES = """
     from kernels import squares
@@ -128,6 +128,15 @@ def test_ab_checks_a_case_that_only_the_working_tree_has(repo, write):
     rows = json.loads(done.stdout)["rows"]
     assert (done.status, [row["verdict"] for row in rows]) == (1, ["inconclusive", "wrong"])
     assert rows[1]["reason"].startswith("output[6] is 0, not 36.")
+
+
+@pytest.mark.slow
+def test_ab_says_why_nothing_works_on_either_side(write):
+    write(SQUARES.format(sizes=[8]))
+    commit_all()
+    message = refusal("", "ab", "--bench", "benchmarks")
+    assert "No module named 'kernels'" in message
+    assert "use --build" in message
 
 
 @pytest.mark.slow

@@ -47,6 +47,8 @@ class RunContext:
     built: Built
     build_command: str | None
     job: int | None
+    repo: str = ""
+    """The watched repository's address or absolute path."""
     build_metrics: Sequence[str] = ()
     """Those that this run reports. Of all the runs of one build, only one does."""
 
@@ -161,7 +163,7 @@ def _run_cases(
     """The run of a suite, or of the commit's own benchmarks."""
     try:
         if bench.path:
-            measured = own_benchmarks.measure(bench, context.built.folder, device)
+            measured = own_benchmarks.measure(bench, context.built.folder, device, context.repo)
         else:
             measured = _measure_suite(bench, context)
     except AgentError as error:

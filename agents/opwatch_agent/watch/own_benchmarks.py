@@ -13,7 +13,7 @@ from opwatch_agent.measure.supervisor import Supervision
 from opwatch_agent.watch.config import Bench
 
 
-def measure(bench: Bench, checkout: Path, device: HostDevice) -> Measurement:
+def measure(bench: Bench, checkout: Path, device: HostDevice, repo: str) -> Measurement:
     """Raises AgentError if the commit has lost its benchmarks, or the interpreter is missing.
 
     There are no results if the commit is older than the first benchmark.
@@ -23,6 +23,7 @@ def measure(bench: Bench, checkout: Path, device: HostDevice) -> Measurement:
     benchmarks = Benchmarks(
         dict.fromkeys(files, checkout),
         find_python(bench.python, checkout),
+        original=Path(repo) if Path(repo).is_absolute() else None,
         devices_are_chosen=bool(bench.devices),
     )
     supervision = Supervision(deadline=time.monotonic() + bench.timeout, env=bench.env)

@@ -48,6 +48,10 @@ class Scores:
         value = units.parse(result.unit or "").to_base(value)
         self.values[key].setdefault(round_number, []).append(value)
 
+    def has_only_failures(self) -> bool:
+        failed = [key for key, fault in self.faults.items() if fault.status == "failed"]
+        return 0 < len(failed) == len(self.series)
+
     def by_round(self, key: Key) -> dict[int, float]:
         return {number: median(values) for number, values in self.values.get(key, {}).items()}
 

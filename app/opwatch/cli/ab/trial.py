@@ -109,8 +109,8 @@ def run(folder: Path, against: str | None, settings: Settings) -> Outcome:
             _measure(base, inner, settings, _WARM_UP)
             _build(head, inner, settings)
             _measure(head, inner, settings, _WARM_UP)
-            if not (base.results.series or head.results.series):
-                raise AgentError("neither side has a case that was selected and not skipped")
+            if isinstance(settings.workload, OwnBenchmarks):
+                _require_a_working_case(base, head)
             outcome = _interleave(base, head, inner, settings, sha)
         except _BrokenError as error:
             if error.side is base:
@@ -174,6 +174,16 @@ def _measure(side: _Side, inner: Path, settings: Settings, round_number: int) ->
         side.results.values.clear()
         for warning in dict.fromkeys(reading.warnings):
             warn(f"{side.name}: {warning}")
+
+
+def _require_a_working_case(*sides: _Side) -> None:
+    if not any(side.results.series for side in sides):
+        raise AgentError("neither side has a case that was selected and not skipped")
+    if all(side.results.has_only_failures() for side in sides):
+        raise AgentError(
+            "every case fails on both sides",
+            "They run in copies without ignored files: use --build for what must be compiled.",
+        )
 
 
 def _interleave(base: _Side, head: _Side, inner: Path, settings: Settings, sha: str) -> Outcome:

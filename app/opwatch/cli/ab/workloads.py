@@ -116,7 +116,8 @@ class OwnBenchmarks:
             measured = measure_benchmarks(
                 benchmarks, device, Options(), supervision, self.selection
             )
-            outcome.warnings += measured.warnings
+            failures = [result.message for result in measured.results if result.status == "failed"]
+            outcome.warnings += [*measured.warnings, *filter(None, failures)]
             if unchecked := sum(r.status == "ok" and r.verified is False for r in measured.results):
                 outcome.warnings.append(
                     f"{unchecked:,} of the results are not verified by `expect`"
