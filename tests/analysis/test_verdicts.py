@@ -242,3 +242,8 @@ def test_extreme_values_get_a_verdict_with_finite_figures(values):
     for head in values:
         judgement = judged(values * 4, head)
         assert np.isfinite([judgement.level, judgement.noise, judgement.detectable or 0]).all()
+
+
+def test_sizes_that_all_grow_a_little_are_all_regressions():
+    commit = np.outer(np.arange(1000, 1010), [*[1.0] * 30, 1.005])
+    assert set(device(commit)) == {"regression"}

@@ -90,43 +90,56 @@ def measure(histories: Histories, chance: float, *, are_siblings: bool) -> Basel
         run = _median_series(from_level, histories.positions)
     follows_run = own_noise < noise
 
-    # Noise that can be borrowed is better than that of a few points, but assumed noise is not.
-    can_borrow = are_siblings | ~np.isnan(histories.sample_noise)
-    is_short = count(costs) < np.where(can_borrow, ENOUGH_HISTORY, LEAST_HISTORY)
-    by_reruns = is_short & (histories.rerun_freedom + 1 >= LEAST_HISTORY)
-    noise = np.where(by_reruns, np.maximum(noise, histories.rerun_noise).clip(LEAST_NOISE), noise)
-    freedom = np.where(by_reruns, histories.rerun_freedom, freedom)
-    own_noise = np.where(is_short, noise, own_noise)
-    is_known = ~is_short | by_reruns
-    siblings = noise[(freedom > 0) & are_siblings]
-    borrowed = _borrowed_noise(histories, siblings)
-    tick = np.where((noise <= ROUNDING) & (count(costs) < DETERMINISTIC), LARGEST_TICK, 0)
-    reach, own_reach = np.maximum(
-        _reach(np.array([noise, own_noise]), freedom, is_known, borrowed, chance), tick
+    noise, basis, reach, own_reach = _reaches(
+        histories, noise, own_noise, freedom, chance, are_siblings=are_siblings
     )
 
+    # What a rerun repeated, or the whole run shared, was no outlier of this series.
     single = np.where(histories.is_rerun, np.nan, residuals)
-    most_common = SENSITIVITY * common
-    better, worse = (
-        _outliers(
-            sign * single - (sign * most_common).clip(0), own_noise, are_siblings=are_siblings
-        )
-        for sign in (-1, 1)
+    excesses = (sign * single - (sign * SENSITIVITY * common).clip(0) for sign in (-1, 1))
+    outliers = np.column_stack(
+        [_outliers(excess, own_noise, are_siblings=are_siblings) for excess in excesses]
     )
     recent = np.fmax.reduce((from_level - common.clip(0))[:, -LEAST_HISTORY:], axis=1)
     recent += (STANDS_OFF * own_noise).clip(0, OUTLIER_ALLOWANCE)
     recent[histories.is_rerun[:, -1]] = 0
 
-    noise = np.where(is_known, noise, np.maximum(noise, borrowed))
-    basis = np.select(
-        [is_known, ~np.isnan(histories.sample_noise), len(siblings) >= ENOUGH_HISTORY],
-        ["history", "samples", "history"],
-        "none",
-    )
-    outliers = np.column_stack([better, worse])
     columns = levels, lengths, noise, basis, reach, own_reach, outliers, recent, follows_run
     rows = zip(*(column.tolist() for column in columns), strict=True)
     return Baselines([Baseline(*row) for row in rows], run)
+
+
+def _reaches(
+    histories: Histories,
+    noise: Floats,
+    own_noise: Floats,
+    freedom: Ints,
+    chance: float,
+    *,
+    are_siblings: bool,
+) -> tuple[Floats, NDArray[np.str_], Floats, Floats]:
+    """The noise, its basis and both reaches, with whatever a short history has to borrow."""
+    lengths, has_samples = count(histories.costs), ~np.isnan(histories.sample_noise)
+    # Borrowed noise is better than that of a few points, but assumed noise is not.
+    is_short = lengths < np.where(has_samples | are_siblings, ENOUGH_HISTORY, LEAST_HISTORY)
+    by_reruns = is_short & (histories.rerun_freedom + 1 >= LEAST_HISTORY)
+    noise = np.where(by_reruns, np.maximum(noise, histories.rerun_noise).clip(LEAST_NOISE), noise)
+    freedom = np.where(by_reruns, histories.rerun_freedom, freedom)
+    is_known = ~is_short | by_reruns
+
+    siblings = noise[(freedom > 0) & are_siblings]
+    has_siblings = len(siblings) >= ENOUGH_HISTORY
+    by_siblings = quantile(siblings, 1 - RARE) if has_siblings else np.nan
+    borrowed = np.fmax(histories.sample_noise, by_siblings)
+    borrowed = np.nan_to_num(borrowed, nan=ASSUMED_NOISE).clip(LEAST_NOISE)
+
+    both = np.array([noise, np.where(is_short, noise, own_noise)])
+    tick = np.where((noise <= ROUNDING) & (lengths < DETERMINISTIC), LARGEST_TICK, 0)
+    reach, own_reach = np.maximum(_reach(both, freedom, is_known, borrowed, chance), tick)
+    basis = np.select(
+        [is_known, has_samples, has_siblings], ["history", "samples", "history"], "none"
+    )
+    return np.where(is_known, noise, np.maximum(noise, borrowed)), basis, reach, own_reach
 
 
 def _levels(costs: Floats) -> tuple[Floats, Ints]:
@@ -189,13 +202,6 @@ def _median_series(from_level: Floats, positions: Ints) -> Histories | None:
     return Histories.of_costs(quantile(aligned[is_shared])[None], commits[is_shared][None])
 
 
-def _borrowed_noise(histories: Histories, siblings: Floats) -> Floats:
-    """The noise that a series probably stays under, going by its samples and its siblings."""
-    typical = quantile(siblings, 1 - RARE) if len(siblings) >= ENOUGH_HISTORY else np.nan
-    borrowed = np.fmax(histories.sample_noise, typical)
-    return np.nan_to_num(borrowed, nan=ASSUMED_NOISE).clip(LEAST_NOISE)
-
-
 def _reach(
     noise: Floats, freedom: Ints, is_known: NDArray[np.bool_], borrowed: Floats, chance: float
 ) -> Floats:
@@ -221,15 +227,14 @@ def _outliers(residuals: Floats, noise: Floats, *, are_siblings: bool) -> Floats
     second = ordered[:, -2] if ordered.shape[1] > 1 else 0
     records = np.minimum(ordered[:, -1], second + OUTLIER_ALLOWANCE)
     has_outlier = records > STANDS_OFF * noise
-    # Records keep being broken. With nothing else to go by, the next may go as far again.
+    # Records keep being broken: a small one may double, and a large one grow by half. A series
+    # without siblings has nothing else to go by, so it gets the wider allowance throughout.
     growth = (records / 2 if are_siblings else records).clip(0, OUTLIER_ALLOWANCE)
     outliers: Floats = has_outlier * (records + growth)
     if are_siblings:
         # Siblings show how far a first outlier may go, in units of each series' own noise.
         rank = min(1 + int(RARE * np.median(count(residuals))), len(records) - 1)
-        expected = np.maximum(
-            np.sort(records / noise)[-1 - rank] * noise,
-            (has_outlier * 2 * records).clip(0, OUTLIER_ALLOWANCE),
-        )
-        outliers = np.maximum(outliers, expected.clip(0, OUTLIER_ALLOWANCE + noise))
+        first = (np.sort(records / noise)[-1 - rank] * noise).clip(0, OUTLIER_ALLOWANCE + noise)
+        doubled = (has_outlier * 2 * records).clip(0, OUTLIER_ALLOWANCE)
+        outliers = np.maximum.reduce([outliers, first, doubled])
     return outliers

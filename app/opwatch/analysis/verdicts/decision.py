@@ -125,7 +125,7 @@ def _verdict(
     if not rule.matters(before.value, after.value):
         reason = "below the smallest change that matters" if abs(shift) > usual else ""
         return "unchanged", reason, before.value
-    is_change, reason = _evidence(case.head, scale, baseline, run, before, after)
+    is_change, reason = _evidence(case, scale, baseline, run, before, after)
     if is_change and from_base * shift > 0:
         return "regression" if shift > 0 else "improvement", reason, before.value
     if abs(shift) <= negligible:
@@ -136,10 +136,10 @@ def _verdict(
 
 
 def _evidence(
-    head: Point, scale: Scale, baseline: Baseline, run: RunMove, before: _Estimate, after: _Estimate
+    case: Case, scale: Scale, baseline: Baseline, run: RunMove, before: _Estimate, after: _Estimate
 ) -> tuple[bool, str]:
     """Whether the head has left the level, and why that is so or is in doubt."""
-    shift = after.cost - before.cost
+    head, shift = case.head, after.cost - before.cost
     size, is_worse = abs(shift), shift > 0
     clears_noise = size > baseline.reach * math.sqrt(before.variance + after.variance)
     along = max(run.size if is_worse else -run.size, 0)
@@ -159,9 +159,11 @@ def _evidence(
         if size - explained > limit:
             return True, "beyond the noise"
         if size > limit:
-            return False, "the whole run moved, as it has before: rerun it"
+            return False, "the whole run moved, so it may be the machine: rerun it"
 
-    if run.is_change and along and size > along / 2:
+    # Noise lifts some series past the smallest change that matters, so the run must pass it too.
+    smallest = max(SMALLEST_STEP, math.log1p(case.rule.smallest))
+    if run.is_change and along > smallest and size > along / 2:
         return True, "most series of this device moved together, beyond their usual noise"
     if clears_noise and len(after.points) == 1:
         if is_worse and size <= baseline.recent:

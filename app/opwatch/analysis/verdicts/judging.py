@@ -7,10 +7,9 @@ from dataclasses import replace
 from itertools import islice
 from statistics import median
 
-from opwatch.analysis.detector.steps import SMALLEST_STEP
 from opwatch.analysis.model import Judgement, Point, Rule
 from opwatch.analysis.verdicts import controls
-from opwatch.analysis.verdicts.baselines import Baseline, measure
+from opwatch.analysis.verdicts.baselines import measure
 from opwatch.analysis.verdicts.decision import Case, RunMove, decide
 from opwatch.analysis.verdicts.histories import Histories, Scale
 from opwatch_agent.wire.answers import Verdict
@@ -125,7 +124,7 @@ def _judge_group(
         size = median(scale.cost(head.value) - baseline.level for head, scale, baseline in rows)
         run = _run_move(baselines.run, size, chance * len(cases), control_moves or ())
     return {
-        index: decide(case, scale, baseline, _if_it_matters(run, case.rule))
+        index: decide(case, scale, baseline, run)
         for index, case, scale, baseline in zip(group, cases, scales, baselines.series, strict=True)
     }
 
@@ -135,23 +134,12 @@ def _run_move(
 ) -> RunMove:
     """Judge the median series of a device as one more series."""
     (baseline,) = measure(history, chance, are_siblings=False).series
-    is_change = (
-        abs(size) > SMALLEST_STEP
-        and _verdict_on_costs(history, size, baseline) in ("regression", "improvement")
-        and not any(move / size > 1 / 2 for move in control_moves)
-    )
+    costs = [*history.costs[0, -baseline.points :].tolist(), size]
+    *earlier, head = (Point(0, "", "ok", cost, (cost,)) for cost in costs)
+    judged = decide(Case(earlier, head, Rule("lower")), Scale(1, 1.0), baseline, RunMove())
+    is_explained = any(move * size > size**2 / 2 for move in control_moves)
+    is_change = judged.verdict in ("regression", "improvement") and not is_explained
     return RunMove(size, abs(size) > baseline.reach, is_change)
-
-
-def _verdict_on_costs(history: Histories, head: float, baseline: Baseline) -> Verdict:
-    costs = [*history.costs[0, -baseline.points :].tolist(), head]
-    *earlier, newest = (Point(0, "", "ok", cost, (cost,)) for cost in costs)
-    return decide(Case(earlier, newest, Rule("lower")), Scale(1, 1.0), baseline, RunMove()).verdict
-
-
-def _if_it_matters(run: RunMove, rule: Rule) -> RunMove:
-    """Noise lifts some series past the smallest change that matters, though the run is not."""
-    return run._replace(is_change=False) if abs(run.size) < math.log1p(rule.smallest) else run
 
 
 def _control_moves(rows: Iterable[tuple[Case, Judgement]]) -> list[float]:
