@@ -229,6 +229,7 @@ class Watcher:
             built,
             command,
             job,
+            self.watch.repo,
             self._build_metrics(offer),
         )
         with host_lock(_say_waiting):
