@@ -3,7 +3,9 @@
 import pytest
 
 from support.api import commit, make_run, result, sha
+from support.commands import opwatch
 from support.histories import history, steps
+from support.lived_in import exported
 from support.surfaces import listen, needing_attention, outbox, set_state, store
 
 pytestmark = pytest.mark.only_on("sqlite")
@@ -150,3 +152,13 @@ def test_an_edit_is_refused_if_it_would_overwrite_one_that_was_not_seen(api):
     assert refused.status_code == 409
     assert "tester has changed the state" in refused.text
     assert [edit(note="Mine.").status_code, edit(state="acknowledged").status_code] == [200, 200]
+
+
+def test_an_export_keeps_what_a_dismissal_covers(api, new_database_url, open_api):
+    dismiss_gelu(api)
+    upload_pi5(api, gelu=from_commit(16, 1.1), matmul=from_commit(18, 2.5))
+    before = [(it["id"], it["state"], names(it)) for it in api.incidents()]
+    opwatch(url := new_database_url("sqlite"), "import", "-", stdin=exported(api))
+    other = open_api(url)
+    assert [(it["id"], it["state"], names(it)) for it in other.incidents()] == before
+    assert exported(other).count(b'"type":"seen"') == 1

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from opwatch.services.export import records
+from opwatch.services.export import records, seen
 from opwatch.services.ingest.identity import Identity
 from opwatch.services.policy import rules
 from opwatch.store import (
@@ -40,7 +40,7 @@ def lines_of(db: Db, project: Project) -> Iterator[bytes]:
 
 
 def _records(db: Db, project: Project) -> Iterator[Document]:
-    """The runs come last, so that an export that is cut off among them lacks nothing else."""
+    """The runs come late, so that an export that is cut off among them lacks little else."""
     branches = commits.branches_of(db, project.id)
     known = commits.of_project(db, project.id)
     device_by_id = devices.of_project(db, project.id)
@@ -78,6 +78,7 @@ def _records(db: Db, project: Project) -> Iterator[Document]:
             **{name: getattr(stored, name) for name in records.PLAIN_EXPLANATION_FIELDS},
         )
     yield from _runs(db, project, known, series)
+    yield from seen.records_of(db, project, known)
     yield records.EndRecord()
 
 
