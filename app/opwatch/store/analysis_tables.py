@@ -97,7 +97,7 @@ incidents = sa.Table(
     column("triaged_head_id", sa.Integer, nullable=True),
     # Someone opened it although it had recovered.
     column("held_open", sa.Boolean, server_default=sa.false()),
-    # The results have overruled a dismissal of it.
+    # The results have overruled a dismissal or a recovery of it.
     column("reopened", sa.Boolean, server_default=sa.false()),
     # Null until its changes have been analysed.
     column("standing", sa.Text, nullable=True),

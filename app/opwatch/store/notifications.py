@@ -51,10 +51,8 @@ _ON_A_PULL = runs.c.branch.startswith("pull/") & ~runs.c.imported & ~runs.c.dirt
 
 _ANSWERED = jobs.c.outcome.in_(["culprit", "two_culprits", "range"])
 _REACHED: dict[Milestone, sa.ColumnElement[bool]] = {
-    # One that is neither there nor mended is held back, since it may yet come to stand.
-    "confirmed": incidents.c.confirmed
-    & ((incidents.c.standing == "stands") | incidents.c.recovered_in_id.is_not(None)),
-    "reopened": incidents.c.confirmed & incidents.c.reopened,
+    "confirmed": incidents.c.confirmed & incidents.c.needs_attention,
+    "reopened": incidents.c.confirmed & incidents.c.needs_attention & incidents.c.reopened,
     "bisected": sa.exists().where(jobs.c.incident_id == incidents.c.id, _ANSWERED),
     "recovered": incidents.c.confirmed & incidents.c.recovered_in_id.is_not(None),
 }
@@ -90,19 +88,25 @@ def set_through_run(db: Db, destination_id: int, run_id: int) -> None:
 
 def unnoticed_incidents(db: Db, project_id: int, milestone: Milestone) -> list[int]:
     """Those that have reached it, unless that was noticed of them or of one merged into them."""
-    announced = incidents.alias("announced")
-    noticed = (
-        sa.select(sa.func.coalesce(announced.c.merged_into, announced.c.id))
-        .join_from(notices, announced, notices.c.subject == announced.c.id)
-        .where(notices.c.project_id == project_id, notices.c.event == milestone)
-    )
     query = sa.select(incidents.c.id).where(
         incidents.c.project_id == project_id,
         incidents.c.listed,
         _REACHED[milestone],
-        incidents.c.id.not_in(noticed),
+        incidents.c.id.not_in(_noticed_incidents(project_id, milestone)),
     )
+    if milestone in ("reopened", "recovered"):
+        # These are news only to those who knew of it.
+        query = query.where(incidents.c.id.in_(_noticed_incidents(project_id, "confirmed")))
     return list(db.scalars(query))
+
+
+def _noticed_incidents(project_id: int, milestone: Milestone) -> Query:
+    announced = incidents.alias()
+    return (
+        sa.select(sa.func.coalesce(announced.c.merged_into, announced.c.id))
+        .join_from(notices, announced, notices.c.subject == announced.c.id)
+        .where(notices.c.project_id == project_id, notices.c.event == milestone)
+    )
 
 
 def _noticed(project_id: int, event: str, subject: sa.ColumnElement[int]) -> sa.Exists:

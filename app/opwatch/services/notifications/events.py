@@ -3,7 +3,7 @@
 Whoever writes here holds the project's lock, so two workers cannot both find an event unnoticed.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Literal, get_args
 
@@ -65,6 +65,10 @@ def enqueue(db: Db, project: Project, destinations: Sequence[StoredDestination])
     ended = notifications.unnoticed_requests(db, project.id, now - _RECENT)
     for milestone, ids in reached.items():
         notifications.notice(db, project.id, milestone, ids)
+    # Of an incident that is announced only now, an earlier reopening is no news.
+    notifications.notice(
+        db, project.id, "reopened", notifications.unnoticed_incidents(db, project.id, "reopened")
+    )
     notifications.notice(db, project.id, notifications.REQUEST_ENDED, ended)
     accepted = notifications.unnoticed_acceptances(db, project.id, now - _RECENT)
     notifications.notice(db, project.id, notifications.ACCEPTED, accepted)
@@ -99,6 +103,9 @@ def pass_over_history(db: Db, project: Project, through_run_id: int, last_number
         if incident.number > last_number and incident.first_bad_id not in fresh
     ]
     notifications.notice(db, project.id, "confirmed", opened)
+    reopened = _unnoticed(db, project, "reopened")
+    long_ago = [incident.id for incident in reopened if incident.first_bad_id not in fresh]
+    notifications.notice(db, project.id, "reopened", long_ago)
     recovered = _unnoticed(db, project, "recovered")
     long_ago = [incident.id for incident in recovered if incident.recovered_in_id not in fresh]
     notifications.notice(db, project.id, "recovered", long_ago)
@@ -117,11 +124,7 @@ def _messages(
 ) -> Iterator[Message]:
     for milestone, ids in reached.items():
         incidents = incident_store.by_ids(db, ids) if ids else []
-        to_send = [
-            stored
-            for stored in incidents
-            if _is_worth_sending(stored, milestone, reached["confirmed"])
-        ]
+        to_send = [stored for stored in incidents if _is_worth_sending(stored, milestone)]
         if not to_send:
             continue
         to_send.sort(key=lambda stored: stored.number)
@@ -139,19 +142,14 @@ def _messages(
             )
 
 
-def _is_worth_sending(
-    incident: StoredIncident, milestone: _Event, confirmed: Collection[int]
-) -> bool:
-    """`confirmed` are the incidents that were confirmed only now."""
+def _is_worth_sending(incident: StoredIncident, milestone: _Event) -> bool:
     if incident.imported:
         return False
     # Nobody has to act on an improvement, and it is bisected only if someone asks.
     if incident.kind == "improvement":
         return milestone == "bisected"
     if milestone == "recovered":
-        return incident.state == "recovered" and incident.id not in confirmed
-    if milestone == "reopened" and incident.id in confirmed:
-        return False
+        return incident.state == "recovered"
     return incident.needs_attention
 
 
