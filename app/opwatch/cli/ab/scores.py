@@ -20,7 +20,7 @@ Key = tuple[Case, str, str]
 
 
 @dataclass
-class Scores:
+class SideResults:
     """One side's results."""
 
     series: dict[Key, Series] = field(default_factory=dict)
@@ -62,18 +62,20 @@ class Scores:
         return next(filter(None, map(self.faults.get, keys)), None)
 
 
-def line_up(base: Scores, head: Scores) -> dict[Key, Series]:
+def all_series(base: SideResults, head: SideResults) -> dict[Key, Series]:
     """Every series of either side. A fault with no unit is its own only if it has no other."""
     series = base.series | head.series
     measured = {case for case, _, unit in series if unit}
     return {key: series[key] for key in series if key[2] or key[0] not in measured}
 
 
-def judge(base: Scores, head: Scores, smallest: float, risk: float | None) -> list[Estimate]:
+def judge(
+    base: SideResults, head: SideResults, smallest: float, risk: float | None
+) -> list[Estimate]:
     """A row for each series. Without a `risk` to spend, no difference is called a change."""
     rows = (
         _row(series.model_copy(update={"id": number}), key, base, head, smallest, risk)
-        for number, (key, series) in enumerate(line_up(base, head).items(), 1)
+        for number, (key, series) in enumerate(all_series(base, head).items(), 1)
     )
     return [
         row.model_copy(update={"doubtful": doubt.is_doubtful(row), "lost": doubt.is_lost(row)})
@@ -82,7 +84,12 @@ def judge(base: Scores, head: Scores, smallest: float, risk: float | None) -> li
 
 
 def _row(
-    series: Series, key: Key, base: Scores, head: Scores, smallest: float, risk: float | None
+    series: Series,
+    key: Key,
+    base: SideResults,
+    head: SideResults,
+    smallest: float,
+    risk: float | None,
 ) -> Estimate:
     before, after = base.by_round(key), head.by_round(key)
     fault, old_fault = head.fault(key), base.fault(key)

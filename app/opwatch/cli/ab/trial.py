@@ -78,7 +78,7 @@ class Outcome(Answer):
 class _Side:
     name: str
     tree: Path
-    results: scores.Scores = field(default_factory=scores.Scores)
+    results: scores.SideResults = field(default_factory=scores.SideResults)
 
 
 class _BrokenError(AgentError):
@@ -187,7 +187,7 @@ def _require_a_working_case(*sides: _Side) -> None:
 
 
 def _interleave(base: _Side, head: _Side, inner: Path, settings: Settings, sha: str) -> Outcome:
-    count = len(scores.line_up(base.results, head.results))
+    count = len(scores.all_series(base.results, head.results))
     plan = paired.plan(count, settings.most_rounds)
     risk = plan.risk if plan.checkpoints else None
     for number in range(1, settings.most_rounds + 1):
@@ -219,8 +219,8 @@ def _conclude(rows: list[Estimate], plan: paired.Plan, count: int) -> tuple[Gate
 def _broken(error: _BrokenError, sha: str) -> Outcome:
     """What worked in the base and breaks in the working tree fails, as it would in the gate."""
     failure = Result(name=error.step, status="failed", message=error.message)
-    head = scores.Scores()
+    head = scores.SideResults()
     head.add(_WARM_UP, [importers.Draft(results=[failure])])
-    rows = scores.judge(scores.Scores(), head, 0, None)
+    rows = scores.judge(scores.SideResults(), head, 0, None)
     reason = f"The {error.step} works in the merge base, and not in the working tree."
     return Outcome(verdict="fail", reason=reason, merge_base=sha, rounds=0, rows=rows)
