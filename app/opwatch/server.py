@@ -1,6 +1,5 @@
 """The web application: the API and the pages, on one database."""
 
-import asyncio
 from typing import Any
 
 from fastapi import Depends, FastAPI
@@ -10,9 +9,10 @@ from starlette.types import Receive, Scope, Send
 
 from opwatch import api, pages
 from opwatch.api import bodies
+from opwatch.api.admission import Admission, ReadLimiter
 from opwatch.api.dependencies import refuse_nul
 from opwatch.settings import Settings
-from opwatch.store.database import POOL_SIZE, Database
+from opwatch.store.database import Database
 from opwatch_agent import __version__
 from opwatch_agent.wire.answers import Problem
 
@@ -49,7 +49,9 @@ def create_app(settings: Settings, database: Database) -> FastAPI:
     )
     app.state.settings = settings
     app.state.database = database
-    app.state.turns = asyncio.Semaphore(POOL_SIZE)
+    app.state.admission = Admission(settings)
+    # It is added first, so that the middleware which logs requests sees its refusals.
+    app.add_middleware(ReadLimiter, app.state.admission)
     api.install(app)
     pages.install(app)
     return app

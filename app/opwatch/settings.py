@@ -34,3 +34,5 @@ class Settings(BaseSettings):
     max_params: PositiveInt = 64
     # From one client to one replica, in a minute.
     max_auth_failures: PositiveInt = 30
+    # At once in one replica. With more, reads could take the connections that uploads need.
+    max_heavy_reads: int = Field(default=2, ge=1, le=8)

@@ -1,6 +1,5 @@
 """Metrics, logs, and the answer to a passing fault."""
 
-import asyncio
 import errno
 import json
 
@@ -8,7 +7,7 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from opwatch.api import dependencies, problems
+from opwatch.api import problems
 from support.api import make_run
 from support.processes import ServerProcess, wait_until
 from support.receivers import Receiver
@@ -60,14 +59,6 @@ def test_json_logs_hold_no_token_query_or_address(database_url, token, tmp_path)
     entries = [json.loads(line) for line in text.splitlines()]
     assert [each["status"] for each in entries if "status" in each] == [201, 202, 200, 404, 401]
     assert len({each["process"] for each in entries}) == 2
-
-
-@on_sqlite
-def test_a_server_that_cannot_keep_up_says_when_to_come_back(api, monkeypatch):
-    monkeypatch.setattr(dependencies, "_QUEUE_SECONDS", 0.01)
-    monkeypatch.setattr(api.http.app.state, "turns", asyncio.Semaphore(0))
-    answer = api.post_run(make_run())
-    assert (answer.status_code, answer.headers["Retry-After"]) == (503, "2")
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
@@ -125,7 +125,7 @@ class Connection:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(UnavailableError),
             wait=_pause,
-            stop=tenacity.stop_before_delay(self.patience),
+            stop=partial(_is_out_of_patience, self.patience, is_read=method == "GET"),
             reraise=True,
         )
         return retrying(self._attempt, method, prefix + path, params=query, **options)
@@ -237,8 +237,18 @@ def _listed(noun: str, names: Iterable[str]) -> str:
     return f"the {noun}{'s' if len(quoted) > 1 else ''} {', '.join(quoted)}"
 
 
+def _asked_pause(state: tenacity.RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    return error.retry_after if isinstance(error, UnavailableError) else 0.0
+
+
 def _pause(state: tenacity.RetryCallState) -> float:
     # The random part keeps agents that were turned away together from returning together.
-    error = state.outcome.exception() if state.outcome else None
-    asked = error.retry_after if isinstance(error, UnavailableError) else 0.0
-    return asked + _BACK_OFF(state)
+    return _asked_pause(state) + _BACK_OFF(state)
+
+
+def _is_out_of_patience(patience: float, state: tenacity.RetryCallState, *, is_read: bool) -> bool:
+    """A busy server queues a read before it asks for a retry, and that wait does not count."""
+    if is_read and _asked_pause(state):
+        return state.idle_for + state.upcoming_sleep >= patience
+    return tenacity.stop_before_delay(patience)(state)

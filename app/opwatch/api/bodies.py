@@ -40,10 +40,13 @@ async def _file(request: Request, settings: Config) -> bytes:
         _check_size(len(received), limit)
     match request.headers.get("content-encoding", "identity").lower():
         case "identity":
-            return bytes(received)
+            body = bytes(received)
         case "gzip":
-            return await run_in_threadpool(_gunzip, received, limit)
-    raise Invalid("only gzip is understood", "Content-Encoding")
+            body = await run_in_threadpool(_gunzip, received, limit)
+        case _:
+            raise Invalid("only gzip is understood", "Content-Encoding")
+    request.state.body_size = len(body)
+    return body
 
 
 # Another tool's file, or a form that holds one.

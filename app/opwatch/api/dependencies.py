@@ -1,15 +1,15 @@
 """What routes ask for: the settings, the database, the caller, and the project they may use."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from contextlib import asynccontextmanager
+from contextlib import nullcontext
 from typing import Annotated, Any
 
 from fastapi import Depends, Path, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from opwatch.errors import Invalid, Unauthenticated, Unavailable
+from opwatch.api.admission import LARGE_BODY, Admission
+from opwatch.errors import Invalid, Unauthenticated
 from opwatch.services.access import actors, projects, tokens
 from opwatch.services.access.actors import Actor
 from opwatch.settings import Settings
@@ -17,8 +17,6 @@ from opwatch.store.database import Database, Db
 from opwatch.store.projects import Project
 from opwatch.store.tokens import Role
 from opwatch_agent.wire.fields import Segment
-
-_QUEUE_SECONDS = 20
 
 _bearer = HTTPBearer(auto_error=False, description="A token from `opwatch token create`")
 
@@ -35,24 +33,13 @@ async def _settings(request: Request) -> Settings:
     return settings
 
 
-@asynccontextmanager
-async def _admitted(request: Request) -> AsyncIterator[Database]:
-    """Wait for a turn at the database without holding a thread, which those ahead may need."""
-    turns: asyncio.Semaphore = request.app.state.turns
-    try:
-        async with asyncio.timeout(_QUEUE_SECONDS):
-            await turns.acquire()
-    except TimeoutError:
-        raise Unavailable("the server cannot keep up with its requests") from None
-    try:
-        yield request.app.state.database
-    finally:
-        turns.release()
-
-
 async def _database(request: Request) -> AsyncIterator[Database]:
-    async with _admitted(request) as database:
-        yield database
+    admission: Admission = request.app.state.admission
+    # A body takes many times its size in memory once it is parsed.
+    is_large = getattr(request.state, "body_size", 0) > LARGE_BODY
+    large_turn = admission.large_uploads.take() if is_large else nullcontext()
+    async with large_turn, admission.connections.take():
+        yield request.app.state.database
 
 
 Config = Annotated[Settings, Depends(_settings)]
@@ -77,8 +64,8 @@ async def look_up(request: Request, secret: str) -> Actor:
             return tokens.authenticate(db, secret)
 
     try:
-        async with _admitted(request) as database:
-            return await run_in_threadpool(authenticate, database)
+        async with request.app.state.admission.connections.take():
+            return await run_in_threadpool(authenticate, request.app.state.database)
     except Unauthenticated:
         request.app.state.failures.record(request.client.host if request.client else "")
         raise

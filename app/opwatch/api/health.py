@@ -1,8 +1,8 @@
 """The route that load balancers and waiting agents poll."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
 
-from opwatch.api.dependencies import Snapshot
 from opwatch.store import backlog
 from opwatch_agent.wire.answers import Health
 
@@ -10,6 +10,12 @@ router = APIRouter(tags=["operations"])
 
 
 @router.get("/healthz")
-def health(db: Snapshot) -> Health:
+async def health(request: Request) -> Health:
     """`analysis_backlog` is 0 once every stored run has been analysed."""
-    return Health(analysis_backlog=backlog.size(db))
+
+    def read() -> Health:
+        with request.app.state.database.read() as db:
+            return Health(analysis_backlog=backlog.size(db))
+
+    async with request.app.state.admission.health.take():
+        return await run_in_threadpool(read)
