@@ -225,3 +225,10 @@ def test_pages_fit_the_screen_and_have_no_serious_axe_findings(page, site, schem
         ]
         assert page.evaluate("document.documentElement.scrollWidth") <= width, address
     assert findings == []
+
+
+def test_on_a_phone_triage_starts_on_the_first_screen(page, site):
+    page.set_viewport_size({"width": 390, "height": 844})
+    page.goto(f"{site.home}/incidents/{site.incident['id']}")
+    page.wait_for_selector(".chart[data-drawn]")
+    assert page.locator("#triage").bounding_box()["y"] < 844

@@ -2,7 +2,9 @@
 
 import pytest
 
-from support.api import make_run, result, sha
+from support import needs
+from support.api import PROJECT, make_run, result, sha
+from support.commands import opwatch
 from support.histories import history, steps
 from support.pages import HOME, data
 from support.surfaces import badge, listen, needing_attention, outbox, page_text, set_state, store
@@ -165,3 +167,19 @@ def test_a_case_that_only_ever_failed_on_one_device_is_the_case_that_others_meas
     assert "h100" in page_text(api, f"{HOME}/cases/{case}")
     assert len(data(api.http, f"{HOME}/cases/{case}")["traces"]) == 2
     assert page_text(api, f"{HOME}/incidents/1")
+
+
+@pytest.mark.slow
+def test_what_is_left_in_the_history_of_cuda_jl(api, database_url):
+    file = needs.sample_data("formats/github-action-benchmark/cuda-jl.data.js")
+    opwatch(database_url, "import", file, "--project", PROJECT, "--device", "gpu")
+    changes = [change for it in api.incidents(kind="regression") for change in it["changes"]]
+
+    def largest(name):
+        own = [change for change in changes if change["series"]["name"] == name]
+        return max(own, key=lambda change: change["ratio"])
+
+    reduce, occupancy = largest("array/reductions/reduce/1d"), largest("kernel/occupancy")
+    assert (reduce["at_head"] < 1, reduce["remaining"]) == (True, 0)
+    assert occupancy["ratio"] ** occupancy["remaining"] == pytest.approx(1.4, abs=0.1)
+    assert occupancy["at_head"] == pytest.approx(1.4, abs=0.1)
