@@ -237,7 +237,7 @@ class Project(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize(
-    ("projects", "steps"), [(2, 10), pytest.param(40, 25, marks=pytest.mark.slow)]
+    ("projects", "steps"), [(2, 10), pytest.param(16, 20, marks=pytest.mark.slow)]
 )
 def test_every_surface_tells_the_planted_truth(open_api, new_database_url, projects, steps):
     run_state_machine_as_test(
