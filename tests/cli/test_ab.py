@@ -82,8 +82,8 @@ def test_a_slowdown_without_a_verdict_is_doubtful(run_ab):
 
 
 def test_a_time_of_zero_is_doubtful_and_no_improvement(run_ab):
-    ended = run_ab("--rounds=5", source=results(gelu=0, add=1))
-    assert (ended.verdicts["gelu"], ended.doubtful) == ("inconclusive", 1)
+    ended = run_ab(source=results(gelu=0, add=1))
+    assert (ended.verdicts["gelu"], ended.doubtful, ended.rounds) == ("inconclusive", 1, 5)
     assert "not believable" in ended.rows[0]["reason"]
 
 

@@ -197,10 +197,14 @@ def _interleave(base: _Side, head: _Side, inner: Path, settings: Settings, sha: 
             _measure(side, inner, settings, number)
         if number in plan.checkpoints or number == settings.most_rounds:
             rows = scores.judge(base.results, head.results, settings.smallest, risk)
-            if not any(row.verdict == "inconclusive" and not row.series.control for row in rows):
+            if not any(map(_needs_more_rounds, rows)):
                 break
     verdict, reason = _conclude(rows, plan, count)
     return Outcome(verdict=verdict, reason=reason, merge_base=sha, rounds=number, rows=rows)
+
+
+def _needs_more_rounds(row: Estimate) -> bool:
+    return row.verdict == "inconclusive" and not (row.series.control or row.implausible)
 
 
 def _conclude(rows: list[Estimate], plan: paired.Plan, count: int) -> tuple[GateVerdict, str]:
@@ -212,7 +216,7 @@ def _conclude(rows: list[Estimate], plan: paired.Plan, count: int) -> tuple[Gate
     if not plan.checkpoints:
         lead = f"A verdict needs at least {paired.fewest_rounds(count)} rounds"
         return "pending", summary.sentence(rows, lead)
-    is_unsure = any(row.verdict == "inconclusive" and not row.series.control for row in rows)
+    is_unsure = any(map(_needs_more_rounds, rows))
     return "pass", summary.sentence(rows) + (" More --rounds may settle it." if is_unsure else "")
 
 
