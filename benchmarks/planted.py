@@ -86,7 +86,7 @@ def _is_doubtful(judged: Judgement, rule: Rule) -> bool:
 
 
 def _print_row(name: str, shares: Iterable[float]) -> None:
-    print(f"{name:26}" + "".join(f"{share:10.1%}" for share in shares))
+    print(f"{name:26}" + "".join(f"{share:12.1%}" for share in shares))
 
 
 def _shares(tally: Tally) -> list[float]:
@@ -101,8 +101,8 @@ def main() -> None:
     parser.add_argument("--branches", type=int, default=4, help="for each commit and factor")
     arguments = parser.parse_args()
 
-    columns = [*(f"{factor}x" for factor in TARGETS), "2x or doubt", "false"]
-    print(" " * 26 + "".join(f"{column:>10}" for column in columns))
+    columns = [*(f"{factor}x" for factor in TARGETS), "2x noticed", "false"]
+    print(" " * 26 + "".join(f"{column:>12}" for column in columns))
     total = Tally()
     for path in arguments.files:
         history = real_histories.load(path)
@@ -113,6 +113,7 @@ def main() -> None:
     _print_row("all", _shares(total))
     _print_row("target", [*TARGETS.values(), LEAST_DOUBLINGS_NOTICED, MOST_FALSE_FAILURES])
     print(f"{total.commits} commits, and {total.planted[2]} planted slowdowns of each size")
+    print("A slowdown is noticed if it fails the gate or is doubtful.")
 
 
 if __name__ == "__main__":
