@@ -2,6 +2,7 @@
 
 import pytest
 
+from opwatch.services.ingest import epochs as epoch_choice
 from support.api import make_run, result, sha
 from support.histories import noisy
 
@@ -61,3 +62,17 @@ def test_a_toolkit_that_is_reported_for_the_first_time_starts_no_epoch(api):
     for at, toolkit in enumerate([None, "12", "12", "13", None, "14", "12"]):
         api.upload(run_on(at, "A", environment={"toolkit": toolkit} if toolkit else {}))
     assert epochs(api) == "aaabaca"
+
+
+@on_sqlite
+def test_a_stored_history_continues_though_another_model_reports_first_after_an_upgrade(
+    api, monkeypatch
+):
+    def by_environment_alone(db, project_id, device_id, run, series_ids):
+        return epoch_choice.record(db, project_id, {})
+
+    with monkeypatch.context() as old_release:
+        old_release.setattr(epoch_choice, "assign", by_environment_alone)
+        api.upload(*(run_on(at, "A") for at in range(3)))
+    api.upload(*(run_on(at, model) for at, model in enumerate("BAB", start=3)))
+    assert epochs(api) == "aaabab"

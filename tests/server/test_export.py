@@ -243,3 +243,17 @@ def test_memory_does_not_grow_with_the_runs(api, database, new_database_url, mon
 
     few, many = peak_after(range(6)), peak_after(range(6, 30))
     assert many < 1.5 * few
+
+
+@one_kind
+def test_runs_keep_their_epochs_and_later_ones_carry_them_on(api, moved):
+    def run_on(at, model):
+        return make_run(at) | {"device": {"name": "ci", "model": model}}
+
+    api.upload(*(run_on(at, model) for at, model in enumerate([None, "A", "B"])))
+    other = moved()
+    for server in (api, other):
+        server.upload(run_on(3, "A"), run_on(4, "B"))
+    first, second = (point["epoch"] for point in api.points()[1:3])
+    assert [point["epoch"] for point in other.points()] == [first, first, second, first, second]
+    assert first != second

@@ -53,6 +53,8 @@ class RunRecord(Document):
     """Of the run as it was sent, by which a repeat is still known once its samples are pruned."""
     received_at: Moment
     hidden: bool
+    epoch: dict[Text, Text] | None = None
+    """The facts of its epoch, which may have begun before all of the run's were recorded."""
     run: Run
 
 

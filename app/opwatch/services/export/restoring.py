@@ -15,7 +15,7 @@ from opwatch.services.history import commits
 from opwatch.services.history.devices import get as get_device
 from opwatch.services.incidents import status
 from opwatch.services.ingest import graphs, storing, validation
-from opwatch.services.ingest.identity import Identity
+from opwatch.services.ingest.identity import Identity, environment_facts
 from opwatch.settings import Settings
 from opwatch.store import (
     acceptances,
@@ -122,7 +122,7 @@ def _store(db: Db, header: Header, batch: list[Line], restored: Restored, limits
         try:
             if isinstance(record, records.RunRecord):
                 restored.runs += 1
-                created += _store_run(db, project, record, limits)
+                created += _store_run(db, project, record, limits, is_new=restored.is_new)
             elif isinstance(record, records.GraphRecord):
                 graph = record if restored.is_new else _without_moves(db, project, record)
                 graphs.store(db, project.name, graph, limits)
@@ -143,14 +143,20 @@ def _without_moves(db: Db, project: Project, graph: CommitGraph) -> CommitGraph:
     return CommitGraph(commits=graph.commits, tags=new_tags)
 
 
-def _store_run(db: Db, project: Project, record: records.RunRecord, limits: Settings) -> bool:
+def _store_run(
+    db: Db, project: Project, record: records.RunRecord, limits: Settings, *, is_new: bool
+) -> bool:
     upload = validation.prepare(record.run.model_copy(update={"project": project.name}), limits)
     # By its id alone, because its samples may have been pruned on one side.
     if runs.find(db, project.id, upload.public_id):
         return False
     if record.run.project == project.name:
         upload = replace(upload, digest=record.digest)
-    storing.store(db, upload, imported=True, received_at=record.received_at)
+    # An export of version 1 names no epochs, because the environment alone made them.
+    facts = environment_facts(record.run.environment) if record.epoch is None else record.epoch
+    # In a project that exists, the run must fit in with the epochs that are there.
+    kept = facts if is_new else None
+    storing.store(db, upload, imported=True, received_at=record.received_at, epoch_facts=kept)
     if record.hidden:
         removal.set_hidden(db, projects.revise(db, project.name), upload.public_id, True)
     return True

@@ -126,6 +126,7 @@ def _runs(
     for batch in _batches(db, project):
         documents = runs.documents(db, batch)
         spreads = pruning.spreads_of_pruned(db, batch)
+        epochs = devices.epoch_environments(db, project.id, {run.epoch for run in batch})
         for run in batch:
             document, series_ids = documents[run.id]
             # Its short hash may have become ambiguous, or the tag that it named may have moved.
@@ -143,6 +144,7 @@ def _runs(
                 digest=run.digest,
                 received_at=run.received_at,
                 hidden=run.hidden,
+                epoch=epochs[run.epoch],
                 run=Run.model_validate(document),
             )
 

@@ -64,7 +64,7 @@ def _continued(
 
     def matches(earlier: StoredRun, *unrecorded: str) -> bool:
         known = recorded[earlier.epoch]
-        ignored = {MODEL, *(key for key in unrecorded if key not in known)}
+        ignored = {key for key in (MODEL, *unrecorded) if key not in known} | ({MODEL} - {*facts})
         return all(known.get(key) == facts.get(key) for key in {*known, *facts} - ignored)
 
     # Only the series' current epoch may learn its toolkit: an older one may have had another.
