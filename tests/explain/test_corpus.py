@@ -9,7 +9,7 @@ from support.builds import Toolchain, explain, renaming
 # By source and function, the kinds of clue that describe what is planted there.
 PLANTED = {
     "kernels.c": {
-        "apply_gain": {"vector_width"},
+        "apply_gain": {"vector_width", "memory_accesses"},
         "normalise": {"division"},
         "blend": {"precision"},
         "hash_all": {"inlining"},
@@ -42,6 +42,7 @@ TOOLCHAINS = [
     QUICK,
     Toolchain("kernels.c", "gcc -O3 -g -march=x86-64-v4 -no-pie -fno-pie"),
     Toolchain("kernels.c", "gcc -O3 -march=x86-64-v3 -c -ffunction-sections"),
+    Toolchain("kernels.c", "gcc -Os -flto -shared -fPIC"),
     Toolchain("kernels.c", "clang -O2 -fuse-ld=lld -fno-plt"),
     Toolchain("kernels.c", "aarch64-linux-gnu-gcc -O3"),
     Toolchain("kernels.c", "aarch64-linux-gnu-gcc -O3 -fPIC -c"),

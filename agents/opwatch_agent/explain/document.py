@@ -120,11 +120,7 @@ def _summary(difference: Difference) -> str:
             parts.append(f"{count:,} {'was' if count == 1 else 'were'} {change}")
     sentence = ", ".join(parts) + "."
     kernels = {pair.function.name for pair in difference.changed if _is_kernel(pair)}
-    if (
-        len(kernels) == 1
-        and not incomplete
-        and len(difference.changed) == sum(map(_is_kernel, difference.changed))
-    ):
+    if len(kernels) == 1 and not incomplete and any(map(_is_kernel, difference.unchanged)):
         sentence += " No other kernel changed."
     return sentence
 

@@ -9,7 +9,7 @@ from opwatch_agent.explain import tools
 # A compiler's copies of a function keep its name. Their numbers differ from build to build.
 _CLONE = re.compile(r"\.(?:constprop|isra|lto_priv|llvm|localalias|specialized|__uniq)\b|\.\d+\b")
 # Hashes of a source file's path, from nvcc and rustc.
-_STATIC_PREFIX = re.compile(r"^__nv_static_\d+__\w+?_(?=_Z)")
+_NVCC_HASH = re.compile(r"^__nv_static_\d+__\w+?_(?=_Z)|(?<=^__cudaRegisterLinkedBinary)_\w+")
 _PATH_HASH = re.compile(r"_INTERNAL_\w+::|::h[0-9a-f]{16}\b|\[[0-9a-f]{12,16}\]")
 _ANONYMOUS = "(anonymous namespace)::"
 _LONGEST_SHORT_NAME = 100
@@ -18,8 +18,7 @@ _LONGEST_SHORT_NAME = 100
 def readable(symbols: Iterable[str], warnings: list[str]) -> dict[str, str]:
     """Each symbol's name, demangled and without what differs between equal builds."""
     names = {
-        symbol: _STATIC_PREFIX.sub("", _CLONE.sub("", symbol.partition("@")[0]))
-        for symbol in symbols
+        symbol: _NVCC_HASH.sub("", _CLONE.sub("", symbol.partition("@")[0])) for symbol in symbols
     }
     stems = {name.partition(".")[0] for name in names.values()}
     mangled = [stem for stem in stems if re.fullmatch(r"_[ZR][\w$]+", stem, re.ASCII)]

@@ -15,6 +15,8 @@ _ANY_RULES = (instructions.counts, instructions.loops, instructions.code)
 CPU_RULES = (instructions.vector_width, resources.stack_frame, *_ANY_RULES)
 GPU_RULES = (resources.kernel_resources, resources.kernel_loads, *_ANY_RULES)
 
+# What nvcc writes to register and launch a kernel changes along with that kernel.
+_LAUNCH_GLUE = ("__device_stub_", "__sti____cudaRegister", "__nv_cudaEntityRegister")
 # A second finding joins the sentence if it weighs this much.
 _WORTH_ADDING = 4
 # A smaller share of the time is not worth a mention.
@@ -44,7 +46,7 @@ def rank_functions(
         findings = _findings(pair, added)
         score = sum(finding.weight / 4**place for place, finding in enumerate(findings))
         if not findings:
-            # A function that only came or went leaves a clue in its callers, if it has any.
+            # A function that only came or went gives a clue through its callers, if it has any.
             score = -1.0 if pair.after else -2.0
         elif pair.old["loops"] or pair.new["loops"]:
             score += 0.5
@@ -99,7 +101,7 @@ def _first_of_each_name(ranked: list[Ranked]) -> Iterator[tuple[float, Clue]]:
 
 
 def _findings(pair: FunctionPair, added: Collection[str]) -> list[Finding]:
-    if pair.change != "changed":
+    if pair.change != "changed" or pair.function.name.startswith(_LAUNCH_GLUE):
         return []
     rules = CPU_RULES if pair.function.arch in CPU_ARCHES else GPU_RULES
     findings = [

@@ -1,5 +1,6 @@
 """Sampling a bench with perf, to learn how long each function runs."""
 
+import math
 import re
 import shlex
 import sys
@@ -20,8 +21,8 @@ from opwatch_agent.wire.text import printable
 # samples user code alone.
 _EVENT = "cpu-clock"
 _PERIOD_NS = 500_000
-# A short bench is repeated until it has run about this long.
-_LEAST_SECONDS, _MOST_RUNS = 1.0, 20
+# A short bench is repeated until it has had about a second of processor time.
+_LEAST_SECONDS, _MOST_SECONDS, _MOST_REPEATS = 1.0, 30.0, 20
 _ROW = re.compile(r"^\s*(\d+)\s*\x1f(.*?)\s*\x1f\[.\] (.*?)\s*$", re.MULTILINE)
 _KERNEL = "[kernel.kallsyms]"
 
@@ -38,21 +39,26 @@ def sample(command: str, folder: Path, env: Mapping[str, str], timeout: float | 
     """Run a shell command under perf, in the build that is now in place. Raises ToolError."""
     if sys.platform != "linux":
         raise tools.ToolError("sampling needs Linux and its perf")
-    counts: Counter[tuple[str, str | None]] = Counter()
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch, "perf.data")
-        _check_permission(output)
-        record = shlex.join([tools.locate("perf"), *_record(output), "/bin/sh", "-c", command])
-        runs, end = 0, time.monotonic() + _MOST_RUNS * _LEAST_SECONDS
-        while runs < _MOST_RUNS and counts.total() * _PERIOD_NS < _LEAST_SECONDS * 1e9:
-            ended = run_shell(record, folder, timeout=timeout, env=env)
-            if ended.problem:
-                raise tools.ToolError(f"under perf the bench {ended.problem}")
-            counts += _report(output)
-            runs += 1
-            if time.monotonic() > end:
-                break
-    return Samples(counts, _PERIOD_NS / 1e9 / runs)
+
+        def record(runs: int) -> Counter[tuple[str, str | None]]:
+            script = " && ".join([shlex.join(["/bin/sh", "-c", command])] * runs)
+            line = shlex.join([tools.locate("perf"), *_record(output), "/bin/sh", "-c", script])
+            if problem := run_shell(line, folder, timeout=timeout, env=env).problem:
+                _check_permission(output)
+                raise tools.ToolError(f"under perf the bench {problem}")
+            return _report(output)
+
+        started = time.monotonic()
+        counts = record(1)
+        wanted = _LEAST_SECONDS * 1e9 / _PERIOD_NS / max(counts.total(), 1)
+        # A bench that mostly waits would take long to give that many samples.
+        affordable = min(_MOST_SECONDS, (timeout or math.inf) / 2) / (time.monotonic() - started)
+        more = int(min(wanted, affordable, _MOST_REPEATS))
+        if more:
+            counts += record(more)
+    return Samples(counts, _PERIOD_NS / 1e9 / (1 + more))
 
 
 def sample_on(
@@ -82,7 +88,6 @@ def _record(output: Path) -> list[str]:
 
 
 def _check_permission(output: Path) -> None:
-    tools.locate("perf")
     try:
         tools.run("perf", *_record(output), "true")
     except tools.ToolError:

@@ -5,7 +5,7 @@ length of every path. Neither changes what the code does.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,8 +19,8 @@ _REPORTS = re.compile(
 )
 _ENDS_A_REPORT = re.compile(r"_?exit|fflush|f?put[sc]|putchar|fwrite|raise|strerror|__errno_.*")
 _SOURCE_FILE = re.compile(r"\S\.(?:c|cc|cpp|cxx|c\+\+|h|hh|hpp|hxx|inc|inl|cu|cuh|hip|m|mm|rs)$")
-# How far a call may be from the instruction that sets its argument.
-_REACH = 40
+# How many instructions are searched for the call that gets an argument.
+_REACH = 60
 # A function of this many instructions that only prints or stops is a report itself.
 _LONGEST_REPORTER = 100
 
@@ -48,13 +48,12 @@ def hide_line_numbers(listings: Sequence[Listing], convention: Convention) -> No
         for index, instruction in enumerate(instructions):
             if not convention.sets_number.fullmatch(instruction.text):
                 continue
-            if (call := _receiving_call(instructions, index, convention)) is None:
-                continue
-            callee = instructions[call].symbol or ""
-            if (
-                callee in reporters
+            calls = _receiving_calls(instructions, index, convention)
+            if calls and all(
+                (callee := instructions[call].symbol or "") in reporters
                 or _REPORTS.search(callee)
                 or _describes_a_string(instruction, strings.get(call, {}), convention)
+                for call in calls
             ):
                 instructions[index] = instruction._replace(
                     shape=NUMBER.sub("line", instruction.shape)
@@ -104,35 +103,30 @@ def _string_arguments(listing: Listing) -> dict[int, dict[str, str]]:
     return calls
 
 
-def _receiving_call(
+def _receiving_calls(
     instructions: Sequence[Instruction], index: int, convention: Convention
-) -> int | None:
-    """The call that gets the number which this instruction sets, if nothing else uses it first."""
+) -> list[int]:
+    """The calls that may get the number which this instruction sets. None if it has another use."""
     register = next(iter(instructions[index].writes), None)
     if register and register not in convention.arguments:
-        return None
-    for position in _path(instructions, index + 1):
+        return []
+    calls, reached = [], [index + 1]
+    for position in reached:
+        if position >= len(instructions) or len(reached) > _REACH:
+            return []
         step = instructions[position]
         if "calls" in step.traits:
-            return position
-        if register in step.reads or register in step.writes:
-            return None
-    return None
-
-
-def _path(instructions: Sequence[Instruction], position: int) -> Iterator[int]:
-    """The instructions that are sure to run next."""
-    for _ in range(_REACH):
-        if position >= len(instructions):
-            return
-        yield position
-        step = instructions[position]
-        if "exits" in step.traits and step.target is not None:
-            position = step.target
-        elif step.traits & {"branches", "exits"}:
-            return
-        else:
-            position += 1
+            calls.append(position)
+        elif register in step.reads or (not register and "branches" in step.traits):
+            return []
+        elif "exits" in step.traits and step.target is None:
+            # It returns, perhaps with this number, or jumps through a table.
+            if register == convention.arguments[0] or "branches" in step.traits:
+                return []
+        elif register not in step.writes:
+            following = {step.target, None if "exits" in step.traits else position + 1}
+            reached += [place for place in following if place is not None and place not in reached]
+    return calls
 
 
 def _describes_a_string(
