@@ -4,6 +4,7 @@ import importlib.util
 import os
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 from opwatch_agent.extras import install_command
@@ -48,6 +49,14 @@ def run(name: str, *arguments: str | Path, stdin: str = "", folder: Path | None 
     if done.returncode:
         raise ToolError(f"{name} failed ({' '.join(done.stderr.split())[:300]})")
     return done.stdout
+
+
+def run_on(content: bytes, name: str, *options: str) -> str:
+    """Run a program on a file with this content."""
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(content)
+        file.flush()
+        return run(name, *options, file.name)
 
 
 def _wheel_folders() -> list[str]:

@@ -3,7 +3,6 @@
 import hashlib
 import re
 import struct
-import tempfile
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from typing import Any
@@ -100,14 +99,11 @@ def _metadata(file: Elf) -> dict[str, Any]:
 
 
 def _disassemble(file: Elf, code: Code) -> dict[str, Sequence[Instruction]]:
-    with tempfile.NamedTemporaryFile(suffix=".hsaco") as copy:
-        copy.write(file.content)
-        copy.flush()
-        try:
-            listing = tools.run("llvm-objdump", "--disassemble", copy.name)
-        except tools.ToolError as error:
-            code.warnings.append(f"has AMD instructions that were not compared, because {error}")
-            return {}
+    try:
+        listing = tools.run_on(file.content, "llvm-objdump", "--disassemble")
+    except tools.ToolError as error:
+        code.warnings.append(f"has AMD instructions that were not compared, because {error}")
+        return {}
     listing = _DISTANCE.sub(rf"\1{ADDRESS}\2{ADDRESS}", listing)
     _, *parts = re.split(r"^[0-9a-f]+ <(?!\.?L?BB\d)(.*)>:$", listing, flags=re.MULTILINE)
     return {

@@ -106,12 +106,9 @@ def _attributes(table: bytes) -> Iterator[tuple[int, tuple[int, ...]]]:
 
 
 def _disassemble(file: Elf, code: Code) -> dict[str, Sequence[Instruction]]:
-    with tempfile.NamedTemporaryFile(suffix=".cubin") as cubin:
-        cubin.write(file.content)
-        cubin.flush()
-        try:
-            listing = tools.run("nvdisasm", "--print-code", cubin.name)
-        except tools.ToolError as error:
-            code.warnings.append(f"has CUDA instructions that were not compared, because {error}")
-            return {}
+    try:
+        listing = tools.run_on(file.content, "nvdisasm", "--print-code")
+    except tools.ToolError as error:
+        code.warnings.append(f"has CUDA instructions that were not compared, because {error}")
+        return {}
     return sass.parse(listing, code.warnings)

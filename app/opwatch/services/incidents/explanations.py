@@ -31,17 +31,27 @@ def attempts(
     db: Db, project: Project, stored: Sequence[StoredIncident]
 ) -> dict[int, list[StoredExplanation]]:
     """By an incident's stored id, those that are about its range, oldest first, if it has any."""
-    stored = [it for it in stored if it.kind in EXPLAINED_KINDS and it.last_good_id]
+    stored = [
+        incident
+        for incident in stored
+        if incident.kind in EXPLAINED_KINDS and incident.last_good_id
+    ]
     if not stored:
         return {}
-    ends = {end or 0 for it in stored for end in (it.last_good_id, it.first_bad_id)}
+    ends = {
+        end or 0 for incident in stored for end in (incident.last_good_id, incident.first_bad_id)
+    }
     shas = {key: commit.sha for key, commit in commits.by_ids(db, ends).items()}
     by_range: dict[tuple[str | None, str | None, bool], list[StoredExplanation]] = {}
     for row in explanations.at_heads(db, project.id, shas.values()):
         by_range.setdefault((row.base, row.head, row.improvement), []).append(row)
     ranges = {
-        it.id: (shas.get(it.last_good_id or 0), shas.get(it.first_bad_id), it.kind == "improvement")
-        for it in stored
+        incident.id: (
+            shas.get(incident.last_good_id or 0),
+            shas.get(incident.first_bad_id),
+            incident.kind == "improvement",
+        )
+        for incident in stored
     }
     return {key: by_range[span] for key, span in ranges.items() if span in by_range}
 

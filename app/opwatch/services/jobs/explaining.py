@@ -97,7 +97,7 @@ def grant(db: Db, project: Project, agent: StoredAgent, now: datetime) -> Explan
     """The oldest that this agent can make. One that it held, it has dropped by asking."""
     if not agent.announcement.explains:
         return None
-    present = {it.id for it in agents.remembered(db, project, now) if agents.is_present(it, now)}
+    present = {peer.id for peer in _explainers(db, project, now) if agents.is_present(peer, now)}
     for row in explanations.unfinished(db, project.id):
         is_free = row.agent == agent.id or row.agent not in present
         if not is_free or not _can_take(agent, row):
@@ -130,8 +130,8 @@ def accept_explanation(
         about = explanation.model_copy(update={"base": row.base, "head": row.head})
         explanations.finish(db, row.id, about, now)
         earlier = explanations.at_heads(db, project.id, [row.head])
-        replaced = (it for it in earlier if it.id < row.id and it.subject == row.subject)
-        explanations.remove(db, [it.id for it in replaced])
+        replaced = (old for old in earlier if old.id < row.id and old.subject == row.subject)
+        explanations.remove(db, [old.id for old in replaced])
 
 
 def _explainers(db: Db, project: Project, now: datetime) -> list[StoredAgent]:
