@@ -20,6 +20,7 @@ from opwatch_agent.cli import (
     gate,
     init,
     policy,
+    report,
     request,
     run,
     upload,
@@ -42,6 +43,7 @@ app.command()(upload.upload)
 app.command()(flush.flush)
 app.command()(commits.commits)
 app.command()(compare.compare)
+app.command()(report.report)
 app.command()(gate.gate)
 app.command()(accept.accept)
 app.command()(policy.policy)

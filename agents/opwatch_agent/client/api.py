@@ -29,6 +29,7 @@ from opwatch_agent.wire.answers import (
     State,
 )
 from opwatch_agent.wire.jobs import RequestStatus
+from opwatch_agent.wire.overview import Cell, Curve, Noise, ReleaseReport, Score
 from opwatch_agent.wire.policy import Policy, PolicyReceipt
 
 _AnyPage = TypeVar("_AnyPage", bound=Page[Any])
@@ -131,6 +132,55 @@ class Client(Connection):
     ) -> list[DevicePair]:
         query = {"a": a, "b": b, "commit": commit}
         return self._items(project_path(project, "compare-devices"), Page[DevicePair], query)
+
+    def report(self, project: str, base: str, head: str) -> ReleaseReport:
+        query = {"base": base, "head": head}
+        return self.call("GET", project_path(project, "report"), ReleaseReport, params=query)
+
+    def release_notes(self, project: str, base: str, head: str) -> str:
+        """The report as Markdown."""
+        query = {"base": base, "head": head, "format": "markdown"}
+        return self.send("GET", project_path(project, "report"), params=query).text
+
+    def scores(
+        self, project: str, device: str | None = None, suite: str | None = None
+    ) -> list[Score]:
+        """Each device's score at the default branch's commits, oldest first."""
+        query = {"device": device, "suite": suite}
+        return self._items(project_path(project, "scores"), Page[Score], query)
+
+    def matrix(
+        self,
+        project: str,
+        commit: str | None = None,
+        suite: str | None = None,
+        baseline: str | None = None,
+        **filters: str,
+    ) -> list[Cell]:
+        """`baseline` is such as "backend:torch". The filters are `device`, `backend` and `q`."""
+        query = {"commit": commit, "suite": suite, "baseline": baseline, **filters}
+        return self._items(project_path(project, "matrix"), Page[Cell], query)
+
+    def curves(
+        self,
+        project: str,
+        name: str,
+        x: str,
+        suite: str | None = None,
+        commit: str | Iterable[str] = (),
+        **filters: str,
+    ) -> list[Curve]:
+        """`commit` may be several. The filters are `device`, `backend` and `metric`."""
+        commits = [commit] if isinstance(commit, str) else list(commit)
+        query = {"name": name, "x": x, "suite": suite, "commit": commits, **filters}
+        return self._items(project_path(project, "curves"), Page[Curve], query)
+
+    def noise(
+        self, project: str, device: str | None = None, suite: str | None = None
+    ) -> list[Noise]:
+        """The smallest slowdown that the gate would catch in each series, the largest first."""
+        query = {"device": device, "suite": suite}
+        return self._items(project_path(project, "noise"), Page[Noise], query)
 
     def gate(
         self,

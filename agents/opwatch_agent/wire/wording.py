@@ -22,11 +22,11 @@ def listing(names: Iterable[str], noun: str, most: int = 3) -> str:
 
 def is_speed(series: Series) -> bool:
     """Whether it is a time that should fall or a rate that should rise."""
-    return _is_speed(series.unit, series.metric, series.better)
+    return is_speed_of(series.unit, series.metric, series.better)
 
 
 @lru_cache(maxsize=256)
-def _is_speed(unit: str, metric: str, better: str | None) -> bool:
+def is_speed_of(unit: str, metric: str, better: str | None) -> bool:
     kind = units.parse(unit).metric
     return not _is_size(unit, metric) and (kind in _RATES if better == "higher" else kind == "time")
 

@@ -1,14 +1,14 @@
 """The counts and rankings that pages show. None of them reads a result."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 import sqlalchemy as sa
 
 from opwatch.store.analysis_tables import incidents, trends
-from opwatch.store.database import Db
+from opwatch.store.database import Db, Row
 from opwatch.store.devices import IS_ACTIVE
 from opwatch.store.tables import cases, devices, runs, series
 from opwatch_agent.wire.answers import IncidentKind
@@ -52,6 +52,34 @@ def ranked_cases(db: Db, project_id: int, wanted: CaseFilter, offset: int, limit
         .order_by(sa.func.coalesce(moved.c.severity, 0).desc(), *cases.c["sort_key", "id"])
     )
     return list(db.scalars(query.offset(offset).limit(limit)))
+
+
+def cases_by_name(db: Db, project_id: int, wanted: CaseFilter) -> list[int]:
+    query = sa.select(cases.c.id).where(*_matching(project_id, wanted))
+    return list(db.scalars(query.order_by(*cases.c["sort_key", "id"])))
+
+
+def series_by_case_name(
+    db: Db, project_id: int, wanted: CaseFilter, offset: int, limit: int
+) -> Sequence[Row]:
+    """The id and the case of each series. Those of a retired device count only if it is named."""
+    query = (
+        sa.select(series.c.id, cases.c.id)
+        .join_from(cases, series, series.c.shown_case_id == cases.c.id)
+        .join(devices, series.c.device_id == devices.c.id)
+        .where(*_matching(project_id, wanted), series.c.joined_to.is_(None))
+        .where(IS_ACTIVE if wanted.device_id is None else devices.c.id + 0 == wanted.device_id)
+        .order_by(*cases.c["sort_key", "id"], series.c.id)
+    )
+    if wanted.backend:
+        query = query.where(series.c.backend == wanted.backend)
+    return db.execute(query.offset(offset).limit(limit)).all()
+
+
+def case_params(db: Db, project_id: int) -> Sequence[Row]:
+    """The suite, the name and the params of every case."""
+    query = sa.select(*cases.c["suite", "name", "params"]).order_by(cases.c.id)
+    return db.execute(query.where(*_matching(project_id, CaseFilter()))).all()
 
 
 def _matching(project_id: int, wanted: CaseFilter) -> list[sa.ColumnElement[bool]]:
@@ -103,8 +131,22 @@ def suites(db: Db, project_id: int) -> list[str]:
     return sorted(filter(None, db.scalars(query)))
 
 
+def kinds_of_values(db: Db, project_id: int) -> Sequence[Row]:
+    """Each distinct suite, unit, metric and direction, but for those of controls."""
+    query = sa.select(cases.c.suite, series.c.unit, cases.c.metric, series.c.better).join_from(
+        series, cases, series.c.case_id == cases.c.id
+    )
+    query = query.where(series.c.project_id == project_id, ~series.c.control)
+    return db.execute(query.distinct()).all()
+
+
 def backends(db: Db, project_id: int) -> list[str]:
     query = sa.select(series.c.backend).filter_by(project_id=project_id).distinct()
+    return sorted(filter(None, db.scalars(query)))
+
+
+def variants(db: Db, project_id: int) -> list[str]:
+    query = sa.select(series.c.variant).filter_by(project_id=project_id).distinct()
     return sorted(filter(None, db.scalars(query)))
 
 

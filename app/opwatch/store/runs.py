@@ -162,6 +162,23 @@ def series_ids(db: Db, of: Iterable[StoredRun]) -> dict[int, list[int]]:
     return {row.id: packing.unpack_ids(row.series_ids) for row in db.execute(query)}
 
 
+def work_counts(
+    db: Db, layout_ids: Iterable[int]
+) -> dict[int, dict[int, tuple[float | None, float | None]]]:
+    """By layout id and series id, the bytes and the operations of the results that give either."""
+    query = sa.select(*layouts.c["id", "series_ids", "shapes"])
+    return {
+        key: {
+            series_id: (shape.get("bytes"), shape.get("operations"))
+            for series_id, shape in zip(
+                packing.unpack_ids(ids), packing.unpack_json(shapes), strict=True
+            )
+            if shape.get("bytes") or shape.get("operations")
+        }
+        for key, ids, shapes in db.execute(query.where(among(db, layouts.c.id, layout_ids)))
+    }
+
+
 def series_after(db: Db, project_id: int, run_id: int) -> set[int]:
     """The series of the runs that arrived after this one."""
     later = sa.select(runs.c.layout_id).where(runs.c.project_id == project_id, runs.c.id > run_id)

@@ -26,9 +26,12 @@ class StoredSeries:
 
     @property
     def is_build(self) -> bool:
-        """A build, or a watch's bench as a whole: it has a result only when it fails."""
-        item = self.item
-        return (item.name == BUILD_RESULT or item.suite == BENCH_SUITE) and not item.metric
+        return is_build(self.item)
+
+
+def is_build(item: Series) -> bool:
+    """A build, or a watch's bench as a whole: it has a result only when it fails."""
+    return (item.name == BUILD_RESULT or item.suite == BENCH_SUITE) and not item.metric
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from pydantic import Field
 
 from opwatch.analysis.means import mean_slowdown
 from opwatch.services import history
-from opwatch.services.history import devices, points
-from opwatch.store import runs, series
+from opwatch.services.history import devices
+from opwatch.services.overview import rates
+from opwatch.store import runs
 from opwatch.store.database import Db
 from opwatch.store.devices import StoredDevice
 from opwatch.store.projects import Project
-from opwatch.store.series import SeriesFilter
 from opwatch_agent.wire.answers import Answer, DevicePair, Series
 
 
@@ -74,13 +74,12 @@ def _roofline(
     known = history.of(db, project)
     shas = {sha for _, _, sha in measured}
     commits = [key for key, node in known.graph.items() if node.sha in shas]
-    # Byte and operation counts are part of a layout, so one run of each tells them all.
-    by_layout = {run.layout_id: run for run in runs.at_commits(db, commits, [device.id])}
+    layouts = {run.layout_id for run in runs.at_commits(db, commits, [device.id])}
     work = {
-        key: (result["operations"], result["bytes"])
-        for document, ids in runs.documents(db, list(by_layout.values())).values()
-        for key, result in zip(ids, document["results"], strict=True)
-        if result.get("operations") and result.get("bytes")
+        key: (operations, size)
+        for counts in runs.work_counts(db, layouts).values()
+        for key, (size, operations) in counts.items()
+        if operations and size
     }
     kernels = {
         item.id: Kernel(
@@ -92,21 +91,6 @@ def _roofline(
         if item.id in work and item.unit == "s" and seconds > 0
     }
 
-    peaks = series.search(db, project.id, SeriesFilter(device=device.name, suite="peak"))
     end = max((known.trunk.positions.get(key, -1) for key in commits), default=-1)
-    peak_points = points.newest(db, known.trunk, peaks, 1, None if end < 0 else end)
-
-    def ceiling(unit: str) -> float | None:
-        values = (
-            [point.value for point in peak_points[peak.id] if point.values and point.value > 0][-1:]
-            for peak in peaks
-            if peak.item.unit == unit
-        )
-        return max((value for newest in values for value in newest), default=None)
-
-    return Roofline(
-        device=device.name,
-        bandwidth=ceiling("B/s"),
-        compute=ceiling("FLOP/s"),
-        kernels=list(kernels.values()),
-    )
+    peak = rates.peaks(db, project, known.trunk, end).get(device.name, rates.Peak())
+    return Roofline(device=device.name, kernels=list(kernels.values()), **peak._asdict())

@@ -4,6 +4,7 @@ from opwatch.services import history
 from opwatch.services.history import runs
 from opwatch.services.history.runs import RunSummary
 from opwatch.services.incidents import status
+from opwatch.services.overview import scores
 from opwatch.services.views import cases, headlines, lab
 from opwatch.services.views.cases import Cases
 from opwatch.services.views.headlines import Headlines
@@ -29,6 +30,8 @@ class Overview(Answer):
     unmeasured: int
     """How many other incidents are unresolved only on series that are no longer measured."""
     cases: Cases
+    suites: list[str]
+    """Those that have a score."""
     devices: list[DeviceState]
     runs: list[RunSummary]
 
@@ -43,6 +46,7 @@ def of(db: Db, project: Project, page: int, size: int | None) -> Overview:
         incidents=headlines.listed(db, project, headlines.CURRENT, 1, size and _INCIDENTS),
         unmeasured=len(incidents.listed(db, project.id, headlines.UNMEASURED)),
         cases=cases.ranked(db, project, CaseFilter(), page, size),
+        suites=scores.suites(db, project),
         devices=lab.device_states(db, project),
         runs=runs.page(db, project, None, None, _RUNS, None).items,
     )

@@ -10,6 +10,7 @@ from opwatch.errors import NotFound
 from opwatch.services import history
 from opwatch.services.history import runs
 from opwatch.services.history.runs import RunSummary
+from opwatch.services.overview import rates
 from opwatch.services.views import commit
 from opwatch.services.views.commit import Commit
 from opwatch.services.views.paging import Paging, paging
@@ -21,6 +22,7 @@ from opwatch.store.runs import StoredRun
 from opwatch.store.series import StoredSeries
 from opwatch_agent.wire import Result
 from opwatch_agent.wire.answers import Answer, Series
+from opwatch_agent.wire.overview import Rates
 from opwatch_agent.wire.run import Scalar
 
 # How many of the device's commits are searched for a run of the same bench.
@@ -33,6 +35,7 @@ class Reading(Answer):
     previous: float | None
     """The value in the run before."""
     ratio: float | None
+    rates: Rates
 
 
 class Fact(Answer):
@@ -84,6 +87,7 @@ def of(db: Db, project: Project, public_id: str, page: int, size: int | None) ->
     shown = {key: Result.model_validate(result) for key, result in part.of(results)}
     items = _charted(related)
     summaries = runs.summaries(db, project, both)
+    peak = rates.peak_for_run(db, project, run, summaries[0].device, document["results"])
 
     def facts(name: str) -> list[Fact]:
         return _facts(document.get(name, {}), old.get(name, {}) if earlier else None)
@@ -97,7 +101,7 @@ def of(db: Db, project: Project, public_id: str, page: int, size: int | None) ->
         build=[fact for fact in facts("build") if fact.name == "hash"],
         environment=facts("environment"),
         conditions=facts("conditions"),
-        readings=[_reading(items[key], shown[key], old_values.get(key)) for key in shown],
+        readings=[_reading(items[key], shown[key], old_values.get(key), peak) for key in shown],
         paging=part,
     )
 
@@ -122,9 +126,11 @@ def _charted(related: Sequence[StoredSeries]) -> dict[int, Series]:
     }
 
 
-def _reading(item: Series, result: Result, previous: float | None) -> Reading:
+def _reading(item: Series, result: Result, previous: float | None, peak: rates.Peak) -> Reading:
     ratio = controls.ratio(previous, result.value) if result.status == "ok" else None
-    return Reading(series=item, result=result, previous=previous, ratio=ratio)
+    value = result.value if result.status == "ok" else None
+    rated = rates.of(value, result.unit or "", rates.Work(result.bytes, result.operations), peak)
+    return Reading(series=item, result=result, previous=previous, ratio=ratio, rates=rated)
 
 
 def _facts(now: Mapping[str, Any], before: Mapping[str, Any] | None) -> list[Fact]:

@@ -16,6 +16,7 @@ from opwatch.services import history
 from opwatch.services.compare import comparisons
 from opwatch.services.history import History, long_series, points
 from opwatch.services.history.points import Points
+from opwatch.services.overview import rates
 from opwatch.services.views import commit, timeline_marks
 from opwatch.services.views.timeline_model import Dot, Focus, Overlay, Timeline, Trace
 from opwatch.store import browsing, changes, runs, series, tags
@@ -23,6 +24,7 @@ from opwatch.store.database import Db
 from opwatch.store.projects import Project
 from opwatch.store.runs import StoredRun
 from opwatch.store.series import SeriesFilter, StoredSeries
+from opwatch_agent.wire.overview import Rates
 from opwatch_agent.wire.run import Scalar
 
 MOST_POINTS = 1200
@@ -96,6 +98,10 @@ def of(db: Db, project: Project, case: int, focus: Focus) -> Timeline:
         for layer in whole
         for mark in timeline_marks.tags_of(layer.line, tagged, layer.points, layer.shift)
     ]
+    rated = {
+        layer.branch: _newest_rates(db, project, drawn, layer) if focus.with_conditions else {}
+        for layer in layers
+    }
     traces = [
         Trace(
             series=stored_series.item,
@@ -106,6 +112,7 @@ def of(db: Db, project: Project, case: int, focus: Focus) -> Timeline:
             total=layer.totals.get(stored_series.id, len(series_points)),
             levels=[] if layer.branch else levels[stored_series.id],
             reference=references.get(stored_series.id),
+            rates=rated[layer.branch].get(stored_series.id, Rates()),
         )
         for layer in layers
         for stored_series in drawn
@@ -262,6 +269,14 @@ def _thinned(layer: _Layer, steps: set[int]) -> _Layer:
     kept = {key: thin(shown, MOST_POINTS, steps) for key, shown in layer.points.items()}
     totals = {key: len(shown) for key, shown in layer.points.items()}
     return replace(layer, points=kept, totals=totals)
+
+
+def _newest_rates(
+    db: Db, project: Project, drawn: Sequence[StoredSeries], layer: _Layer
+) -> dict[int, Rates]:
+    newest = [(stored, shown[-1]) for stored in drawn if (shown := layer.points[stored.id])]
+    end = max((point.position for _, point in newest), default=0)
+    return rates.at_points(db, project, layer.line, end, newest)
 
 
 def _conditions(db: Db, holding: _Holding) -> dict[int, dict[str, Scalar]]:

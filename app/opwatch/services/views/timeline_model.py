@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from opwatch.services.views.commit import Commit
 from opwatch_agent.wire import Status
 from opwatch_agent.wire.answers import Answer, Difference, IncidentKind, Series, State
+from opwatch_agent.wire.overview import Rates
 from opwatch_agent.wire.run import Scalar
 
 
@@ -63,6 +64,8 @@ class Trace(Answer):
     """How many points there were before thinning."""
     levels: list[Level]
     reference: float | None
+    rates: Rates = Rates()
+    """Those of its newest point."""
 
 
 class IncidentMark(Answer):
