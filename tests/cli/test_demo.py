@@ -37,13 +37,16 @@ def test_the_demo_shows_this_machine_and_finds_what_happened_in_the_simulated_la
     assert all(result["name"] in overviews[0] for result in results)
     assert ["simulated" in html.lower() for html in overviews] == [False, True]
     shas = [commit.sha for commit in lab.graph().commits]
+    steps = [i for i in incidents if i["devices"] != ["sim-h100"]]
     assert sorted(
-        (shas.index(i["first_bad"]), i["kind"], i["cause"], i["state"]) for i in incidents
+        (shas.index(i["first_bad"]), i["kind"], i["cause"], i["state"]) for i in steps
     ) == [
         (lab.SLOW_CONCAT, "regression", "commit", "recovered"),
         (lab.FASTER_ATTENTION, "improvement", "commit", "open"),
+        (lab.SLOW_WIDE_ROWS, "regression", "commit", "open"),
         (lab.NEW_DRIVER, "regression", "environment", "open"),
         (lab.SLOW_LAUNCH, "regression", "commit", "open"),
         (lab.WRONG_DOT, "wrong_result", "commit", "open"),
+        (lab.OUT_OF_MEMORY, "failure", "commit", "open"),
     ]
     assert list(tmp_path.glob("opwatch-demo-*")) == []

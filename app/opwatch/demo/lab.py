@@ -3,10 +3,10 @@
 import hashlib
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
-from opwatch_agent.wire import Build, Commit, CommitGraph, Device, Result, Run
+from opwatch_agent.wire import Build, Commit, CommitGraph, Device, Result, Run, Scalar
 
 PROJECT = "simulated-lab"
 COMMITS = 240
@@ -14,18 +14,31 @@ COMMITS = 240
 # The commits at which things happen.
 SLOW_CONCAT, CONCAT_MENDED = 24, 52
 FASTER_ATTENTION = 84
+SLOW_WIDE_ROWS = 96
+NORM_REPLACED = 132
 NEW_DRIVER = 162
 SLOW_LAUNCH = 203
 WRONG_DOT = 222
+OUT_OF_MEMORY = 231
 # One board stops reporting here.
 BOARD_LOST = 180
+# Over these commits add_res loses a little at each on one card, and DRIFT_TOTAL in all.
+DRIFT = range(110, 215)
+DRIFT_TOTAL = 1.2
+
+TAGS = {"v1.0": 12, "v1.1": 72, "v2.0": COMMITS - 1}
+# The backend of another library, which the larger cards measure too.
+RIVAL = "torch"
 
 _SUBJECTS = {
     SLOW_CONCAT: "concat: share one code path between all dimensions",
     CONCAT_MENDED: "concat: restore the contiguous fast path",
     FASTER_ATTENTION: "flash_attn: skip tiles that are wholly masked",
+    SLOW_WIDE_ROWS: "softmax: keep a whole row in shared memory",
+    NORM_REPLACED: "ops: replace norm with rms_norm",
     SLOW_LAUNCH: "CUDA: launch element-wise kernels with PDL",
     WRONG_DOT: "arm: unroll the int8 dot product",
+    OUT_OF_MEMORY: "alloc: give every graph a scratch buffer of its own",
 }
 _AREAS = ("CUDA", "cpu", "docs", "tests", "cmake", "quants", "graph", "alloc", "vulkan")
 _CHORES = (
@@ -61,6 +74,11 @@ class _Kernel:
     operations: float
     # The share of the roofline that it reaches.
     efficiency: float
+    params: dict[str, Scalar] = field(default_factory=dict)
+    # The seconds that a call takes whatever its size.
+    overhead: float = 0.0
+    # Empty for the card's own.
+    backend: str = ""
 
 
 _CARDS = (
@@ -81,11 +99,23 @@ _KERNELS = (
     _Kernel("dot4", "dot4i", 4.2e6, 5.58e10, 0.7),
     _Kernel("dot4", "dot4e", 4.2e6, 5.58e10, 0.3),
 )
+_NORM = _Kernel("ops", "norm", 1.05e8, 6.6e7, 0.55)
+_RIVAL_ATTENTION = _Kernel("ops", "flash_attn", 2.07e9, 1.89e11, 0.43, backend=RIVAL)
+# By a row's length, softmax's share of the roofline, and the rival's.
+_SOFTMAX = {
+    256: (0.8, 0.6),
+    1024: (0.86, 0.68),
+    4096: (0.88, 0.76),
+    16384: (0.84, 0.8),
+    65536: (0.74, 0.82),
+}
+_WIDE_ROW = 16384
 
 
 def graph(now: datetime | None = None) -> CommitGraph:
     commits = [_commit(number, now or datetime.now(UTC)) for number in range(COMMITS)]
-    return CommitGraph(commits=commits, branches={"main": commits[-1].sha})
+    tags = {name: commits[number].sha for name, number in TAGS.items()}
+    return CommitGraph(commits=commits, branches={"main": commits[-1].sha}, tags=tags)
 
 
 def runs(now: datetime | None = None) -> Iterator[Run]:
@@ -139,39 +169,75 @@ def _run(number: int, commit: Commit, card: _Card) -> Run:
         started_at=commit.committed_at and commit.committed_at + timedelta(minutes=25),
         command=f"opwatch-agent run ops dot4 --backend {card.backend} --device {card.name}",
         build=Build(hash=_digest(card.backend, number)),
-        results=[*(_result(rng, number, card, kernel) for kernel in _KERNELS), *controls],
+        results=[
+            *(_result(rng, number, card, kernel) for kernel in _kernels(number, card)),
+            *controls,
+        ],
     )
+
+
+def _kernels(number: int, card: _Card) -> Iterator[_Kernel]:
+    yield from _KERNELS
+    yield _NORM if number < NORM_REPLACED else replace(_NORM, name="rms_norm", efficiency=0.8)
+    if card.backend != "cuda":
+        return
+    has_rival = card.every == 1
+    if has_rival:
+        yield _RIVAL_ATTENTION
+    for cols, (own, rival) in _SOFTMAX.items():
+        values = 4096 * cols
+        softmax = _Kernel("ops", "softmax", 8 * values, 5 * values, own, {"cols": cols}, 2e-6)
+        yield softmax
+        if has_rival:
+            yield replace(softmax, efficiency=rival, overhead=5e-6, backend=RIVAL)
 
 
 def _result(rng: random.Random, number: int, card: _Card, kernel: _Kernel) -> Result:
-    ideal = max(kernel.bytes / card.bandwidth, kernel.operations / card.flops)
-    level = ideal / kernel.efficiency * _slowdown(number, card, kernel)
-    is_wrong = (card.name, kernel.name) == ("sim-rk3588", "dot4i") and number >= WRONG_DOT
-    return Result(
+    usual = {"batch": 200} if kernel.suite == "ops" else {"lanes": 1048576, "steps": 4096}
+    case = Result(
         suite=kernel.suite,
         name=kernel.name,
-        backend=card.backend,
-        params={"batch": 200} if kernel.suite == "ops" else {"lanes": 1048576, "steps": 4096},
+        backend=kernel.backend or card.backend,
+        params=kernel.params or usual,
         unit="s",
-        samples=_samples(rng, level, card.noise),
-        status="wrong" if is_wrong else "ok",
-        message="the last lane differs from the reference" if is_wrong else None,
-        verified=not is_wrong,
-        bytes=int(kernel.bytes),
-        operations=int(kernel.operations),
+        status="skipped",
     )
+    place = card.name, kernel.name
+    if place == ("sim-pi5", "dot4e"):
+        return case.model_copy(update={"message": "the processor lacks this instruction"})
+    if place == ("sim-orin", "flash_attn") and number >= OUT_OF_MEMORY:
+        return case.model_copy(update={"status": "failed", "message": "out of memory"})
+
+    ideal = max(kernel.bytes / card.bandwidth, kernel.operations / card.flops)
+    level = (kernel.overhead + ideal / kernel.efficiency) * _slowdown(number, card, kernel)
+    noise = card.noise * (4 if place == ("sim-rk3588", "rms_norm") else 1)
+    is_wrong = place == ("sim-rk3588", "dot4i") and number >= WRONG_DOT
+    measured = {
+        "samples": _samples(rng, level, noise),
+        "status": "wrong" if is_wrong else "ok",
+        "message": "the last lane differs from the reference" if is_wrong else None,
+        "verified": not is_wrong,
+        "bytes": int(kernel.bytes),
+        "operations": int(kernel.operations),
+    }
+    return Result.model_validate(case.model_dump(exclude_unset=True) | measured)
 
 
 def _slowdown(number: int, card: _Card, kernel: _Kernel) -> float:
-    factor = 1.0
+    factor = 1.09 if card.name == "sim-rtx4090" and number >= NEW_DRIVER else 1.0
+    if kernel.backend == RIVAL:
+        return factor
     if (
         card.name == "sim-b200"
         and kernel.name in ("add_bias", "gelu_erf")
         and number >= SLOW_LAUNCH
     ):
         factor *= 1.31
-    if card.name == "sim-rtx4090" and number >= NEW_DRIVER:
-        factor *= 1.09
+    is_wide = kernel.params.get("cols") in (_WIDE_ROW, 4 * _WIDE_ROW)
+    if is_wide and card.name in ("sim-h100", "sim-orin") and number >= SLOW_WIDE_ROWS:
+        factor *= 1.4
+    if (card.name, kernel.name) == ("sim-h100", "add_res"):
+        factor *= DRIFT_TOTAL ** min(max((number - DRIFT.start) / len(DRIFT), 0), 1)
     if kernel.name == "concat" and SLOW_CONCAT <= number < CONCAT_MENDED:
         factor *= 1.45
     if kernel.name == "flash_attn" and card.backend == "cuda" and number >= FASTER_ATTENTION:
