@@ -81,6 +81,7 @@ async function draw(chart, figure) {
   figures.set(chart, figure);
   await plot(chart);
   if (figure.runs) listen(chart, figure.runs);
+  if (figure.linked) follow(chart);
   chart.dataset.drawn = "";
   // A narrower chart has room for fewer labels.
   let width = chart.clientWidth;
@@ -111,6 +112,13 @@ function listen(chart, runs) {
   chart.on("plotly_selected", (selection) => {
     const points = selection?.points.filter((point) => point.customdata);
     if (points?.length) select(points);
+  });
+}
+
+// In a linked figure, a point's customdata is the address that it leads to.
+function follow(chart) {
+  chart.on("plotly_click", ({ points: [point] }) => {
+    if (point.customdata) location.assign(point.customdata);
   });
 }
 

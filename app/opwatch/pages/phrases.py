@@ -6,11 +6,14 @@ from datetime import UTC, datetime
 from opwatch.analysis.ratios import size_of
 from opwatch_agent.wire import report, units, wording
 from opwatch_agent.wire.answers import Series
+from opwatch_agent.wire.overview import Rates
 from opwatch_agent.wire.run import Scalar
 
 _SPANS = ((365 * 86400, "yr"), (30 * 86400, "mo"), (86400, "d"), (3600, "h"), (60, "min"))
 # The sizes of change at which a heat map's cell takes a deeper shade.
 _SHADES = (0.05, 0.2)
+_SPEEDUP_SHADES = (0.05, 0.25, 1)
+_SIZE_PREFIXES = ((2**30, "Gi"), (1e9, "G"), (2**20, "Mi"), (1e6, "M"), (1e3, "k"), (2**10, "Ki"))
 
 
 def quantity(value: float | None, unit: str) -> str:
@@ -34,6 +37,50 @@ def tone(ratio: float | None, series: Series) -> str:
 
 def heat(ratio: float) -> int:
     return 1 + sum(size_of(ratio) >= shade for shade in _SHADES)
+
+
+def speedup_heat(speedup: float) -> int:
+    """From 0 to 3. Backends and devices differ far more than commits do."""
+    return sum(size_of(speedup) >= shade for shade in _SPEEDUP_SHADES)
+
+
+def times(factor: float) -> str:
+    return units.show(factor, "") + "×"
+
+
+def percent(share: float) -> str:
+    if 0 < share < 0.0005:
+        return "under 0.1%"
+    return f"{share:,.0%}" if share >= 0.095 or share == round(share, 2) else f"{share:.1%}"
+
+
+def size(value: float) -> str:
+    """A param's value on an axis: 4,096, but 64Ki and 2M."""
+    for factor, prefix in _SIZE_PREFIXES:
+        if 10_000 <= abs(value) < 10_000 * factor and value % factor == 0:
+            return f"{value / factor:g}{prefix}"
+    return f"{value:,.12g}"
+
+
+def leading_rate(rated: Rates) -> str:
+    """The rate that is nearer to its peak, or else the one that is known."""
+    if rated.compute and (rated.bound == "compute" or not rated.bandwidth):
+        return units.show(rated.compute, "FLOP/s")
+    return units.show(rated.bandwidth, "B/s") if rated.bandwidth else ""
+
+
+def peak_share(rated: Rates) -> str:
+    return f"{percent(rated.peak_share)} of peak {rated.bound}" if rated.peak_share else ""
+
+
+def rates(rated: Rates) -> str:
+    return ", ".join(filter(None, [leading_rate(rated), peak_share(rated)]))
+
+
+def baseline_name(baseline: str) -> str:
+    """Such as "backend torch" for "backend:torch"."""
+    kind, _, name = baseline.partition(":")
+    return f"{kind} {name}" if name else f"the results without a {kind}"
 
 
 def label(word: str) -> str:

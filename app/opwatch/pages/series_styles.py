@@ -18,8 +18,9 @@ class SeriesStyles:
         self.names = names
         self._ranks = {name: rank for rank, name in enumerate(names)}
 
-    def colour(self, device: str) -> str:
-        return f"var(--device-{self._ranks.get(device, 0) % len(_SHAPES)})"
+    def colour(self, device: str, shift: int = 0) -> str:
+        """`shift` gives the colours that follow, for a chart of one device's many lines."""
+        return f"var(--device-{(self._ranks.get(device, 0) + shift) % len(_SHAPES)})"
 
     def shape(self, device: str) -> str:
         """It moves on by one each time that the colours repeat, so the pair stays unique."""
@@ -29,4 +30,8 @@ class SeriesStyles:
     def dash(series: Series, case: Sequence[Series]) -> tuple[str, str]:
         """What tells a device's backends and variants apart."""
         siblings = [other.id for other in case if other.device == series.device]
-        return _DASHES[siblings.index(series.id) % len(_DASHES)]
+        return SeriesStyles.dash_of_rank(siblings.index(series.id))
+
+    @staticmethod
+    def dash_of_rank(rank: int) -> tuple[str, str]:
+        return _DASHES[rank % len(_DASHES)]

@@ -1,5 +1,7 @@
 """A visit to one of a project's pages, answered as HTML, JSON or CSV."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -7,6 +9,7 @@ from fastapi import Depends, Query, Request, Response
 from pydantic import BaseModel
 
 from opwatch.api.dependencies import ProjectName, Snapshot
+from opwatch.errors import Invalid, NotFound
 from opwatch.pages.data import Format, Table, as_data
 from opwatch.pages.links import Links
 from opwatch.pages.rendering import render
@@ -37,6 +40,17 @@ class ProjectVisit:
     def size(self, on_a_page: int) -> int | None:
         """How many items to list: data is never cut into pages."""
         return on_a_page if self.is_page else None
+
+    @contextmanager
+    def keeping_the_form(self) -> Iterator[dict[str, Any]]:
+        """Yields the page's `mistake` and `status`, which are set if what was typed is wrong."""
+        context: dict[str, Any] = {"mistake": None}
+        try:
+            yield context
+        except (NotFound, Invalid) as error:
+            if not self.is_page:
+                raise
+            context |= {"mistake": error, "status": error.status}
 
     def answer(self, template: str, view: BaseModel, table: Table, **context: Any) -> Response:
         if self.is_page:

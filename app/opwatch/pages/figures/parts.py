@@ -12,6 +12,7 @@ from opwatch_agent.wire.text import printable
 Part = dict[str, Any]
 
 RATIO = "×"
+_UNSPACED = (RATIO, "%")
 _LONGEST_LABEL = 80
 # Which multiples of each power of ten get a tick, by how many powers the axis spans at most.
 _LOG_TICKS = ((1.2, (1, 1.5, 2, 3, 5, 7)), (3, (1, 2, 5)), (math.inf, (1,)))
@@ -43,9 +44,19 @@ def value_axis(values: Sequence[float], unit: str, *, log: bool) -> Axis:
         labels = [text(_round_quantity(tick, unit), 20) for tick in ticks]
         return Axis({"type": "log", "tickvals": ticks, "ticktext": labels})
     divisor, shown = units.scale(max(map(abs, values), default=0), unit)
-    suffix = text(shown if shown == RATIO else f" {shown}", 16)
+    suffix = text(shown if shown in _UNSPACED else f" {shown}", 16)
     layout = {"type": "log" if log else "linear", "ticksuffix": suffix, "tickformat": ",~r"}
     return Axis(layout, divisor)
+
+
+def log_axis(values: Sequence[float], unit: str) -> Part:
+    """An axis that spans these positive values, whether or not they are all drawn.
+
+    Plotly's own way to include a value, `autorangeoptions`, cuts data off on a log axis.
+    """
+    low, high = math.log10(min(values)), math.log10(max(values))
+    margin = max(high - low, 0.1) / 20
+    return value_axis(values, unit, log=True).layout | {"range": [low - margin, high + margin]}
 
 
 def _log_ticks(low: float, high: float) -> list[float]:
@@ -57,4 +68,4 @@ def _log_ticks(low: float, high: float) -> list[float]:
 
 def _round_quantity(value: float, unit: str) -> str:
     divisor, shown = units.scale(value, unit)
-    return f"{value / divisor:,g}{'' if shown == RATIO else ' '}{shown}"
+    return f"{value / divisor:,g}{'' if shown in _UNSPACED else ' '}{shown}"

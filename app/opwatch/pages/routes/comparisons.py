@@ -1,18 +1,14 @@
 """Comparing two commits, and comparing two devices."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
 
 from fastapi import APIRouter, Response
 
 from opwatch.api.dependencies import Snapshot
-from opwatch.errors import Invalid, NotFound
 from opwatch.pages.data import Table
 from opwatch.pages.figures import roofline
 from opwatch.pages.session import Viewer
-from opwatch.pages.visits import PageNumber, ProjectVisit, Visit
+from opwatch.pages.visits import PageNumber, Visit
 from opwatch.services.jobs import requestable
 from opwatch.services.views import comparison, device_comparison
 from opwatch.services.views.device_comparison import DeviceComparison
@@ -31,7 +27,7 @@ def compare_commits(
     visit: Visit, viewer: Viewer, db: Snapshot, base: str = "", head: str = "", page: PageNumber = 1
 ) -> Response:
     view = comparison.Comparison()
-    with _keeping_the_form(visit) as mistake:
+    with visit.keeping_the_form() as mistake:
         view = comparison.of(db, visit.project, base.strip() or None, head.strip() or None)
     # Each fold's summary counts the whole comparison, and not only this page of it.
     folded = Counter(row.verdict for row in view.rows if not doubt.is_notable(row))
@@ -59,7 +55,7 @@ def compare_devices(
     a = a or next((name for name in visit.styles.names if name != b), "")
     b = b or next((name for name in visit.styles.names if name != a), "")
     view = DeviceComparison(a=a, b=b) if a and b else DeviceComparison()
-    with _keeping_the_form(visit) as mistake:
+    with visit.keeping_the_form() as mistake:
         if a and b:
             view = device_comparison.of(db, visit.project, a, b, commit.strip() or None)
     return visit.answer(
@@ -70,15 +66,3 @@ def compare_devices(
         paging=paging(page, _ROWS_ON_A_PAGE, len(view.pairs)),
         **mistake,
     )
-
-
-@contextmanager
-def _keeping_the_form(visit: ProjectVisit) -> Iterator[dict[str, Any]]:
-    """Yields the page's `mistake` and `status`, which are set if what was typed is not found."""
-    context: dict[str, Any] = {"mistake": None}
-    try:
-        yield context
-    except (NotFound, Invalid) as error:
-        if not visit.is_page:
-            raise
-        context |= {"mistake": error, "status": error.status}
