@@ -142,3 +142,9 @@ def test_the_reference_is_a_copy(make):
     reference = Reference(shared, None, None)
     shared[0] = 5.0
     assert reference.difference(shared)
+
+
+def test_a_masks_filler_does_not_widen_the_tolerance_of_the_other_elements():
+    scores = np.random.default_rng(0).normal(size=(64, 64)).astype("float32")
+    mask = np.tril(np.ones((64, 64), bool), -8)
+    assert difference(np.where(mask, scores + 1, -1e9), np.where(mask, scores, -1e9))

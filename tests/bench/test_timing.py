@@ -1,5 +1,6 @@
 """How a user's function is called, in this process."""
 
+import array
 import concurrent.futures
 import itertools
 import time
@@ -13,6 +14,7 @@ from opwatch_agent.bench.cases import Case
 from opwatch_agent.bench.measuring import measure_case
 from opwatch_agent.bench.metrics import Meters
 from opwatch_agent.bench.request import Request
+from support import needs
 
 
 class Clock:
@@ -138,6 +140,56 @@ def test_an_unwritten_tail_cannot_pass_on_what_the_allocator_left_there(brief):
 
     [result] = measure(all_but_the_last, reps=3, expect=np.arange(8.0))
     assert result["message"].startswith("output[7] is nan, not 7.")
+
+
+@pytest.fixture(params=["array", "numpy", pytest.param("torch", marks=pytest.mark.slow)])
+def out(request):
+    if request.param == "torch":
+        return needs.module("torch", "pip install torch").zeros(8)
+    return np.zeros(8) if request.param == "numpy" else array.array("d", [0] * 8)
+
+
+def filling(out, count):
+    def fill():
+        for index in range(count):
+            out[index] = index
+        return out
+
+    return fill
+
+
+@pytest.mark.parametrize(
+    ("own", "rival", "statuses"),
+    [(8, 8, ["ok", "ok"]), (8, 7, ["ok", "wrong"]), (7, 8, ["wrong", "ok"])],
+)
+def test_a_rival_cannot_fill_a_shared_output_for_another(brief, out, own, rival, statuses):
+    filling(out, 8)()
+    against = {"rival": filling(out, rival)}
+    results = measure(filling(out, own), reps=3, expect=np.arange(8.0), against=against)
+    assert [result["status"] for result in results] == statuses
+
+
+def test_expect_cannot_fill_a_shared_output_for_the_kernel(brief, out):
+    [result] = measure(filling(out, 7), reps=3, expect=filling(out, 8))
+    assert result["message"].startswith("output[7] is nan, not 7.")
+
+
+def test_an_input_that_rivals_change_in_place_is_restored_and_proves_nothing(brief):
+    x = np.arange(8.0)
+
+    def strict():
+        return np.clip(np.asarray_chkfinite(x), 0, None, out=x)
+
+    for rival in (lambda: np.abs(x, out=x), strict):
+        work = {"expect": lambda: np.abs(x, out=x), "against": {"rival": rival}}
+        results = measure(lambda: np.maximum(x, 0, out=x), reps=3, **work)
+        assert [result["verified"] for result in results] == [True, True]
+        assert x.tolist() == list(range(8))
+
+
+def test_a_generator_is_refused_because_its_work_would_not_be_timed():
+    with pytest.raises(TypeError, match="returned a generator"):
+        measure(lambda: (n * n for n in range(9)))
 
 
 def test_an_output_that_is_the_benchmarks_own_memory_is_not_poisoned(brief):

@@ -6,6 +6,7 @@ A library that made a value is in `sys.modules` already, so none of them is requ
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import dataclasses
 import importlib
 import math
@@ -18,6 +19,7 @@ from typing import Any
 # The methods that wait for JAX's arrays, for events and streams, and for OpenCL's events.
 _WAITING_METHODS = ("block_until_ready", "synchronize", "wait")
 _BUFFER_TYPES = {"e": "float16", "f": "float32", "d": "float64"}
+_UNLIKELY_BYTE = 0x5A
 
 
 @dataclass(frozen=True)
@@ -105,17 +107,38 @@ def address(value: Any) -> int | None:
         if hasattr(value, "fill") and (interface := getattr(value, name, None)):
             start, read_only = interface["data"]
             return None if read_only else int(start)
+    with contextlib.suppress(BufferError, TypeError, ValueError):
+        return ctypes.addressof(ctypes.c_char.from_buffer(value))
     return None
 
 
 def poison(value: Any) -> None:
     """Fill an array that has an `address` with NaN, or with an unlikely integer."""
-    filler = math.nan if "float" in str(value.dtype) or "complex" in str(value.dtype) else 0x5A
+    if hasattr(value, "dtype"):
+        inexact = "float" in str(value.dtype) or "complex" in str(value.dtype)
+        restore(value, math.nan if inexact else _UNLIKELY_BYTE)
+    else:
+        view = memoryview(value)
+        # With every bit set, a float of any width is NaN.
+        byte = 0xFF if view.format[-1] in _BUFFER_TYPES else _UNLIKELY_BYTE
+        restore(value, bytes([byte]) * view.nbytes)
+
+
+def contents(value: Any) -> Any:
+    """A copy of what an array that has an `address` holds, for `restore`."""
+    if is_tensor(value):
+        return value.detach().clone()
+    return value.copy() if hasattr(value, "dtype") else bytes(memoryview(value))
+
+
+def restore(value: Any, saved: Any) -> None:
     if is_tensor(value):
         with sys.modules["torch"].inference_mode():
-            value.detach().fill_(filler)
+            value.detach()[...] = saved
+    elif hasattr(value, "dtype"):
+        value[...] = saved
     else:
-        value.fill(filler)
+        memoryview(value).cast("B")[:] = saved
 
 
 def _is_array_like(value: object) -> bool:

@@ -96,15 +96,18 @@ def _precision(dtype: str) -> tuple[float, float]:
 
 
 def _typical_size(array: Array) -> float:
-    """The median size of the elements that are finite and not zero."""
+    """The median of the distinct sizes that are finite and not zero.
+
+    A mask's filler, such as -1e9, counts once. As the median it would let any other element pass.
+    """
     count = len(array.values)
     chosen = random.Random(count).sample(range(count), min(count, _SAMPLED_FOR_SCALE))
     if isinstance(array.values, list):
         values = [array.values[index] for index in chosen]
     else:
         values = array.values[chosen].tolist()
-    sizes = [float(size) for size in map(abs, values) if 0 < size < math.inf]
-    return statistics.median(sizes) if sizes else 1.0
+    sizes = {float(size) for size in map(abs, values) if 0 < size < math.inf}
+    return statistics.median_low(sizes) if sizes else 1.0
 
 
 def _compare(actual: Array, expected: Array, tolerance: _Tolerance) -> tuple[int, float, int]:

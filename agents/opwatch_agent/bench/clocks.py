@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import gc
+import inspect
 import sys
 import time
 from collections.abc import Callable
@@ -49,6 +50,11 @@ class Timer:
     def first_output(self) -> Any:
         """Make the first call, and learn from its output how to wait for the others."""
         output = self.output()
+        if inspect.isgenerator(output) or inspect.iscoroutine(output):
+            raise TypeError(
+                f"the call returned a {type(output).__name__}, whose work would not be timed. "
+                "Run it to its end inside the call."
+            )
         if _wait_for(output):
             self._call = self._call_and_wait
         if self._on_device and (context := cuda.Context.current()):

@@ -5,10 +5,12 @@ from __future__ import annotations
 import contextlib
 import statistics
 import warnings
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from opwatch_agent.bench import arrays, loop
+from opwatch_agent.bench import loop, poisoning
 from opwatch_agent.bench.cases import Case
 from opwatch_agent.bench.checks import Reference
 from opwatch_agent.bench.clocks import Timer
@@ -22,6 +24,10 @@ _CHANGES_ITS_INPUT = (
     "The first call was right. If it overwrites its input, give `reset`. Otherwise it may leave "
     "elements unwritten, or depend on earlier calls."
 )
+_SHARES_ITS_OUTPUT = (
+    "It was right only while a rival or `expect` filled the same buffer, so it leaves elements "
+    "unwritten. If it needs the buffer prepared, give `reset`."
+)
 
 Fields = dict[str, Any]
 
@@ -34,6 +40,8 @@ class _Implementation:
     timer: Timer
     subject: loop.Subject
     difference: str | None
+    buffers: dict[int, Any] = field(default_factory=dict)
+    """The parts of its output that every call reuses, by their address."""
 
 
 def measure_case(
@@ -59,7 +67,7 @@ def _measure(
     case: Case, work: Work, request: Request, meters: Meters, progress: loop.Progress
 ) -> list[Fields]:
     progress()
-    reference = _reference(work)
+    reference, expected_at = _reference(work)
 
     def start(backend: str, function: Any) -> _Implementation:
         progress()
@@ -85,10 +93,11 @@ def _measure(
     loop.measure(subjects, request.reps or SAMPLES, bool(request.reps), progress)
     for implementation in implementations:
         implementation.timer.stop_flushing()
-        if reference and not implementation.difference:
-            late = _difference(reference, _output_in_poisoned_memory(implementation.timer))
-            implementation.difference = late and f"{late} {_CHANGES_ITS_INPUT}"
+        if reference:
+            _check_again(implementation, reference)
             progress()
+    if reference:
+        _check_shared_buffers(implementations, work, reference, expected_at, progress)
     # The expected output is no part of the case's memory.
     checked, reference = reference is not None, None
     results = []
@@ -103,10 +112,15 @@ def _measure(
     return results + absent
 
 
-def _reference(work: Work) -> Reference | None:
-    """It is computed first, from inputs that no call has touched."""
+def _reference(work: Work) -> tuple[Reference | None, set[int]]:
+    """The expected output, from inputs that no call has touched, and where `expect` wrote it."""
     if work.expect is None:
-        return None
+        return None, set()
+    expected = _expected(work)
+    return Reference(expected, work.rtol, work.atol), set(poisoning.by_address(expected))
+
+
+def _expected(work: Work) -> object:
     if work.reset:
         work.reset()
     expected = work.expect() if callable(work.expect) else work.expect
@@ -114,7 +128,7 @@ def _reference(work: Work) -> Reference | None:
         raise TypeError("`expect` returned None, and must return the right output")
     if work.synchronize:
         work.synchronize()
-    return Reference(expected, work.rtol, work.atol)
+    return expected
 
 
 def _difference(reference: Reference | None, output: object) -> str | None:
@@ -124,24 +138,50 @@ def _difference(reference: Reference | None, output: object) -> str | None:
         return reference.difference(output) if reference else None
 
 
-def _output_in_poisoned_memory(timer: Timer) -> Any:
-    """An output whose memory cannot still hold a right answer from a rival or the reference.
+def _check_again(implementation: _Implementation, reference: Reference) -> None:
+    """After the timing, and in newly allocated memory that cannot still hold a right answer."""
+    implementation.buffers = poisoning.poison_fresh_memory(implementation.timer.output)
+    if not implementation.difference:
+        late = _difference(reference, implementation.timer.output())
+        implementation.difference = late and f"{late} {_CHANGES_ITS_INPUT}"
 
-    An allocator hands out what was freed last, so two outputs are poisoned and freed. One that
-    comes back at the same address is the benchmark's own buffer or input, and is left alone.
+
+def _check_shared_buffers(
+    implementations: Sequence[_Implementation],
+    work: Work,
+    reference: Reference,
+    expected_at: set[int],
+    progress: loop.Progress,
+) -> None:
+    """Poison each buffer that several functions return, and have each of them fill it alone.
+
+    Such a buffer may be an input too. It is known not to be if any of them is still right.
     """
-    _poison_if_fresh(timer.output(), timer.output())
-    return timer.output()
+    buffers = {start: part for one in implementations for start, part in one.buffers.items()}
+    writers = Counter([*expected_at, *(start for one in implementations for start in one.buffers)])
+    for start, buffer in buffers.items():
+        if writers[start] < 2:
+            continue
+        sharing = [one for one in implementations if start in one.buffers]
+        differences = []
+        # A function that reads the buffer may refuse the poison, which shows it to be an input.
+        with contextlib.suppress(Exception):
+            for one in sharing:
+                with poisoning.poisoned(buffer):
+                    differences.append(_difference(reference, one.timer.output()))
+                progress()
+            if None in differences or (start in expected_at and _fills(work, reference, buffer)):
+                for one, difference in zip(sharing, differences):
+                    if difference and not one.difference:
+                        one.difference = f"{difference} {_SHARES_ITS_OUTPUT}"
 
 
-def _poison_if_fresh(first: object, second: object) -> None:
-    for (_, one), (_, other) in zip(arrays.parts(first), arrays.parts(second)):
-        # A view that repeats its elements refuses to be filled.
-        with contextlib.suppress(RuntimeError, TypeError, ValueError):
-            addresses = {arrays.address(one), arrays.address(other)}
-            if len(addresses) == 2 and None not in addresses:
-                arrays.poison(one)
-                arrays.poison(other)
+def _fills(work: Work, reference: Reference, buffer: object) -> bool:
+    """Whether `expect` writes its answer into this buffer, whatever that held."""
+    with poisoning.poisoned(buffer):
+        expected = _expected(work)
+        is_there = poisoning.by_address(buffer).keys() <= poisoning.by_address(expected).keys()
+        return is_there and not _difference(reference, expected)
 
 
 def _timing(implementation: _Implementation, work: Work, checked: bool, details: Fields) -> Fields:
