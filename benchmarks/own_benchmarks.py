@@ -112,15 +112,25 @@ def command_to_table(rounds):
         command = [sys.executable, "-m", "opwatch_agent", "run", file, "--device", "CPU"]
         walls, processors = [], []
         for _ in range(1 + rounds):
-            started, before = time.perf_counter(), sum(os.times()[2:4])
-            subprocess.run(command, check=True, capture_output=True, cwd=folder, env=env)
-            walls.append(time.perf_counter() - started)
-            processors.append(sum(os.times()[2:4]) - before)
+            started = time.perf_counter()
+            with subprocess.Popen(
+                command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, cwd=folder, env=env
+            ) as agent:
+                next(line for line in agent.stdout if line.startswith(b"small/"))
+                walls.append(time.perf_counter() - started)
+                processors.append(processor_seconds(agent.pid))
+                agent.communicate()
     for label, seconds in [("elapsed", walls), ("of processor time", processors)]:
         print(
             f"one small case, command to table: {statistics.median(seconds[1:]):.2f} s {label}, "
-            f"and {seconds[0]:.2f} s when the device's peak is first measured"
+            f"and {seconds[0]:.2f} s when the device's peak is not yet known"
         )
+
+
+def processor_seconds(pid):
+    """What a process and its finished children have used so far."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
 
 def main():

@@ -8,11 +8,14 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from opwatch_agent.cli import app, measuring
+from opwatch_agent.cli import app
 from opwatch_agent.errors import AgentError
+from opwatch_agent.host.devices import find_device
+from opwatch_agent.measure import ceilings
+from opwatch_agent.suites import Options
 from opwatch_agent.suites.peak import Roofline
 from opwatch_agent.watch.config import read_watch_file
-from opwatch_agent.wire import Run
+from opwatch_agent.wire import Result, Run
 from support.commands import opwatch, refusal
 
 SQUARES = """
@@ -36,8 +39,8 @@ def commit_all():
         subprocess.run(["git", *words], check=True)
 
 
-def test_the_table_has_the_speed_up_and_the_share_of_the_peak(write, monkeypatch):
-    monkeypatch.setattr(measuring, "ceilings", lambda *_: Roofline(1e9, 1e9))
+def test_the_table_has_the_speed_up_and_the_share_of_the_peak(write):
+    ceilings.remember(find_device().name, Options(), Roofline(1e9, 1e9))
     write("""
         import time
 
@@ -57,6 +60,20 @@ def test_the_table_has_the_speed_up_and_the_share_of_the_peak(write, monkeypatch
     assert re.search(rf"against slow .* {rival.value / own.value:.2f}× +yes", done.stdout)
     assert re.search(r"mine/unchecked .* no\n", done.stdout)
     assert "mine/unchecked: not verified" in done.stderr
+
+
+def test_the_first_table_does_not_wait_for_the_peak(write, monkeypatch):
+    def control(device, options):
+        print("the peak is measured")
+        rate = {"value": 1e9, "samples": [1e9], "unit": "B/s"}
+        return [Result(suite="peak", name=name, **rate) for name in ("copy", "fma")]
+
+    monkeypatch.setattr(ceilings, "control", control)
+    write("@benchmark\ndef case():\n    return Work(int, 0, bytes=1e3)")
+    table, shares = agent("run", "benchmarks", "--reps", "1").stdout.split("the peak is measured")
+    assert re.search(r"GB/s +yes", table)
+    assert re.search(r"mine/case \(python\) +\d+%", shares)
+    assert re.search(r"GB/s +\d+% +yes\n$", agent("run", "benchmarks", "--reps", "1").stdout)
 
 
 def test_list_and_k_select_cases_without_running_them(write):

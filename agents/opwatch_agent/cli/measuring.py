@@ -10,12 +10,13 @@ from pathlib import Path
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
+from opwatch_agent.backends import OWN_BACKENDS
 from opwatch_agent.checkout import Origin
 from opwatch_agent.cli import run_table
 from opwatch_agent.cli.run_tasks import Task
 from opwatch_agent.errors import AgentError
 from opwatch_agent.host.lock import host_lock
-from opwatch_agent.measure.ceilings import ceilings
+from opwatch_agent.measure import ceilings
 from opwatch_agent.measure.collecting import Measurement
 from opwatch_agent.suites import Options, load_suite, peak
 from opwatch_agent.terminal import err, out, plain, printable, say, warn
@@ -139,12 +140,17 @@ class RunCommand:
     def _show(self, run: Run, task: Task, mistakes: Sequence[str]) -> None:
         piped = self.output == STDOUT
         console = err if piped else out
+        device = run.device.name
+        # A program that reads the runs, round after round, has no use for the ceilings.
+        rated = not piped and any(map(run_table.is_rated, run.results))
+        roofline = peak.roofline(run.results) if task.suites else None
+        if roofline and run.results[0].backend in OWN_BACKENDS:
+            ceilings.remember(device, self.options, roofline)
         if not (self.classic and task.suites):
-            roofline = peak.roofline(run.results) if task.suites else None
-            rated = any(result.bytes or result.operations for result in run.results)
-            # A program that reads the runs, round after round, has no use for the ceilings.
-            if roofline is None and rated and not piped:
-                roofline = ceilings(run.device.name, self.options)
+            if rated and not roofline:
+                roofline = ceilings.remembered(device, self.options)
+            if rated and not roofline and task.suites:
+                roofline = ceilings.measure(device, self.options)
             console.print(run_table.heading(run), soft_wrap=True)
             if not console.is_terminal:
                 console.width = _UNWRAPPED
@@ -155,6 +161,11 @@ class RunCommand:
         others = [r for r in run.results if not any(m.endswith(f"{r.message}") for m in mistakes)]
         for line in run_table.problems(others):
             say(line)
+        # The peak takes far longer than one small benchmark, whose table does not wait for it.
+        if rated and not roofline and not task.suites:
+            say(f"Measuring the peak of {device}, which is remembered for a day.")
+            if roofline := ceilings.measure(device, self.options):
+                console.print(run_table.shares(run, roofline))
 
     def _keep(self, runs: Sequence[Run]) -> bool:
         """Write the runs and send them. Returns whether the server refused any."""

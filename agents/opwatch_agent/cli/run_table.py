@@ -33,10 +33,7 @@ def heading(run: Run) -> Text:
 def table(run: Run, roofline: Roofline | None) -> Table:
     has_rivals = any("rival_of" in result.details for result in run.results)
     columns = ["time", "spread", "rate", "of peak", *["speed-up"] * has_rivals]
-    shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    shown.add_column("case", overflow="fold")
-    for column in (*columns, "verified"):
-        shown.add_column(column, justify="right", no_wrap=True)
+    shown = _empty_table(*columns, "verified")
     own = run.results[0]
     for result in run.results:
         if result.status == "ok" and result.verified is None:
@@ -57,6 +54,18 @@ def table(run: Run, roofline: Roofline | None) -> Table:
             _VERDICTS[result.status] if result.status != "ok" or result.verified else _UNCHECKED
         )
         shown.add_row(plain(label), *figures, plain(*verdict))
+    return shown
+
+
+def is_rated(result: Result) -> bool:
+    return result.status == "ok" and bool(result.bytes or result.operations)
+
+
+def shares(run: Run, roofline: Roofline) -> Table:
+    """The column "of peak", for a table that was shown before the peak was known."""
+    shown = _empty_table("of peak")
+    for result in filter(is_rated, run.results):
+        shown.add_row(plain(_full_title(result)), _figures(result, roofline)[-1])
     return shown
 
 
@@ -81,6 +90,14 @@ def suite_lines(run: Run, classic: bool) -> list[str]:
         if write := suite.classic if classic else suite.summary:
             lines += write([r for r in run.results if r.suite == suite.name], run.device)
     return lines
+
+
+def _empty_table(*columns: str) -> Table:
+    shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    shown.add_column("case", overflow="fold")
+    for column in columns:
+        shown.add_column(column, justify="right", no_wrap=True)
+    return shown
 
 
 def _full_title(result: Result) -> str:
