@@ -39,6 +39,21 @@ def test_each_commit_is_measured_by_the_benchmarks_that_it_holds(lab):
     assert not any(run["build"].get("hash") for run in runs.values())
 
 
+def test_an_upgraded_library_has_the_newest_commit_built_and_measured_again(lab, tmp_path):
+    installed, builds = tmp_path / "site/torch-1.0.dist-info", tmp_path / "builds"
+    installed.mkdir(parents=True)
+    build = f'[build]\ncommand = "touch out; echo >> {builds}"\nartifacts = "out"\n'
+    lab.configure(benches=f'{build}{BENCH}env = {{PYTHONPATH = "{installed.parent}"}}\n')
+    lab.repo.commit({"kernels.py": KERNEL, "benchmarks/bench_a.py": BENCHMARK.format([8])})
+    lab.watch()
+    installed.rename(installed.with_name("torch-2.0.dist-info"))
+    lab.watch()
+    old, new = sorted(run["environment"]["toolkit"] for run in lab.runs())
+    assert "torch 1.0" in old
+    assert new == old.replace("torch 1.0", "torch 2.0")
+    assert builds.read_text() == "\n\n"
+
+
 def test_builds_and_commands_report_the_metrics_that_are_asked_for_and_no_others(lab):
     command = "printf 'name,value,unit\\\\nadd,1,ms'"
     lab.configure(

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from opwatch_agent import git
 from opwatch_agent.host.devices import HostDevice, find_device
+from opwatch_agent.measure import toolkit
 from opwatch_agent.measure.benchmark_files import find_files, find_python
 from opwatch_agent.measure.benchmarks import Benchmarks, default_devices, measure_benchmarks
 from opwatch_agent.measure.collecting import Measurement, OnCase
@@ -52,7 +53,13 @@ class Planner:
         self, paths: Sequence[Path], python: str | None, device: str | None
     ) -> list[Task]:
         files = {file: _root_of(path) for path in paths for file in find_files(path)}
-        benchmarks = Benchmarks(files, find_python(python, Path()), devices_are_chosen=bool(device))
+        interpreter = find_python(python, Path())
+        benchmarks = Benchmarks(
+            files,
+            interpreter,
+            devices_are_chosen=bool(device),
+            toolkit=toolkit.describe(interpreter, _root_of(paths[0]), {}),
+        )
         how = self.options, self.supervision, self.selection
         return [
             Task(chosen, partial(measure_benchmarks, benchmarks, chosen, *how))

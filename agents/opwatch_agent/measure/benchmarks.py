@@ -39,6 +39,8 @@ class Benchmarks:
     """The user's own checkout, if the files are in a copy of it."""
     devices_are_chosen: bool = True
     """If they are not, a function without a `device` parameter runs on the processor alone."""
+    toolkit: str | None = None
+    """The interpreter's libraries, for runs that are kept."""
 
 
 def default_devices() -> list[HostDevice]:
@@ -89,6 +91,8 @@ def measure_benchmarks(
                 if fault.is_mistake:
                     measurement.mistakes.append(f"{os.path.relpath(file, root)}: {fault.message}")
         drop_repeats(measurement)
+        if benchmarks.toolkit:
+            measurement.environment["toolkit"] = benchmarks.toolkit
     return measurement
 
 

@@ -49,6 +49,9 @@ class Builder:
         self._cache = BuildCache(folder / "cache", cache_limit)
         self._in_place: dict[str, tuple[str, Built]] = {}
 
+    def tree(self, variant: str) -> Path:
+        return self._trees / folder_name(variant)
+
     def build(
         self,
         sha: str,
@@ -71,7 +74,7 @@ class Builder:
         key = _short_hash(repr(inputs), 32)
         held, built = self._in_place.pop(variant, ("", None))
         if timed:
-            shutil.rmtree(self._trees / folder_name(variant), ignore_errors=True)
+            shutil.rmtree(self.tree(variant), ignore_errors=True)
             self._cache.discard(key)
         if timed or not built or held != key:
             built = self._replace(sha, variant, recipe, key)
@@ -80,7 +83,7 @@ class Builder:
         return built if timed else replace(built, seconds=None)
 
     def _replace(self, sha: str, variant: str, recipe: Recipe | None, key: str) -> Built:
-        tree = self._trees / folder_name(variant)
+        tree = self.tree(variant)
         # Work that was cut short leaves half-written files, which `make` would trust.
         unfinished = tree.with_suffix(".unfinished")
         if unfinished.exists():

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from pathlib import Path
 
 from opwatch_agent.errors import AgentError
 from opwatch_agent.host import facts
@@ -13,6 +14,7 @@ from opwatch_agent.measure.targets import find_targets
 from opwatch_agent.suites import Facts, Options
 from opwatch_agent.watch.config import Bench, WatchFile
 from opwatch_agent.watch.offers import needs_a_build
+from opwatch_agent.watch.own_benchmarks import describe_toolkit
 from opwatch_agent.wire.run import EPOCH_KEYS
 
 # How long a backend's answer about its driver and toolkit is cached.
@@ -27,11 +29,13 @@ class Epochs:
         self._of_backends: dict[tuple[str, str], Facts] = {}
         self._asked_at = time.monotonic()
 
-    def of(self, bench: Bench, device: str) -> str:
+    def of(self, bench: Bench, device: str, checkout: Path) -> str:
         key = (bench.name, device)
         if bench.suite and key not in self._of_backends:
             self._of_backends[key] = self._ask_backend(bench, device)
         now = self._of_backends.get(key, {}) | facts.environment(find_device(device))
+        if bench.path:
+            now["toolkit"] = describe_toolkit(bench, checkout)
         return repr([now.get(name) for name in EPOCH_KEYS])
 
     def expire_cache(self) -> None:

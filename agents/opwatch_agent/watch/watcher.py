@@ -17,6 +17,7 @@ from opwatch_agent.watch.control_pacing import ControlPacing
 from opwatch_agent.watch.epochs import Epochs
 from opwatch_agent.watch.ledger import Ledger
 from opwatch_agent.watch.offers import Offers
+from opwatch_agent.watch.own_benchmarks import describe_toolkit
 from opwatch_agent.watch.quiet_wait import QuietWait
 from opwatch_agent.watch.server_link import ServerLink
 from opwatch_agent.wire.jobs import MOST_UPCOMING, Backlog, ExplanationTask, Job, JobKind, Offer
@@ -102,7 +103,9 @@ class Watcher:
                 )
 
     def _epoch(self, offer: Offer) -> str:
-        return self.epochs.of(self.offers.bench(offer), offer.device)
+        return self.epochs.of(
+            self.offers.bench(offer), offer.device, self.builder.tree(offer.variant)
+        )
 
     def _unmeasured(self, offers: Sequence[Offer]) -> Task | None:
         for sha in self.branch.picks:
@@ -198,10 +201,19 @@ class Watcher:
         recipe = self.watch.build.get(variant)
         timed = any("time" in self._build_metrics(offer) for offer in offers)
         with host_lock(_say_waiting):
-            built = self.builder.build(sha, variant, recipe, compilers_stamp(), timed)
+            built = self.builder.build(sha, variant, recipe, self._toolchain(variant), timed)
         if built.problem:
             warn(f"{sha[:7]}: {built.problem}")
         return built
+
+    def _toolchain(self, variant: str) -> str:
+        """An extension that was built against another PyTorch must not come from the cache."""
+        toolkits = (
+            describe_toolkit(bench, self.builder.tree(variant))
+            for bench in self.watch.bench
+            if bench.path and variant in self.watch.variants(bench)
+        )
+        return "".join([compilers_stamp(), *filter(None, toolkits)])
 
     def _build_metrics(self, offer: Offer) -> Sequence[str]:
         """A variant's first offer reports them. A time reported twice would seem confirmed."""
