@@ -146,7 +146,7 @@ const observer = new IntersectionObserver(
       fetchAndDraw(target);
     }
   },
-  { rootMargin: "200px" },
+  { rootMargin: "100%" },
 );
 
 for (const chart of document.querySelectorAll(".chart")) {
