@@ -17,8 +17,8 @@ from opwatch.analysis.verdicts.judging import HISTORY, has_value, judge_together
 from opwatch.services import history
 from opwatch.services.history import devices, points
 from opwatch.services.history.stored_changes import rule_for
+from opwatch.services.memo import Memo
 from opwatch.services.overview import cells
-from opwatch.services.overview.memo import Memo
 from opwatch.services.overview.scores import require_suite
 from opwatch.services.policy import rules
 from opwatch.store import devices as device_store

@@ -14,9 +14,9 @@ from opwatch.analysis.order import BranchHistory
 from opwatch.services import history
 from opwatch.services.compare import comparisons
 from opwatch.services.incidents import listing, status
+from opwatch.services.memo import Memo
 from opwatch.services.overview import crossings, intervals, scores
 from opwatch.services.overview.crossings import Crossed
-from opwatch.services.overview.memo import Memo
 from opwatch.store import devices, incidents, tags
 from opwatch.store.database import Db
 from opwatch.store.incidents import IncidentFilter, StoredIncident

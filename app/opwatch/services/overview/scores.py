@@ -19,7 +19,7 @@ from opwatch.services import history
 from opwatch.services.access.projects import did_you_mean
 from opwatch.services.history import devices, points
 from opwatch.services.incidents.wording import environment_difference
-from opwatch.services.overview.memo import Memo
+from opwatch.services.memo import Memo
 from opwatch.store import browsing, results, runs, series
 from opwatch.store import devices as device_store
 from opwatch.store.database import Db
