@@ -42,6 +42,10 @@ REPEATED = (
     "hyperfine/local-params-failures.json",
     "bencher/latency.json",
     *(OWN_FILES / name for name in ("classic.txt", "plain.csv", "opwatch.jsonl")),
+    *(OWN_FILES / name for name in ("triton.csv", "triton.txt", "ncu-details.csv", "ncu-raw.csv")),
+    *(OWN_FILES / name for name in ("nccl-tests.txt", "trtexec.txt", "llama-sweep.md", "go.txt")),
+    *(OWN_FILES / name for name in ("criterion.txt", "catch2.txt", "catch2.xml")),
+    *(OWN_FILES / name for name in ("nvbench.csv", "nvbench.md", "google-benchmark.txt")),
 )
 
 Read = Callable[[], importers.Reading]

@@ -32,13 +32,36 @@ GOOGLE = [
     ("BM_amx", "skipped"),
 ]
 CPU, CUDA = "gemm/CPU/Default", "gemm/CUDA/Default"
+NVBENCH = [("copy", 0.002), ("copy", 0.004), ("copy", "skipped")]
+TRITON = [("perf_report", speed) for speed in (120.5, 80.25, 240.75, 160.125)]
+NCU = [("void scale<float, 4>(float *, int)", 1250.5e-6), ("reduce(float *)", 4.25e-6)]
+SWEEP = [("pp512", 1000.25), ("tg128", 50.5), ("pp512", 900.75), ("tg128", 45.25)]
+CRITERION = [("copy/64", 0.002), ("a group/with a very long name", 0.25)]
+CATCH2 = [
+    ("size 100 200", 0.002),
+    ("kernels::blocked::matrix_multiply<float, 128>/4096 with a name that wraps", 0.25),
+    ("on a card", "failed"),
+]
 HOLDS = {
+    **dict.fromkeys(("triton.csv", "triton.txt"), TRITON),
+    **dict.fromkeys(("ncu-details.csv", "ncu-raw.csv"), NCU),
+    **dict.fromkeys(("trtexec.txt", "trtexec-2021.txt"), (("toy", 0.002),)),
+    **dict.fromkeys(("llama-sweep.md", "llama-sweep.jsonl"), SWEEP),
+    **dict.fromkeys(("criterion.txt", "criterion-bencher.txt", "criterion.jsonl"), CRITERION),
+    **dict.fromkeys(("catch2.txt", "catch2.xml"), CATCH2),
+    **dict.fromkeys(("nvbench.json", "nvbench.csv", "nvbench.md"), NVBENCH),
+    "nccl-tests.txt": [("all_reduce", outcome) for outcome in (10.25, 10.5, 12.75, "wrong")],
+    "go.txt": [
+        *(("BenchmarkCopy/size-64", figure) for figure in (57.25, 64)),
+        ("BenchmarkTalk", 1154),
+        ("BenchmarkCard", "failed"),
+    ],
+    "google-benchmark.txt": GOOGLE,
     **{f"llama-bench.{kind}": LLAMA for kind in ("md", "csv", "json", "jsonl", "sql")},
     "test-backend-ops.txt": OPS,
     "test-backend-ops.sql": OPS,
     "google-benchmark.json": GOOGLE,
     "google-benchmark.csv": GOOGLE,
-    "nvbench.json": [("copy", 0.002), ("copy", 0.004), ("copy", "skipped")],
     "nvbench-2021.json": [("copy", 0.002)],
     "benchdnn.txt": [('ic64oc10n"toy:ip1"', 0.25), ("ic32oc10", "wrong"), ("ic16oc10", "skipped")],
     "pytest-benchmark.json": [("a.py::test_sum", 0.25), ("b.py::test_sum", 0.5)],
@@ -83,7 +106,14 @@ def test_every_format_has_a_file_here_and_a_row_in_the_manual():
     [
         *(("llama-bench.md", f"llama-bench.{kind}") for kind in ("csv", "json", "jsonl", "sql")),
         ("test-backend-ops.txt", "test-backend-ops.sql"),
-        ("google-benchmark.json", "google-benchmark.csv"),
+        *(("google-benchmark.json", f"google-benchmark.{kind}") for kind in ("csv", "txt")),
+        *(("nvbench.json", f"nvbench.{kind}") for kind in ("csv", "md")),
+        *(("criterion.txt", f"criterion{kind}") for kind in ("-bencher.txt", ".jsonl")),
+        ("triton.csv", "triton.txt"),
+        ("ncu-details.csv", "ncu-raw.csv"),
+        ("trtexec.txt", "trtexec-2021.txt"),
+        ("llama-sweep.md", "llama-sweep.jsonl"),
+        ("catch2.txt", "catch2.xml"),
     ],
 )
 def test_two_formats_of_one_tool_land_on_the_same_series(name, other):

@@ -20,11 +20,22 @@ def outcomes(reading):
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_the_result_is_the_processors(form):
+def test_the_result_is_a_failure_that_says_so(form):
     reading = read_text(FORMS[form])
+    assert outcomes(reading) == {("ggml-cuda", "failed")}
+    assert "no GPU was found for CUDA" in reading.runs[0].results[0].message
+    assert "--backend ggml-cpu" in reading.warnings[0]
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    "options",
+    [{"backend": "ggml-cpu"}, {"host": Draft(bench="llm", device=Device(name="lab3", kind="cpu"))}],
+)
+def test_the_result_is_the_processors_where_that_was_meant(form, options):
+    reading = read_text(FORMS[form], **options)
     assert outcomes(reading) == {("ggml-cpu", "ok")}
     assert all(run.device is None or run.device.kind == "cpu" for run in reading.runs)
-    assert "CUDA found no card, so the processor ran pp512" in " ".join(reading.warnings)
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -8,7 +8,7 @@ import pytest
 from opwatch.errors import Invalid
 from opwatch_agent.wire import units
 from support import needs
-from support.result_files import read_path, results, value
+from support.result_files import read_path, results, series, value
 
 
 def _expectations():
@@ -29,7 +29,7 @@ def _text(result):
 
 def _is_spot(result, spot):
     # Params are parsed, so 0.000000 has become 0.
-    named = spot["case"].replace("0.000000", "0") in _text(result)
+    named = spot["case"].replace("0.000000", "0") in result.details.get("run_name", _text(result))
     unit = units.parse(spot["unit"].removesuffix(" (implied)"))
     fits = spot["unit"] == "none in file" or units.parse(result.unit) == unit
     return named and fits and value(result) == pytest.approx(spot["value"], rel=1e-12)
@@ -46,7 +46,8 @@ def test_a_sample_holds_what_is_expected(name):
     valid = [result for result in results(reading) if result.status == "ok"]
 
     assert reading.format == name.partition("/")[0]
-    assert not [warning for warning in reading.warnings if "looks like" in warning]
+    has_two_tools = name.endswith("mixed-tables.md")
+    assert sum("looks like" in warning for warning in reading.warnings) == has_two_tools
     assert (len(set(map(_text, valid))), len(valid)) == (expected["cases"], expected["values"])
     for spot in expected["spots"]:
         assert any(_is_spot(result, spot) for result in valid), spot
@@ -58,6 +59,30 @@ def test_a_sample_holds_what_is_expected(name):
         "placeholder_values": sum(result.status == "skipped" for result in results(reading)),
     }
     assert expected == expected | {key: counts[key] for key in counts.keys() & expected.keys()}
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "case", "in_base_units"),
+    [
+        ("triton-softmax.csv", 196, "(N=256)", 127.170496e9),
+        ("ncu-details.csv", 1, "Kernel2", 22.59e-6),
+        ("ncu-raw.csv", 1, "Kernel2", 22.592e-6),
+        ("nccl-allreduce.log", 66, "all_reduce(size=8589934592,", 63896e-6),
+        ("trtexec.log", 1, "resnet50-v1(int8=True,batch=32)", 0.5e-3),
+        ("nvbench.csv", 26, "(Axis Size=2)", 7.294797857753399e-6),
+        ("nvbench.md", 26, "(Axis Size=2)", 7.295e-6),
+        ("google-benchmark-console.txt", 60, "MINVAR>()", 5287e-9),
+        ("sweep-bench.md", 34, "tg128(n_kv=512)", 67.55),
+        ("criterion.txt", 5, "file()", 323.90e-12),
+        ("catch2.txt", 4, "Fibonacci 20", 41.731e-6),
+        ("go.txt", 4, "BenchmarkFib10(", 210.2e-9),
+    ],
+)
+def test_a_reported_file_holds_what_its_tool_printed(name, count, case, in_base_units):
+    reading = read_path(needs.sample_data("reported", name), unit="GB/s", better="lower")
+    first = next(result for result in results(reading) if case in _text(result))
+    assert (len(set(map(str, series(reading)))), reading.warnings) == (count, [])
+    assert units.parse(first.unit).to_base(value(first)) == pytest.approx(in_base_units, 1e-9, 0)
 
 
 def test_a_name_pattern_finds_reactants_devices():

@@ -3,7 +3,8 @@
 import json
 from collections import defaultdict
 from collections.abc import Hashable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from statistics import median
 
 from pydantic import ValidationError
 
@@ -16,17 +17,27 @@ from opwatch_agent.wire import Better, Device, Result, units
 _RESULT_GROUPS = ("name", "suite", "backend", "variant")
 
 
-def runs(collector: Collector, options: Options) -> list[Draft]:
+@dataclass(frozen=True)
+class Assembled:
+    run: Draft
+    row_numbers: list[int]
+    """Where each of its results came from."""
+
+
+def runs(rows: list[Row], collector: Collector, options: Options) -> list[Assembled]:
     try:
-        rows = _split_names(collector, options) if options.name_pattern else collector.rows
+        rows = _split_names(rows, collector, options) if options.name_pattern else rows
         rows = _name_devices(rows)
         refuse_to_merge(rows, options)
         if stated := options.for_results():
             rows = [_edit(row, **stated) for row in rows]
         one_device = len({_device_text(row.run) for row in rows} - {""}) <= 1
         return [
-            options.apply(first, results, one_device=one_device)
-            for first, results in _group(_unify_series(rows, collector))
+            Assembled(
+                options.apply(group[0], [row.result for row in group], one_device=one_device),
+                [row.number for row in group],
+            )
+            for group in _group(_unify_series(rows, collector), collector)
         ]
     except ValidationError as error:
         raise Invalid(brief(explain(error))) from None
@@ -36,8 +47,8 @@ def _edit(row: Row, **fields: object) -> Row:
     return replace(row, result=Result(**row.result.model_dump(exclude_unset=True) | fields))
 
 
-def _split_names(collector: Collector, options: Options) -> list[Row]:
-    distinct = list(dict.fromkeys(row.result.name for row in collector.rows))
+def _split_names(rows: list[Row], collector: Collector, options: Options) -> list[Row]:
+    distinct = list(dict.fromkeys(row.result.name for row in rows))
     try:
         split = options.split_names(options.name_pattern or "", distinct)
     except ValueError as error:
@@ -48,7 +59,7 @@ def _split_names(collector: Collector, options: Options) -> list[Row]:
         if len(unmatched) == len(distinct):
             raise Invalid(f"the name pattern misses {share}", "name_pattern")
         collector.warn(f"the name pattern misses {share}. They stay as they are.")
-    return [_with_parts(row, dict(parts[row.result.name] or {})) for row in collector.rows]
+    return [_with_parts(row, dict(parts[row.result.name] or {})) for row in rows]
 
 
 def _with_parts(row: Row, parts: names.Parts) -> Row:
@@ -116,17 +127,30 @@ def _unify_series(rows: list[Row], collector: Collector) -> list[Row]:
     return settled
 
 
-def _group(rows: list[Row]) -> list[tuple[Row, list[Result]]]:
+def _group(rows: list[Row], collector: Collector) -> list[list[Row]]:
     """Rows of one commit and device make a run. A series that comes again starts a rerun."""
-    groups: list[tuple[Row, dict[Hashable, Result]]] = []
-    current: dict[Hashable, dict[Hashable, Result]] = {}
+    groups: list[dict[Hashable, Row]] = []
+    current: dict[Hashable, dict[Hashable, Row]] = {}
+    earlier: dict[Hashable, Row] = {}
     for row in rows:
         run, series = row.run, _series(row.result)
         key = (row.batch, run.commit and run.commit.sha, run.branch, _device_text(run))
+        if (first := earlier.setdefault((key, series), row)) is not row:
+            _check_rerun(first.result, row.result, collector)
         if key not in current or series in current[key]:
             if key in current and run.id:
                 row = replace(row, run=run.model_copy(update={"id": None}))
             current[key] = {}
-            groups.append((row, current[key]))
-        current[key][series] = row.result
-    return [(first, list(results.values())) for first, results in groups]
+            groups.append(current[key])
+        current[key][series] = row
+    return [list(group.values()) for group in groups]
+
+
+def _check_rerun(first: Result, again: Result, collector: Collector) -> None:
+    if first.status == again.status == "ok" and values.are_far_apart(_value(first), _value(again)):
+        collector.warn_of_shared_name(first.name)
+
+
+def _value(result: Result) -> float:
+    value = median(result.samples or []) if result.value is None else result.value
+    return units.parse(result.unit or "").to_base(value)

@@ -3,8 +3,8 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
 
 from opwatch.errors import Invalid
 from opwatch.importers.jsontext import Record
@@ -12,7 +12,9 @@ from opwatch.importers.rows import Collector
 from opwatch.importers.source import Source
 
 _SEPARATORS = ",;\t"
-_LONGEST_HEADER = 10_000
+# Nsight Compute's raw page has thousands of columns.
+_LONGEST_HEADER = 500_000
+_FENCES = ("```", "~~~")
 _DECIMAL_COMMA = re.compile(r"[-−]?\d++,\d++(?:[eE][-+]?\d++)?")
 # One mark before three digits may be either kind. Two different marks leave no doubt.
 _UNCLEAR = re.compile(r"[-−]?[1-9]\d{0,2}[.,]\d{3}")
@@ -28,6 +30,8 @@ class Header:
     """In lower case, with underscores for spaces."""
     units: dict[str, str]
     """From columns headed like "value (ms)"."""
+    headings: list[str]
+    """As they are written."""
 
 
 def header(source: Source, *required: str) -> Header | None:
@@ -42,18 +46,26 @@ def _as_header(number: int, line: str, required: Collection[str]) -> Header | No
     folded = line.lower().replace(" ", "_") if len(line) <= _LONGEST_HEADER else ""
     if not all(name in folded for name in required):
         return None
+    readings = headers_on(number, line)
+    return next((head for head in readings if {*required} <= {*head.columns}), None)
+
+
+def headers_on(number: int, line: str) -> Iterator[Header]:
+    """A line as a header, with each separator in turn."""
     for separator in _SEPARATORS:
-        columns, units = [], {}
-        for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True)):
-            with_unit = _UNIT.fullmatch(cell.strip())
-            columns.append(_column(with_unit[1] if with_unit else cell))
+        try:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        except csv.Error:
+            continue
+        columns, units, headings = [], {}, [cell.strip() for cell in cells]
+        for heading in headings:
+            with_unit = _UNIT.fullmatch(heading)
+            columns.append(_column(with_unit[1] if with_unit else heading))
             if with_unit:
                 units[columns[-1]] = with_unit[2].strip()
-        if {*required} <= {*columns}:
-            while not columns[-1]:
-                columns.pop()
-            return Header(number, separator, columns, units)
-    return None
+        while columns and not columns[-1]:
+            columns.pop()
+        yield Header(number, separator, columns, units, headings[: len(columns)])
 
 
 def _column(cell: str) -> str:
@@ -67,27 +79,50 @@ def records(
 
     The columns in `numbers` show which decimal mark the file uses, which becomes a point.
     """
-    rows = []
-    for record in _rows(source, collector, required, least):
-        rows.append(record)
-        collector.check_count(len(rows))
-    commas = any(_proves_commas(row.get(key, ""), sep) for row, sep in rows for key in numbers)
-    for row, _ in rows:
+    table, commas = as_written(source, collector, *required, numbers=numbers, least=least)
+    for row in table:
         with collector.at(row.line):
-            for key, cell in row.items():
-                if key in numbers or (commas and key != "name" and _DECIMAL_COMMA.fullmatch(cell)):
-                    row[key] = _with_point(cell, commas)
-            yield row
+            yield with_points(row, numbers, commas)
 
 
-def _rows(
-    source: Source, collector: Collector, required: Collection[str], least: int
-) -> Iterator[tuple[Record, str]]:
+def as_written(
+    source: Source, collector: Collector, *required: str, numbers: Collection[str], least: int = 0
+) -> tuple[list[Record], bool]:
+    """The rows of `records` with their numbers unchanged, and whether those have decimal commas."""
     head = header(source, *required)
     if head is None:
-        return
-    lines = [f"{line}\n" for line in source.text.split("\n")[head.line - 1 :]]
-    first = head.line
+        return [], False
+    table, head, commas = [], _without_repeats(head), False
+    for line, cells in rows(source, collector, head):
+        if again := _as_header(line, head.separator.join(cells), required):
+            head = replace(_without_repeats(again), separator=head.separator)
+        elif fault := misfit(cells, head.columns, least):
+            collector.leave_out(line, fault)
+        else:
+            pairs = zip(head.columns, cells, strict=False)
+            table.append(row := Record((pair for pair in pairs if pair[0]), line))
+            collector.check_count(len(table))
+            commas = commas or has_decimal_commas((row.get(key, "") for key in numbers), head)
+    return table, commas
+
+
+def with_points(row: Record, numbers: Collection[str], commas: bool) -> Record:
+    changed = {
+        key: with_point(cell, commas)
+        for key, cell in row.items()
+        if key in numbers or (commas and key != "name" and _DECIMAL_COMMA.fullmatch(cell))
+    }
+    return Record(row | changed, row.line)
+
+
+def rows(
+    source: Source, collector: Collector, head: Header, log_prefix: str | None = None
+) -> Iterator[tuple[int, list[str]]]:
+    """The line and the cells of each row below a header that is not empty."""
+    skipped = (*_FENCES, log_prefix) if log_prefix else _FENCES
+    first = head.line + 1
+    below = source.text.split("\n")[head.line :]
+    lines = ["\n" if line.startswith(skipped) else f"{line}\n" for line in below]
     reader = csv.reader(lines, delimiter=head.separator, skipinitialspace=True, strict=True)
     while reader.line_num < len(lines):
         start = reader.line_num
@@ -98,14 +133,8 @@ def _rows(
             what = span if reader.line_num > start + 1 else "the row is"
             collector.leave_out(first + start, f"{what} cut off, or a quote is astray ({error})")
             continue
-        if again := _as_header(first + start, lines[start], required):
-            head = _without_repeats(again)
-        elif any(cells):
-            if fault := _misfit(cells, head.columns, least):
-                collector.leave_out(first + start, fault)
-            else:
-                pairs = zip(head.columns, cells, strict=False)
-                yield Record((pair for pair in pairs if pair[0]), first + start), head.separator
+        if any(cells):
+            yield first + start, cells
 
 
 def _without_repeats(head: Header) -> Header:
@@ -114,7 +143,7 @@ def _without_repeats(head: Header) -> Header:
     return head
 
 
-def _misfit(cells: list[str], columns: list[str], least: int) -> str | None:
+def misfit(cells: list[str], columns: list[str], least: int = 0) -> str | None:
     named = len(columns)
     if len(cells) < (least or named):
         return f"the row has only {len(cells)} of the header's {named} cells"
@@ -123,14 +152,15 @@ def _misfit(cells: list[str], columns: list[str], least: int) -> str | None:
     return None
 
 
-def _proves_commas(cell: str, separator: str) -> bool:
+def has_decimal_commas(cells: Iterable[str], head: Header) -> bool:
     """Semicolons separate cells where the comma is the decimal mark. Elsewhere 1,234 is unclear."""
-    return bool(_DECIMAL_COMMA.fullmatch(cell)) and (
-        separator == ";" or not _UNCLEAR.fullmatch(cell)
+    return any(
+        _DECIMAL_COMMA.fullmatch(cell) and (head.separator == ";" or not _UNCLEAR.fullmatch(cell))
+        for cell in cells
     )
 
 
-def _with_point(cell: str, commas: bool) -> str:
+def with_point(cell: str, commas: bool) -> str:
     if _UNCLEAR.fullmatch(cell) and ("." if commas else ",") in cell:
         raise ValueError(
             f"{cell} may have a decimal mark or a thousands separator. "

@@ -1,15 +1,35 @@
-"""ggml's names for backends and devices, which two of llama.cpp's tools share."""
+"""ggml's names for backends and devices, and the settings that llama.cpp's tools share."""
 
 import string
 from collections.abc import Iterable
 
 CPU_BACKENDS = ("ggml-cpu", "ggml-blas", "ggml-zendnn")
-# A detail of a result that the processor computed, which names the backend that found no card.
-NO_CARD_FOR = "no_card_for"
 _SPELLINGS = {"mtl": "metal", "gpu blas": "gpu_blas"}
 # A build lists these beside the backend that does the work.
 _HELPERS = ("blas", "gpu_blas", "rpc", "cpu")
 _NEED_A_CARD = ("cuda", "rocm", "hip", "musa", "vulkan", "sycl", "metal", "mtl", "opencl", "cann")
+# llama-bench's Markdown leaves out a setting that has its default, so every case does too.
+# Where the default has changed, each value that means "as the build likes" is listed.
+_DEFAULTS = {
+    "n_batch": ("2048",),
+    "n_ubatch": ("512",),
+    "cpu_mask": ("0x0",),
+    "poll": ("50",),
+    "type_k": ("f16",),
+    "type_v": ("f16",),
+    "n_gpu_layers": ("99", "-1"),
+    "split_mode": ("layer",),
+    "tensor_split": ("0",),
+    "tensor_buft_overrides": ("none",),
+    "defrag_thold": ("-1",),
+    "load_mode": ("auto", "mmap"),
+    "fit_min_ctx": ("0", "4096"),
+    **dict.fromkeys(("use_mmap", "f16_kv", "mul_mat_q"), ("1",)),
+}
+
+
+def is_default(setting: str, text: str) -> bool:
+    return text in _DEFAULTS.get(setting, ("0",))
 
 
 def needs_a_card(name: str) -> bool:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from opwatch.errors import Invalid
-from opwatch.importers import names, values
-from opwatch.importers.ggml import NO_CARD_FOR
+from opwatch.importers import ggml, names, values
 from opwatch.importers.rows import Draft, Row, brief
 from opwatch_agent.wire import Better, Commit, Device, Result
 
@@ -28,6 +27,8 @@ class Options:
     format: str | None = None
     better: Better | None = None
     """For units that imply no direction."""
+    unit: str | None = None
+    """For values whose file names none."""
     name_pattern: str | None = None
     split_names: Callable[[str, Sequence[str]], list[names.Parts | None]] = names.split
     """Applies the pattern. A server passes one that cannot run for ever."""
@@ -37,6 +38,13 @@ class Options:
     def for_results(self) -> dict[str, str]:
         stated = {"suite": self.suite, "backend": self.backend, "variant": self.variant}
         return {key: text for key, text in stated.items() if text}
+
+    @property
+    def is_for_processor(self) -> bool:
+        """A watch hides the cards from a bench that it runs on the processor."""
+        host = self.host or Draft()
+        is_watched = bool(host.bench and host.device and host.device.kind == "cpu")
+        return is_watched or self.backend in ggml.CPU_BACKENDS
 
     def apply(self, first: Row, results: list[Result], *, one_device: bool) -> Draft:
         """The run that starts with this row."""
@@ -54,8 +62,6 @@ class Options:
         if fields != _known(run) or self.for_results() or self.name_pattern:
             # The file's id stands for the run as the file has it.
             fields.pop("id", None)
-        if "device" in fields and fields["device"].kind == "gpu":
-            results = [_as_the_cards(result) for result in results]
         return Draft(**fields | {"results": results})
 
     def _from_host(self, host: Draft, run: Draft, first: Row, one_device: bool) -> dict[str, Any]:
@@ -85,18 +91,6 @@ class Options:
         if self.device:
             return self.device == of_host.name
         return not (in_file and in_file.kind and of_host.kind and in_file.kind != of_host.kind)
-
-
-def _as_the_cards(result: Result) -> Result:
-    """A test that fell back to the processor is a failure of the card that it was meant for."""
-    if NO_CARD_FOR not in result.details:
-        return result
-    return Result(
-        **result.model_dump(include={"suite", "name", "params", "variant"}),
-        backend=str(result.details[NO_CARD_FOR]),
-        status="failed",
-        message="the build found no card, and ran this on the processor",
-    )
 
 
 def _known(document: Draft | Commit | Device) -> dict[str, Any]:

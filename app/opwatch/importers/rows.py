@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal
 
@@ -42,6 +42,8 @@ class Row:
     batch: int
     """Rows of different batches never share a run."""
     result: Result
+    number: int
+    """Its place among the rows of the input."""
 
 
 @dataclass
@@ -60,12 +62,18 @@ class Collector:
     """The user's direction for units that imply none."""
     backend: str | None = None
     """The backend that the user says ran the results."""
+    unit: str | None = None
+    """The user's unit for values whose file names none."""
+    is_for_processor: bool = False
+    """The results are meant to be the processor's, even if their tool could use a card."""
     most_results: float = math.inf
     path: str = ""
     """The file being read, where there are several."""
     line: int = 0
     scope: Scope = "results"
     rows: list[Row] = field(default_factory=list)
+    former_rows: dict[int, Row | None] = field(default_factory=dict)
+    """By number, the rows that opwatch 0.1 read otherwise, or left out."""
     about: AboutProject = field(default_factory=AboutProject)
     _warnings: dict[str, None] = field(default_factory=dict)
     _unlisted: int = 0
@@ -86,6 +94,13 @@ class Collector:
     def leave_out(self, line: int, reason: str) -> None:
         self.warn(f"left out: {reason}", line)
 
+    def warn_of_shared_name(self, name: str) -> None:
+        self.warn(
+            f"{name!r:.150} stands more than once at one commit, and counts as reruns of one "
+            "benchmark. If several benchmarks have that name, one can hide the other's "
+            "regression: give them different names or params."
+        )
+
     @contextmanager
     def at(self, line: int, name: str = "") -> Iterator[None]:
         """Read the record on a line. A ValueError leaves out that record alone."""
@@ -94,6 +109,24 @@ class Collector:
             yield
         except ValueError as error:
             self.leave_out(line, f"{name!r:.200}: {explain(error)}" if name else explain(error))
+
+    @contextmanager
+    def formerly(self) -> Iterator["Collector"]:
+        """Takes what opwatch 0.1 made of the row that was added last, which may be nothing.
+
+        A reader that changes what a file becomes must say so here. Otherwise the file would be
+        stored a second time, and its series would not continue.
+        """
+        former, row = Collector(better=self.better, scope=self.scope), self.rows[-1]
+        with suppress(ValueError):
+            yield former
+        if not former.rows:
+            self.former_rows[row.number] = None
+        elif (read := replace(former.rows[0], batch=row.batch, number=row.number)) != row:
+            self.former_rows[row.number] = read
+
+    def formerly_left_out(self) -> None:
+        self.former_rows[self.rows[-1].number] = None
 
     def check_count(self, results: int) -> None:
         if results > self.most_results:
@@ -132,7 +165,7 @@ class Collector:
                     f"the unit {unit.base!r} implies no direction, so lower counts as better. "
                     "If higher is, pass --better higher."
                 )
-        self.rows.append(Row(self.scope, run, slot, self._batch, Result(**fields)))
+        self.rows.append(Row(self.scope, run, slot, self._batch, Result(**fields), len(self.rows)))
 
 
 def _is_fact(value: object) -> bool:
@@ -172,6 +205,8 @@ def explain(error: ValueError) -> str:
     elif first["type"] == "model_type":
         message = "must be an object"
     name = ".".join(map(str, first["loc"]))
+    if first["type"] == "missing":
+        return f"`{name}` is missing"
     return f"`{name}`: {message}" if name else message
 
 

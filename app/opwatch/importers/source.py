@@ -13,6 +13,10 @@ from opwatch.importers.jsontext import Record
 from opwatch.importers.rows import Collector
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]")
+# What GitHub Actions, mpirun, and srun or CTest put before each line of a program's output.
+_LOG_PREFIX = re.compile(
+    r"\d{4}-\d\d-\d\dT[\d:.]++Z(?: |$)|\[\d++,\d++\]<std(?:out|err)>:| *+\d++:(?: |$)"
+)
 _LINE_END = re.compile(r"\r\r?\n|\r")
 
 
@@ -23,6 +27,8 @@ class Source:
     """Within its folder or archive, with forward slashes."""
     neighbour: Callable[[str], "Source | None"] = field(default=lambda path: None)
     """Another file of the same folder or archive."""
+    name: str = ""
+    """The file's name, if it has one. It may come with its folders."""
 
     @property
     def is_database(self) -> bool:
@@ -49,6 +55,14 @@ class Source:
         for number, line in enumerate(self.text.split("\n"), 1):
             if stripped := line.strip():
                 yield number, stripped
+
+    def log_lines(self) -> Iterator[tuple[int, str]]:
+        """Like `lines`, but with their indentation, and without a job runner's prefix."""
+        for number, line in enumerate(self.text.split("\n"), 1):
+            if prefix := _LOG_PREFIX.match(line):
+                line = line[prefix.end() :]
+            if line := line.rstrip():
+                yield number, line
 
     def mentions(self, *words: str) -> bool:
         """Whether the file has these lower-case words in any case, which is quick to tell."""
@@ -94,3 +108,5 @@ class Format:
     read: Callable[[Source, Collector], None]
     companions: tuple[str, ...] = ()
     """The names of files in a folder that only help to read the others."""
+    is_last_resort: bool = False
+    """Its files have no mark at all, so it is tried only on those of no other known tool."""

@@ -4,11 +4,15 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from opwatch_agent.wire import Commit, Device, Scalar
+from opwatch_agent.wire import Commit, Device, Scalar, units
 
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,14})(?:\.0++)?")
 _NO_COMMIT = ("", "unknown", "unversioned", "none")
 _ADDRESS = re.compile(r"[<(]?(?<![^\s<(])[^\s<>()@]++@[^\s<>()]++[>)]?")
+# Or whatever a console's code page made of the "µ".
+_MICROSECONDS = re.compile(r"[^\x00-\x7f]{1,3}s")
+# Reruns of one benchmark seldom differ by this factor.
+_FAR_APART = 1.5
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -22,6 +26,24 @@ def number(value: object, what: str = "the value") -> float:
     except (ValueError, OverflowError):
         pass
     raise ValueError(f"{what} is {value!r:.60}, which is not a plain number such as 1234.5")
+
+
+def unit(text: str) -> str:
+    """A unit that a tool printed to a console."""
+    return "us" if _MICROSECONDS.fullmatch(text) else text
+
+
+def seconds(amount: str, stated: str) -> float:
+    parsed = units.parse(unit(stated))
+    if parsed.base != "s":
+        raise ValueError(f"{stated!r:.60} is not a unit of time")
+    return parsed.to_base(number(amount, "the time"))
+
+
+def are_far_apart(first: float, second: float) -> bool:
+    """Whether two values of one name look like two benchmarks, rather than a rerun."""
+    low, high = sorted((first, second))
+    return low > 0 and high >= low * _FAR_APART
 
 
 def items(value: object, what: str) -> list[Any]:
@@ -40,6 +62,11 @@ def spread(
         return {}
     counted = count is not None and 1 <= count < 2**53
     return {"deviation": deviation, "repetitions": int(count) if count and counted else None}
+
+
+def repeats(samples: list[float]) -> dict[str, Any]:
+    """A result's one value, or its samples."""
+    return {"value": samples[0]} if len(samples) == 1 else {"samples": samples}
 
 
 def scalar(text: str) -> Scalar:

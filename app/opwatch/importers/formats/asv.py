@@ -3,6 +3,8 @@
 import itertools
 import math
 import posixpath
+import re
+from collections import Counter
 from collections.abc import Iterator
 from statistics import NormalDist
 from typing import Any
@@ -21,6 +23,7 @@ _KEYS = ("commit_hash", "params", "results")
 _UNITS = {"time": "seconds", "mem": "bytes", "peakmem": "bytes"}
 _QUARTILE_RANGE = 2 * NormalDist().inv_cdf(0.75)
 _MOST_COMBINATIONS = 10_000
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]++")
 
 
 class _Machine(BaseModel):
@@ -96,18 +99,39 @@ def _add_file(file: _File, variant: str, listing: Record, collector: Collector) 
         with collector.at(line, name):
             benchmark = _Benchmark.model_validate(listing.get(name, {}))
             unit = benchmark.unit or _unit_by_name(name)
-            for index, params in enumerate(_combinations(result, benchmark)):
-                collector.add(
-                    run,
-                    suite="asv",
-                    name=name,
-                    variant=variant,
-                    params=params,
-                    version=result.version,
-                    unit=unit,
-                    better=units.parse(unit).better or collector.better or "lower",
-                    **_outcome(result, index),
-                )
+            fields = {
+                "suite": "asv",
+                "name": name,
+                "variant": variant,
+                "version": result.version,
+                "unit": unit,
+                "better": units.parse(unit).better or collector.better or "lower",
+            }
+            steady = result.model_copy(update={"params": _without_addresses(result.params or [])})
+            pairs = zip(
+                _combinations(steady, benchmark), _combinations(result, benchmark), strict=True
+            )
+            for index, (params, as_written) in enumerate(pairs):
+                outcome = _outcome(result, index)
+                collector.add(run, **fields, **outcome, params=params)
+                if params != as_written:
+                    with collector.formerly() as former:
+                        former.add(run, **fields, **outcome, params=as_written)
+
+
+def _without_addresses(axes: list[list[str]]) -> list[list[str]]:
+    """An object's repr holds its address, which differs from run to run. Values that differ in
+    nothing else, such as two lambdas, are numbered in their order."""
+    steady_axes = []
+    for axis in axes:
+        seen: Counter[str] = Counter()
+        steady = []
+        for text in axis:
+            if (bare := _ADDRESS.sub("", text)) != text:
+                seen[bare] += 1
+            steady.append(f"{bare} #{seen[bare]}" if seen[bare] > 1 else bare)
+        steady_axes.append(steady)
+    return steady_axes
 
 
 def _measured(file: _File, name: str, row: Any) -> _Measured:

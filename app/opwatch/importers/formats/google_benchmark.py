@@ -1,6 +1,7 @@
-"""Google Benchmark's JSON and CSV."""
+"""Google Benchmark's JSON, CSV and console output."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
@@ -11,6 +12,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from opwatch.importers import csvtext, values
+from opwatch.importers.formats import google_console
 from opwatch.importers.jsontext import Record
 from opwatch.importers.rows import Collector, Draft
 from opwatch.importers.source import Format, Source, whole
@@ -29,6 +31,11 @@ _NOT_COUNTERS = (
     "repetition_index",
     "threads",
     "aggregate_unit",
+)
+# They say how long a case is timed, and not what is measured. Only the clock and threads follow.
+_TIMING_OPTIONS = re.compile(
+    r"(?:/(?:min_time|min_warmup_time|iterations|repeats):[\d.]++){1,4}+"
+    r"(?=(?:/(?:process_time|real_time|manual_time|threads:\d++)){0,3}+$)"
 )
 
 
@@ -65,15 +72,27 @@ class _Case:
 
 
 def _recognises(source: Source) -> bool:
-    return source.has_json("context", "benchmarks") or bool(csvtext.header(source, *_COLUMNS))
+    return (
+        source.has_json("context", "benchmarks")
+        or bool(csvtext.header(source, *_COLUMNS))
+        or google_console.has_table(source)
+    )
 
 
 def _read(source: Source, collector: Collector) -> None:
-    if not source.has_json("context", "benchmarks"):
+    if source.has_json("context", "benchmarks"):
+        _read_json(source, collector)
+    elif csvtext.header(source, *_COLUMNS):
         rows = csvtext.records(source, collector, *_COLUMNS, numbers=_NUMBERS, least=_FIXED_COLUMNS)
         filled = (Record(((k, v) for k, v in row.items() if v), row.line) for row in rows)
         _add_cases(filled, Draft(), collector)
-        return
+    else:
+        for records in google_console.runs(source, collector):
+            collector.start_run()
+            _add_cases(records, Draft(), collector)
+
+
+def _read_json(source: Source, collector: Collector) -> None:
     for document in source.documents(collector, "context", "benchmarks"):
         collector.start_run()
         with collector.at(document.line):
@@ -101,6 +120,7 @@ def _add_cases(records: Iterable[Record], run: Draft, collector: Collector) -> N
         with collector.at(record.line):
             rows.append((record.line, _Row.model_validate(record)))
     names = Counter(row.name for _, row in rows)
+    plain = plain_names(_case_of(row, names)[0] for _, row in rows)
     cases: dict[str, _Case] = {}
     for line, row in rows:
         name, aggregate = _case_of(row, names)
@@ -111,14 +131,14 @@ def _add_cases(records: Iterable[Record], run: Draft, collector: Collector) -> N
         if (case := cases.get(name)) and (
             aggregate in case.aggregates if aggregate else case.aggregates
         ):
-            _add(name, cases.pop(name), run, collector)
+            _add(name, plain[name], cases.pop(name), run, collector)
         case = cases.setdefault(name, _Case(line))
         if aggregate:
             case.aggregates[aggregate] = row
         else:
             case.repetitions.append(row)
     for name, case in cases.items():
-        _add(name, case, run, collector)
+        _add(name, plain[name], case, run, collector)
 
 
 def _case_of(row: _Row, names: Counter[str]) -> tuple[str, str | None]:
@@ -141,9 +161,33 @@ def is_aggregate(name: str, names: Counter[str]) -> bool:
     return suffix in _STATISTICS and (follows_repetitions or has_siblings)
 
 
-def _add(name: str, case: _Case, run: Draft, collector: Collector) -> None:
+def plain_names(names: Iterable[str]) -> dict[str, str]:
+    """Each name without its timing options, unless only those tell it from another."""
+    plain = {name: _TIMING_OPTIONS.sub("", name) for name in names}
+    uses = Counter(plain.values())
+    return {name: short if uses[short] == 1 else name for name, short in plain.items()}
+
+
+def _add(name: str, plain_name: str, case: _Case, run: Draft, collector: Collector) -> None:
     with collector.at(case.line, name):
-        collector.add(run, suite="google-benchmark", name=name, **_outcome(case))
+        outcome = _outcome(case)
+        if name == plain_name:
+            collector.add(run, suite="google-benchmark", name=name, **outcome)
+        else:
+            noted = outcome | {"details": outcome.get("details", {}) | {"run_name": name}}
+            collector.add(run, suite="google-benchmark", name=plain_name, **noted)
+            with collector.formerly() as former:
+                former.add(run, suite="google-benchmark", name=name, **outcome)
+        if _is_several(case, outcome.get("samples", [])):
+            collector.warn_of_shared_name(name)
+
+
+def _is_several(case: _Case, samples: list[float]) -> bool:
+    """Whether the rows seem to be of several benchmarks. True repetitions come with aggregates."""
+    families = {str((row.model_extra or {}).get("family_index")) for row in case.repetitions}
+    return len(families) > 1 or bool(
+        samples and not case.aggregates and values.are_far_apart(min(samples), max(samples))
+    )
 
 
 def _outcome(case: _Case) -> dict[str, Any]:

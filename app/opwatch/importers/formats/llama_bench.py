@@ -20,24 +20,6 @@ _NUMBERS = (*_COUNTS, "avg_ts", "stddev_ts", "tensor_split", "defrag_thold")
 # Before `backends` there was a flag for each.
 _BACKEND_FLAGS = ("cuda", "vulkan", "kompute", "opencl", "metal", "sycl", "rpc", "gpu_blas", "blas")
 _NOT_SETTINGS = (*_BACKEND_FLAGS, "model_n_params", "avg_ns", "stddev_ns", "samples_ns")
-# Markdown leaves out a setting that has its default, so a case does too, in every format.
-# Where the default has changed, each value that means "as the build likes" is listed.
-_DEFAULTS = {
-    "n_batch": ("2048",),
-    "n_ubatch": ("512",),
-    "cpu_mask": ("0x0",),
-    "poll": ("50",),
-    "type_k": ("f16",),
-    "type_v": ("f16",),
-    "n_gpu_layers": ("99", "-1"),
-    "split_mode": ("layer",),
-    "tensor_split": ("0",),
-    "tensor_buft_overrides": ("none",),
-    "defrag_thold": ("-1",),
-    "load_mode": ("auto", "mmap"),
-    "fit_min_ctx": ("0", "4096"),
-    **dict.fromkeys(("use_mmap", "f16_kv", "mul_mat_q"), ("1",)),
-}
 
 
 class _Test(BaseModel):
@@ -105,14 +87,35 @@ def _add(test: _Test, collector: Collector, *, has_cards: bool) -> None:
     idle = [
         name for name in built_in if test.backends and not has_cards and ggml.needs_a_card(name)
     ]
-    backend = ggml.backend(name for name in built_in if name not in idle)
-    if idle:
-        collector.warn(f"{idle[0]} found no card, so the processor ran {_label(test)}")
+    wants_no_card = settings.get("n_gpu_layers") == "0" or test.devices == "none"
+    if not idle:
+        _add_result(test, settings, built_in, collector)
+        return
+    if wants_no_card or collector.is_for_processor:
+        _add_result(test, settings, [name for name in built_in if name not in idle], collector)
+    else:
+        fault = f"no GPU was found for {idle[0]}, so the processor ran {_label(test)}"
+        collector.warn(f"{fault}: it counts as failed. If that was meant, pass --backend ggml-cpu.")
+        _add_result(test, settings, built_in, collector, fault)
+    with collector.formerly() as former:
+        _add_result(test, settings, built_in, former)
+
+
+def _add_result(
+    test: _Test,
+    settings: dict[str, str],
+    backends: list[str],
+    collector: Collector,
+    fault: str = "",
+) -> None:
+    backend = ggml.backend(backends)
     device, slot = _device(test, backend, settings.get("split_mode"))
     params: dict[str, Scalar] = {"model": test.model_type, "size": _size(test.model_size)}
     for key, text in settings.items():
-        if key not in _NOT_SETTINGS and text not in _DEFAULTS.get(key, ("0",)):
+        if key not in _NOT_SETTINGS and not ggml.is_default(key, text):
             params[key] = values.scalar(text)
+    # One repetition gives a deviation of 0, which says nothing about the noise.
+    measured = {"value": test.avg_ts} | values.spread(test.samples_ts, test.stddev_ts or None, None)
     collector.add(
         Draft(
             commit=values.commit(test.build_commit),
@@ -125,14 +128,8 @@ def _add(test: _Test, collector: Collector, *, has_cards: bool) -> None:
         backend=backend,
         params={key: value for key, value in params.items() if value is not None},
         unit="t/s",
-        value=test.avg_ts,
-        details={
-            "file": re.split(r"[/\\]", test.model_filename)[-1],
-            "build": test.build_number,
-            ggml.NO_CARD_FOR: ggml.backend(idle) if idle else None,
-        },
-        # One repetition gives a deviation of 0, which says nothing about the noise.
-        **values.spread(test.samples_ts, test.stddev_ts or None, None),
+        details={"file": re.split(r"[/\\]", test.model_filename)[-1], "build": test.build_number},
+        **({"status": "failed", "message": fault} if fault else measured),
     )
 
 

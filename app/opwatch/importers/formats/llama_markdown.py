@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from opwatch.importers import markdown
+from opwatch.importers.formats import llama_sweep
 from opwatch.importers.jsontext import Record
 from opwatch.importers.rows import Collector
 from opwatch.importers.source import Source
@@ -34,12 +36,8 @@ _BUILD = re.compile(r"[`> ]*+build: (\w++) \((\d++)\)", re.IGNORECASE)
 _TEST = re.compile(r"(?:pp ?(\d++))?\+?(?:tg ?(\d++))?(?: ?@ ?d(\d++))?", re.IGNORECASE)
 # The sign is whatever a console's code page made of "±".
 _SPEED = re.compile(r"(\S++)(?:\s++[^\d\s]++\s++(\S++))?")
+_OTHER_TABLE = "a table that does not end in the columns `test` and `t/s`"
 _NO_CARD = ("ggml_cuda_init: failed to initialize", "ggml_vulkan: no devices found")
-_RULE = re.compile(r"[-:|+=\s]++")
-
-
-def _cells(line: str) -> list[str]:
-    return [cell.strip() for cell in line.lstrip("> ").strip("|").split("|")]
 
 
 def _is_header(cells: list[str]) -> bool:
@@ -53,7 +51,10 @@ def _names_speeds(cells: list[str]) -> bool:
 
 
 def has_table(source: Source) -> bool:
-    return source.mentions("t/s") and any(_names_speeds(_cells(line)) for _, line in source.lines())
+    rows = (markdown.cells(line) for _, line in source.lines())
+    return source.mentions("t/s") and any(
+        _names_speeds(cells) and not llama_sweep.is_header(cells) for cells in rows
+    )
 
 
 def records(source: Source, collector: Collector) -> Iterator[Record]:
@@ -74,7 +75,7 @@ def _tables(source: Source, collector: Collector) -> list[_Table]:
     tables: list[_Table] = []
     headers, is_open = [], False
     for number, line in source.lines():
-        cells = _cells(line)
+        cells = markdown.cells(line)
         if _is_header(cells):
             tables.append(([_FIELDS.get(cell.lower(), cell.lower()) for cell in cells], [], {}))
             headers.append(number)
@@ -84,9 +85,10 @@ def _tables(source: Source, collector: Collector) -> list[_Table]:
                 tables[-1][2].update(build_commit=build[1], build_number=build[2])
             is_open = False
         elif _names_speeds(cells):
-            collector.leave_out(number, "a table that does not end in the columns `test` and `t/s`")
+            if not llama_sweep.is_header(cells):
+                collector.leave_out(number, _OTHER_TABLE)
             is_open = False
-        elif is_open and not _RULE.fullmatch(line) and _is_row(line, cells):
+        elif is_open and not markdown.is_rule(line) and _is_row(line, cells):
             tables[-1][1].append((number, line))
     for number, (_, rows, _) in zip(headers, tables, strict=True):
         if not rows:
@@ -102,16 +104,13 @@ def _is_row(line: str, cells: list[str]) -> bool:
 
 
 def _fields(columns: list[str], line: str) -> dict[str, str]:
-    cells = _cells(line)
+    cells = markdown.cells(line)
     extra = len(cells) - len(columns)
     if extra > 0 and "tensor_buft_overrides" in columns:
         # That cell is a regular expression, whose bars are not escaped.
         at = columns.index("tensor_buft_overrides")
         cells[at : at + extra + 1] = ["|".join(cells[at : at + extra + 1])]
-    if len(cells) != len(columns):
-        raise ValueError(f"the row has {len(cells)} cells, but its header has {len(columns)}")
-    if line.startswith("|") and not line.endswith("|"):
-        raise ValueError("the row is cut off")
+    markdown.check_row(line, cells, columns)
     test, speed = _TEST.fullmatch(cells[-2]), _SPEED.fullmatch(cells[-1].replace("±", " ± "))
     if not test or not (test[1] or test[2]):
         raise ValueError(f"the test {cells[-2]!r:.60} is not like pp512 or tg128 @ d4096")

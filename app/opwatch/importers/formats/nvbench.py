@@ -1,11 +1,12 @@
-"""nvbench's JSON, in the layout of 2021 and in the tagged one that followed."""
+"""nvbench: JSON in the layout of 2021 and in the tagged one that followed, CSV and Markdown."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pydantic import BaseModel, field_validator
 
 from opwatch.importers import values
+from opwatch.importers.formats import nvbench_csv, nvbench_markdown, nvbench_tables
 from opwatch.importers.jsontext import Record
 from opwatch.importers.rows import Collector, Draft
 from opwatch.importers.source import Format, Source, whole
@@ -87,7 +88,32 @@ def _listed(named: Any) -> Any:
     return [item | {"name": key} if isinstance(item, dict) else item for key, item in named.items()]
 
 
+def _recognises(source: Source) -> bool:
+    return (
+        source.has_json("devices", "benchmarks")
+        or bool(nvbench_csv.header(source))
+        or nvbench_markdown.has_table(source)
+    )
+
+
 def _read(source: Source, collector: Collector) -> None:
+    if source.has_json("devices", "benchmarks"):
+        _read_json(source, collector)
+        return
+    head = nvbench_csv.header(source)
+    for state in (
+        nvbench_csv.states(source, head, collector)
+        if head
+        else nvbench_markdown.states(source, collector)
+    ):
+        with collector.at(state.line):
+            params = {axis: nvbench_tables.axis_value(text) for axis, text in state.axes.items()}
+            outcome = state.fault or _measurement(nvbench_tables.tagged(state.summaries))
+            run = Draft(device=values.device(state.device_name, kind="gpu", vendor="nvidia"))
+            _add_result(run, state.device, state.name, params, outcome, collector)
+
+
+def _read_json(source: Source, collector: Collector) -> None:
     for document in source.documents(collector, "devices", "benchmarks"):
         collector.start_run()
         with collector.at(document.line):
@@ -118,19 +144,31 @@ def _states(file: _File, collector: Collector) -> Iterator[tuple[Any, Record]]:
 def _add(name: Any, state: _State, runs: dict[int, Draft], collector: Collector) -> None:
     if state.device is not None and state.device not in runs:
         raise ValueError(f"the device {state.device} is not among `devices`")
-    if state.is_skipped:
-        outcome = {"status": "skipped", "message": state.skip_reason}
-    else:
-        outcome = _measurement(state.summaries or [])
-    collector.add(
-        Draft() if state.device is None else runs[state.device],
-        "" if state.device is None else f"CUDA{state.device}",
-        suite="nvbench",
-        name=name,
-        backend="cuda",
-        params={axis.name: _axis_value(axis) for axis in state.axis_values or []},
-        **outcome,
-    )
+    outcome: dict[str, Any] = {"status": "skipped", "message": state.skip_reason}
+    if not state.is_skipped:
+        outcome = _measurement(
+            {
+                summary.tag: item.value
+                for summary in state.summaries or []
+                for item in summary.data or []
+                if item.name == "value" and item.value is not None
+            }
+        )
+    run, device = (Draft(), "") if state.device is None else (runs[state.device], str(state.device))
+    params = {axis.name: _axis_value(axis) for axis in state.axis_values or []}
+    _add_result(run, device, name, params, outcome, collector)
+
+
+def _add_result(
+    run: Draft,
+    device: str,
+    name: Any,
+    params: dict[str, Scalar],
+    outcome: dict[str, Any],
+    collector: Collector,
+) -> None:
+    slot = device and f"CUDA{device}"
+    collector.add(run, slot, suite="nvbench", name=name, backend="cuda", params=params, **outcome)
 
 
 def _axis_value(axis: _Named) -> Scalar:
@@ -139,13 +177,8 @@ def _axis_value(axis: _Named) -> Scalar:
     return values.scalar(f"{values.number(text):.15g}" if axis.type == "float64" else text)
 
 
-def _measurement(summaries: list[_Summary]) -> dict[str, Any]:
-    stated = {
-        summary.tag: item.value
-        for summary in summaries
-        for item in summary.data or []
-        if item.name == "value" and item.value is not None
-    }
+def _measurement(stated: Mapping[str, Scalar]) -> dict[str, Any]:
+    """From a state's summaries by tag."""
 
     def number(tag: str) -> float | None:
         return values.number(stated[tag], tag) if tag in stated else None
@@ -164,4 +197,4 @@ def _measurement(summaries: list[_Summary]) -> dict[str, Any]:
     raise ValueError("the state has no mean time")
 
 
-FORMAT = Format("nvbench", lambda source: source.has_json("devices", "benchmarks"), _read)
+FORMAT = Format("nvbench", _recognises, _read)

@@ -13,12 +13,15 @@ from opwatch_agent.wire import Scalar
 
 _TABLES = ("test_backend_ops",)
 _CSV_COLUMNS = ("backend_name", "op_name", "op_params")
+_CHECKING_MODES = ("test", "grad")
 _BACKEND = re.compile(r"Backend \d++/\d++:? \(?([^\s)]++)")
 _DESCRIPTION = "Device description:"
 _CASE = re.compile(r"([A-Z][A-Z0-9_+]*+)\((.*?)\):")
 _TIMING = re.compile(
     r"(?<!\d)\d++ runs -\s*+(\S++) us/run(?: -\s*+([\d.]++) ([kMGT]?)(B|FLOP)/run)?"
 )
+_FAILED_CHECK = re.compile(r"\bFAIL$")
+_LONGEST_CHECK = 2000
 _PREFIXES = {"": 1, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 _PIECES = re.compile(r"[\[({]|[\])}]|,")
 
@@ -44,9 +47,14 @@ def _recognises(source: Source) -> bool:
         sqltext.holds(source, _TABLES, "op_params")
         or bool(csvtext.header(source, *_CSV_COLUMNS))
         or (source.mentions("us/run") and bool(_TIMING.search(source.text)))
+        or (source.mentions("fail") and any(_is_failed_check(s) for _, s in source.lines()))
         or (source.mentions("not supported") and any(_CASE.match(s) for _, s in source.lines()))
         or (source.mentions("backend 1/") and any(_BACKEND.match(s) for _, s in source.lines()))
     )
+
+
+def _is_failed_check(line: str) -> bool:
+    return bool(_FAILED_CHECK.search(line) and _CASE.search(line[:_LONGEST_CHECK]))
 
 
 def _read(source: Source, collector: Collector) -> None:
@@ -64,10 +72,13 @@ def _read(source: Source, collector: Collector) -> None:
 
 
 def _add_row(row: _Row, collector: Collector) -> None:
-    if row.test_mode != "perf":
+    is_wrong = row.test_mode in _CHECKING_MODES and row.supported and not row.passed
+    if row.test_mode != "perf" and not is_wrong:
         raise ValueError(f"the mode {row.test_mode!r:.60} times nothing. Use the mode perf.")
     outcome: dict[str, Any]
-    if not row.supported:
+    if is_wrong:
+        outcome = {"status": "wrong", "message": row.error_message or "the check failed"}
+    elif not row.supported:
         outcome = {"status": "skipped", "message": row.error_message or "not supported"}
     elif not row.passed:
         outcome = {"status": "failed", "message": row.error_message or None}
@@ -81,6 +92,8 @@ def _add_row(row: _Row, collector: Collector) -> None:
         started_at=values.moment(row.test_time),
     )
     _add(run, row.backend_name, row.op_name, row.op_params, outcome, collector)
+    if is_wrong:
+        collector.formerly_left_out()
 
 
 def _read_console(source: Source, collector: Collector) -> None:
@@ -89,6 +102,9 @@ def _read_console(source: Source, collector: Collector) -> None:
     waiting: tuple[int, re.Match[str]] | None = None
     for number, line in source.lines():
         backend, case = _BACKEND.match(line), _CASE.match(line)
+        # Newer builds print a failed check's error before its case.
+        if not case and _is_failed_check(line):
+            case = _CASE.search(line[:_LONGEST_CHECK])
         if waiting and (backend or case):
             _leave_out_untimed(waiting[0], collector)
             waiting = None
@@ -106,6 +122,10 @@ def _read_console(source: Source, collector: Collector) -> None:
                 case, waiting = waiting[1], None
                 skipped = {"status": "skipped", "message": "not supported"}
                 _add(run, slot, case[1], case[2], skipped, collector)
+            elif waiting and _FAILED_CHECK.search(line) and not line.startswith("Backend"):
+                case, waiting = waiting[1], None
+                _add(run, slot, case[1], case[2], {"status": "wrong", "message": line}, collector)
+                collector.formerly_left_out()
             elif "us/run" in line and not waiting:
                 raise ValueError("a timing that follows no case")
     if waiting:
