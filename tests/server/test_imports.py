@@ -7,6 +7,7 @@ import pytest
 
 from opwatch.services.ingest import imports
 from opwatch.store import runs
+from support import misread_files
 from support.api import make_run, result, sha
 from support.result_files import FILES, NAMES, files_of, text, zipped
 
@@ -175,3 +176,19 @@ def test_a_name_pattern_that_would_never_finish_is_stopped(api, monkeypatch):
     answer = post(api, f"name,value,unit\n{'a' * 60}!,1,ms", name_pattern="(?P<n>(a+)+)$")
     assert answer.status_code == 422
     assert "took over 0.5 s" in answer.json()["detail"]
+
+
+@one_kind
+def test_a_form_gives_tritons_file_its_name_and_the_query_its_unit(api):
+    files, data = {"file": ("out/softmax.csv", "N,Triton\n256,1.5\n")}, {"run": json.dumps(HOST)}
+    assert "--unit" in api.request("POST", "imports", files=files, data=data).json()["detail"]
+    api.request("POST", "imports", files=files, data=data, params={"unit": "GB/s"})
+    assert [point["value"] for point in api.points("softmax", backend="Triton")] == [1.5e9]
+
+
+@one_kind
+@pytest.mark.parametrize("query", [{}, {"id": "upload"}])
+@pytest.mark.parametrize("kind", ["min_time", "typed_csv", "compound_unit", "one_name_twice"])
+def test_a_file_that_was_once_misread_is_stored_once(api, kind, query):
+    content = getattr(misread_files, kind)(3)
+    assert [post(api, content, **query).json()["created"] for _ in range(2)] == [3, 0]

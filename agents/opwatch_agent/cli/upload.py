@@ -38,6 +38,9 @@ def upload(
     better: Annotated[
         str | None, typer.Option(metavar="lower|higher", help="For units that imply no direction.")
     ] = None,
+    unit: Annotated[
+        str | None, typer.Option("--unit", metavar="UNIT", help="For values whose file names none.")
+    ] = None,
     name_pattern: Annotated[
         str | None,
         typer.Option(metavar="REGEX", help="Moves its named groups out of the results' names."),
@@ -64,6 +67,7 @@ def upload(
             suite=suite,
             backend=backend,
             better=better,
+            unit=unit,
             name_pattern=name_pattern,
             format=format,
         )

@@ -163,13 +163,15 @@ def _post(client: Client, entry: Entry) -> list[Receipt]:
     envelope = entry.envelope
     if envelope.kind == "run":
         receipts, what = [client.post_run_json(entry.body)], ""
+        warnings = receipts[0].warnings
     else:
         answer = client.post_file(
             envelope.project, entry.body, name=envelope.label, run=envelope.run, **envelope.options
         )
-        for warning in answer.warnings:
-            warn(f"{envelope.label}: {warning}")
+        warnings = answer.warnings
         receipts, what = answer.runs, f" from {envelope.label} ({answer.format})"
+    for warning in warnings:
+        warn(f"{envelope.label}: {warning}")
     results = counted(sum(receipt.results for receipt in receipts), "result")
     if len(receipts) == 1:
         address = urljoin(client.url, receipts[0].page or receipts[0].url)

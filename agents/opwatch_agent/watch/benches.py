@@ -150,7 +150,9 @@ def _run_command(
         warn(f"{bench.name} {problem}")
         failure = _failure(context, f"the bench {problem}\n{log}")
         return uploads.of_run(Run(**header, results=[failure])), []
-    return uploads.of_output(output, Run(**header, results=[_failure(context, log)])), meter.results
+    unreadable = Run(**header, results=[_failure(context, log)])
+    stated = bench.model_dump(include={"unit", "better"}, exclude_none=True)
+    return uploads.of_output(output, unreadable, **stated), meter.results
 
 
 def _run_cases(

@@ -17,6 +17,7 @@ from opwatch_agent import toml_files
 from opwatch_agent.errors import AgentError
 from opwatch_agent.measure.options import parse_options
 from opwatch_agent.suites import Options
+from opwatch_agent.wire import Better
 from opwatch_agent.wire.fields import Document, Label, Segment, Text
 from opwatch_agent.wire.jobs import Name
 from opwatch_agent.wire.run import BUILD_RESULT
@@ -51,7 +52,7 @@ Seconds = Annotated[float, Field(gt=0, le=30 * 86400, strict=True)]
 _KEYS_BY_KIND = {
     "suite": {"backend", "lib", "params"},
     "path": {"python", "params"},
-    "command": set[str](),
+    "command": {"unit", "better"},
 }
 
 
@@ -83,6 +84,8 @@ class Bench(Step):
     build: Names | None = None
     devices: Names | None = None
     command: Words | None = None
+    unit: Words | None = None
+    better: Better | None = None
     suite: Name | None = None
     path: Annotated[Text, AfterValidator(_checkout_or_inside)] | None = None
     python: Words | None = None

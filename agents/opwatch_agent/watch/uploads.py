@@ -18,8 +18,11 @@ def of_run(run: Run, fallback: Run | None = None) -> Upload:
     return Upload(Entry(envelope, encode(run)), fallback)
 
 
-def of_output(output: bytes, unreadable: Run) -> Upload:
-    """A command's output. `unreadable` is the failed run to store if the server refuses it."""
+def of_output(output: bytes, unreadable: Run, **options: str) -> Upload:
+    """A command's output, with any further options for its import.
+
+    `unreadable` is the failed run to store if the server refuses it.
+    """
     variant = unreadable.results[0].variant
     if own_runs := _own_runs(output, unreadable.device.name):
         # An import would keep these as they are, without the bench, the job and the build.
@@ -43,6 +46,7 @@ def of_output(output: bytes, unreadable: Run) -> Upload:
             "branch": unreadable.branch or "",
             "device": unreadable.device.name,
             "variant": variant,
+            **options,
         },
         run=unreadable.model_dump(mode="json", exclude_defaults=True, exclude={"id", "results"}),
     )

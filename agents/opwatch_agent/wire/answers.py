@@ -59,6 +59,8 @@ class Receipt(Answer):
     results: int
     page: str = ""
     """Where people see it."""
+    warnings: list[str] = []
+    """The histories that the run seems to split in two."""
 
 
 class ImportReceipt(Answer):
@@ -67,7 +69,7 @@ class ImportReceipt(Answer):
     created: int
     """How many of the runs were new."""
     warnings: list[str]
-    """What was left out, with its line."""
+    """What was left out, with its line, and the histories that the runs seem to split in two."""
 
 
 class GraphReceipt(Answer):

@@ -1,7 +1,7 @@
 """Importing other tools' result files."""
 
 from collections.abc import AsyncGenerator
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
@@ -13,6 +13,7 @@ from opwatch.api.dependencies import Config, ProjectName, Store, Writer
 from opwatch.api.runs import receipt
 from opwatch.errors import Invalid
 from opwatch.importers import FORMATS, Draft, Options
+from opwatch.services.history import splits
 from opwatch.services.ingest import imports, size_guard
 from opwatch.store import runs
 from opwatch_agent.wire import Better
@@ -53,6 +54,8 @@ class ImportOverrides(BaseModel):
     variant: str | None = None
     better: Better | None = None
     """For units that imply no direction."""
+    unit: str | None = None
+    """For values whose file names none."""
     format: Annotated[str | None, Field(examples=[known.name for known in FORMATS])] = None
     """Left out, the file is recognised by its content."""
     name_pattern: str | None = None
@@ -62,10 +65,15 @@ class ImportOverrides(BaseModel):
     """Makes the upload repeatable. Without it, each run's content serves."""
 
 
-async def _parts(request: Request, body: File) -> dict[str, bytes]:
+class _Part(NamedTuple):
+    content: bytes
+    filename: str = ""
+
+
+async def _parts(request: Request, body: File) -> dict[str, _Part]:
     """A form's parts by name, or else the whole body as the part `file`."""
     if not request.headers.get("content-type", "").lower().startswith(_FORM):
-        return {"file": body}
+        return {"file": _Part(body)}
 
     async def received() -> AsyncGenerator[bytes]:
         yield body
@@ -81,7 +89,9 @@ async def _parts(request: Request, body: File) -> dict[str, bytes]:
         if sorted(name for name, _ in form.multi_items()) not in (["file"], ["file", "run"]):
             raise Invalid("a form has one part `file`, and at most one part `run`", "body")
         return {
-            name: part.encode() if isinstance(part, str) else await part.read()
+            name: _Part(part.encode())
+            if isinstance(part, str)
+            else _Part(await part.read(), part.filename or "")
             for name, part in form.items()
         }
     finally:
@@ -98,7 +108,7 @@ def import_file(
     project: ProjectName,
     _: Writer,
     stated: Annotated[ImportOverrides, Query()],
-    parts: Annotated[dict[str, bytes], Depends(_parts)],
+    parts: Annotated[dict[str, _Part], Depends(_parts)],
     settings: Config,
     database: Store,
     request: Request,
@@ -110,8 +120,8 @@ def import_file(
     fills in what the file does not say.
     """
     for part in parts.values():
-        size_guard.check_file(part, settings)
-    host = parse(Draft, parts["run"]) if "run" in parts else None
+        size_guard.check_file(part.content, settings)
+    host = parse(Draft, parts["run"].content) if "run" in parts else None
     if host and host.results:
         raise Invalid("must be left out: the results come from the file", "run.results")
     options = Options(
@@ -120,9 +130,12 @@ def import_file(
         split_names=imports.split_names_in_time,
         **stated.model_dump(exclude={"id"}),
     )
-    done = imports.import_file(database, parts["file"], options, settings, stated.id)
+    content, filename = parts["file"]
+    done = imports.import_file(database, content, options, settings, stated.id, filename)
+    run_ids = [upload.public_id for upload in done.uploads]
     with database.read() as db:
-        owners = runs.owners(db, [upload.public_id for upload in done.uploads])
+        owners = runs.owners(db, run_ids)
+        split_warnings = splits.warnings(db, project, run_ids)
     response.status_code = 201 if done.created else 200
     return ImportReceipt(
         format=done.reading.format,
@@ -130,5 +143,5 @@ def import_file(
             receipt(request, upload, owners.get(upload.public_id, [])) for upload in done.uploads
         ],
         created=done.created,
-        warnings=done.reading.warnings,
+        warnings=[*done.warnings, *split_warnings],
     )

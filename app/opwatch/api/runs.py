@@ -8,7 +8,7 @@ from opwatch.api.bodies import Body, parse, takes
 from opwatch.api.dependencies import AnyWriter, Config, ReadableProject, Reader, Snapshot, Store
 from opwatch.api.paging import Cursor, Limit
 from opwatch.services.access import actors
-from opwatch.services.history import runs
+from opwatch.services.history import runs, splits
 from opwatch.services.history.runs import RunSummary
 from opwatch.services.ingest import storing, validation
 from opwatch.services.ingest.validation import Upload
@@ -40,8 +40,11 @@ def upload_run(
     with database.write() as db:
         is_new = storing.store(db, upload)
         owners = run_store.owners(db, [upload.public_id])
+        warnings = splits.warnings(db, run.project, [upload.public_id])
     response.status_code = 201 if is_new else 200
-    return receipt(request, upload, owners[upload.public_id])
+    return receipt(request, upload, owners[upload.public_id]).model_copy(
+        update={"warnings": warnings}
+    )
 
 
 @router.get("/runs/{run_id}", response_model_exclude_none=True)

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +20,9 @@ from opwatch.cli.context import load_settings, open_database, say, tune_interpre
 from opwatch.errors import Invalid, OpwatchError
 from opwatch.importers import FORMATS, Options, Reading
 from opwatch.importers.values import without_address
+from opwatch.services.history import splits
 from opwatch.services.ingest import graphs, imports
+from opwatch.services.ingest.imports import Naming
 from opwatch.services.ingest.validation import Upload
 from opwatch.settings import Settings
 from opwatch.store.database import Database
@@ -67,6 +70,9 @@ def import_files(
     better: Annotated[
         Better | None, typer.Option(help="For units that imply no direction.")
     ] = None,
+    unit: Annotated[
+        str | None, typer.Option("--unit", metavar="UNIT", help="For values whose file names none.")
+    ] = None,
     format: Annotated[
         str | None,
         typer.Option(
@@ -105,6 +111,7 @@ def import_files(
         backend=backend,
         variant=variant,
         better=better,
+        unit=unit,
         format=format,
         name_pattern=name_pattern,
     )
@@ -152,7 +159,7 @@ def _read(path: Path, options: Options) -> _Input:
             ]
             reading = importers.read_folder(files, lambda name: _load(path / name), options)
         else:
-            reading = importers.read(_load(path), options)
+            reading = importers.read(_load(path), options, name=path.name)
     for warning in reading.warnings:
         say(f"warning: {label}: {warning}")
     say(f"{label} ({reading.format}): {_summary(reading)}")
@@ -202,16 +209,23 @@ def _print_runs(inputs: list[_Input], repo: Path | None) -> None:
 
 
 def _store(inputs: list[_Input], repo: Path | None, settings: Settings) -> None:
-    uploads: list[Upload] = []
+    prepared = []
     for source in inputs:
         with _about(source.label):
-            uploads += imports.prepare(source.reading.complete(), settings)
+            prepared.append(imports.prepare(source.reading.complete(), settings))
     by_project: defaultdict[str, list[Run]] = defaultdict(list)
-    for upload in uploads:
+    for upload in chain.from_iterable(prepared):
         by_project[upload.run.project].append(upload.run)
     graph_by_project = {name: _graph(repo, runs) for name, runs in by_project.items() if repo}
 
     with open_database(settings) as database:
+        uploads = []
+        for source, of_source in zip(inputs, prepared, strict=True):
+            with database.read() as db, _about(source.label):
+                fitted, notes = imports.reconcile(db, source.reading, of_source, Naming(), settings)
+            uploads += fitted
+            for note in notes:
+                say(f"warning: {source.label}: {note}")
         created = _store_runs(database, uploads)
         for source in inputs:
             with database.write() as db:
@@ -227,6 +241,9 @@ def _store(inputs: list[_Input], repo: Path | None, settings: Settings) -> None:
         )
         say(f"Stored {counted(created, 'run')} in {printable(', '.join(by_project))}{known}.")
         for name in by_project:
+            with database.read() as db:
+                for warning in splits.warnings(db, name, [upload.public_id for upload in uploads]):
+                    say(f"warning: {warning}")
             import_summary.print_summary(database, name, settings)
 
 

@@ -13,6 +13,7 @@ from opwatch.pages.routes import (
     projects,
     records,
     sign_in,
+    splits,
 )
 
 
@@ -28,6 +29,7 @@ def install(app: FastAPI) -> None:
         comparisons,
         records,
         lab,
+        splits,
     ):
         app.include_router(module.router, include_in_schema=False)
     for kind in problems.HANDLED:

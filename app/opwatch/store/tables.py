@@ -262,6 +262,16 @@ results = sa.Table(
     sqlite_with_rowid=False,
 )
 
+# A run started a series and dropped a look-alike. Ingest derives it, so no export holds it.
+splits = sa.Table(
+    "splits",
+    metadata,
+    owner("series_id", "series", primary_key=True, autoincrement=False),
+    owner("dropped_series_id", "series", index=True),
+    owner("project_id", "projects", index=True),
+    owner("run_id", "runs", index=True),
+)
+
 # Slowdowns that the gate lets through for one commit.
 acceptances = sa.Table(
     "acceptances",

@@ -10,6 +10,7 @@ import typer
 from opwatch.errors import Invalid
 from opwatch_agent import reports
 from opwatch_agent.errors import AgentError
+from opwatch_agent.wire.units import Better
 
 _EXAMPLE = (
     "opwatch ab main --build 'make -j' -- ./bench --json\n"
@@ -46,6 +47,13 @@ def ab(
         list[str] | None,
         typer.Option(metavar="LIST", help="What to compare beside time: memory, energy."),
     ] = None,
+    unit: Annotated[
+        str | None,
+        typer.Option("--unit", metavar="UNIT", help="For values whose output names none."),
+    ] = None,
+    better: Annotated[
+        Better | None, typer.Option(help="For units that imply no direction.")
+    ] = None,
     build: Annotated[
         str | None, typer.Option(metavar="CMD", help="A shell command that builds a tree.")
     ] = None,
@@ -81,12 +89,14 @@ def ab(
     base, command = _split(words or [], needs_command=not bench)
     if not bench and (patterns or python):
         raise Invalid("-k and --python go with --bench, and not with a command")
+    if bench and (unit or better):
+        raise Invalid("--unit and --better go with a command, and not with --bench")
     try:
         selection = Selection(tuple(patterns or ()), parse_metrics(metric or ()))
         workload = (
             workloads.OwnBenchmarks.find(bench, python, selection, device)
             if bench
-            else workloads.Command(command, selection.metrics, device)
+            else workloads.Command(command, selection.metrics, device, unit, better)
         )
         outcome = trial.run(
             Path(), base, trial.Settings(build, workload, rounds, smallest / 100, timeout, explain)

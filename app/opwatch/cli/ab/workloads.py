@@ -20,6 +20,7 @@ from opwatch_agent.measure.command_metrics import metered
 from opwatch_agent.measure.messages import Selection
 from opwatch_agent.measure.supervisor import Supervision
 from opwatch_agent.suites import Options
+from opwatch_agent.wire import Better
 from opwatch_agent.wire.answers import Series
 
 
@@ -38,6 +39,8 @@ class Command:
     line: str
     metrics: Sequence[str]
     device: str | None
+    unit: str | None = None
+    better: Better | None = None
     name = "command"
 
     def run(self, tree: Path, inner: Path, timeout: float) -> Round:
@@ -51,7 +54,7 @@ class Command:
             output.seek(0)
             printed = output.read()
         try:
-            reading = importers.read(printed)
+            reading = importers.read(printed, importers.Options(unit=self.unit, better=self.better))
         except Invalid as error:
             raise WorkloadError(
                 ended.problem or f"printed no results: {error}", ended.log

@@ -14,7 +14,7 @@ from opwatch.pages.figures import timeline as figures
 from opwatch.pages.figures.timeline import Scale, Style
 from opwatch.pages.rendering import HEADERS
 from opwatch.pages.visits import PageNumber, Visit
-from opwatch.services.history import devices
+from opwatch.services.history import devices, splits
 from opwatch.services.views import cases, timeline
 from opwatch.services.views.cases import Standing
 from opwatch.services.views.timeline_model import Dot, Focus, Timeline
@@ -97,6 +97,7 @@ def show_timeline(
         relative=figures.shows_ratios(view, style),
         focus=focus,
         scale=scale,
+        splits=splits.standing(db, visit.project, case_id=view.series[0].case),
     )
 
 

@@ -5,9 +5,11 @@ import subprocess
 import sys
 import uuid
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+from itertools import count
 
 from pydantic import ValidationError
 
@@ -17,14 +19,16 @@ from opwatch.importers import Options, Reading, names
 from opwatch.importers.rows import AboutProject
 from opwatch.services.access import projects
 from opwatch.services.history import commits
-from opwatch.services.ingest import storing, validation
+from opwatch.services.ingest import continuity, storing, validation
 from opwatch.services.ingest.identity import digest
 from opwatch.services.ingest.validation import Upload
 from opwatch.settings import Settings
 from opwatch.store import projects as project_store
+from opwatch.store import runs as run_store
 from opwatch.store.database import Database, Db
 from opwatch.store.projects import ProjectSettings
 from opwatch_agent.wire import Run
+from opwatch_agent.wire.text import counted
 
 _PATTERN_SECONDS = 5
 # A result in memory is far larger than its row, so a request holds at most this many runs' worth.
@@ -38,37 +42,97 @@ class Imported:
     reading: Reading
     uploads: list[Upload]
     created: int
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Naming:
+    """Where a file's runs get their ids. By default, each comes from the run's whole content."""
+
+    upload_id: str | None = None
+    is_timeless: bool = False
+
+    def apply(self, run: Run, number: int) -> Run:
+        return run if run.id else run.model_copy(update={"id": self._id(run, number)})
+
+    def _id(self, run: Run, number: int) -> str | None:
+        if self.upload_id:
+            return self.upload_id if number == 1 else f"{self.upload_id}-{number}"
+        return _timeless_id(run) if self.is_timeless else None
 
 
 def import_file(
-    database: Database, data: bytes, options: Options, limits: Settings, upload_id: str | None
+    database: Database,
+    data: bytes,
+    options: Options,
+    limits: Settings,
+    upload_id: str | None,
+    name: str = "",
 ) -> Imported:
     """Store a file's runs, all of them or none."""
     reading = importers.read(
-        data, options, limit=limits.max_request_bytes, most_results=_FULL_RUNS * limits.max_results
+        data,
+        options,
+        name=name,
+        limit=limits.max_request_bytes,
+        most_results=_FULL_RUNS * limits.max_results,
     )
-    runs = reading.complete()
-    timeless: list[str] = []
     # A history's runs go by their content alone, so that a longer copy of it adds only its end.
-    if upload_id and not reading.is_history:
-        runs = _with_ids(runs, [upload_id, *(f"{upload_id}-{n + 1}" for n in range(1, len(runs)))])
-    elif options.host and not reading.is_history:
-        timeless = [_timeless_id(run) for run in runs]
-        runs = _with_ids(runs, timeless)
-    prepared = prepare(runs, limits)
+    naming = Naming(upload_id, bool(options.host and not upload_id))
+    naming = Naming() if reading.is_history else naming
+    prepared = prepare(map(naming.apply, reading.complete(), count(1)), limits)
+    with database.read() as db:
+        prepared, notes = reconcile(db, reading, prepared, naming, limits)
     with database.write() as db:
-        created = store(db, prepared, imported=reading.is_history, timeless=set(timeless))
+        created = store(db, prepared, imported=reading.is_history, is_timeless=naming.is_timeless)
         describe_projects(db, reading)
-    return Imported(reading, prepared, created)
+    return Imported(reading, prepared, created, [*reading.warnings, *notes])
 
 
-def _with_ids(runs: list[Run], ids: list[str]) -> list[Run]:
-    pairs = zip(runs, ids, strict=True)
-    return [run if run.id else run.model_copy(update={"id": run_id}) for run, run_id in pairs]
+def reconcile(
+    db: Db, reading: Reading, prepared: list[Upload], naming: Naming, limits: Settings
+) -> tuple[list[Upload], list[str]]:
+    """A reading's uploads as they fit what opwatch 0.1 stored from its file, and any warning."""
+    former = reading.former
+    project = former and project_store.find(db, prepared[0].run.project)
+    if not former or not project:
+        return prepared, []
+
+    def is_stored(upload: Upload) -> bool:
+        run = run_store.find(db, project.id, upload.public_id)
+        return bool(run and (naming.is_timeless or run.digest == upload.digest))
+
+    @cache
+    def stored_formerly(index: int) -> Upload | None:
+        with suppress(Invalid):
+            upload = validation.prepare(naming.apply(former.runs[index], index + 1), limits)
+            return upload if is_stored(upload) else None
+        return None
+
+    uploads = []
+    kept: dict[int, Upload | None] = {}
+    for index, (run, places) in enumerate(zip(reading.complete(), former.places, strict=True)):
+        indexes = {place[0] for place in places if place}
+        if is_stored(prepared[index]):
+            uploads.append(prepared[index])
+        elif indexes and all(map(stored_formerly, indexes)):
+            kept |= {earlier: stored_formerly(earlier) for earlier in sorted(indexes)}
+        else:
+            results = [place and former.runs[place[0]].results[place[1]] for place in places]
+            run = continuity.on_stored_series(db, project, run, results)
+            # The run's number may have gone to a former run.
+            is_taken = naming.upload_id and index < len(former.runs) and stored_formerly(index)
+            number = index + 1 + (len(former.runs) + len(prepared) if is_taken else 0)
+            uploads += prepare([naming.apply(run, number)], limits)
+    warning = (
+        f"{counted(len(kept), 'run')} had been stored as opwatch 0.1 read this file, which differs "
+        "from today's reading. Stored runs stay as they are: a new project gets today's."
+    )
+    return [*filter(None, kept.values()), *uploads], [warning] if kept else []
 
 
 def _timeless_id(run: Run) -> str:
-    document = run.model_dump(mode="json", exclude_defaults=True, exclude=_SENT_AFRESH)
+    document = run.model_dump(mode="json", exclude_defaults=True, exclude={"id", *_SENT_AFRESH})
     return str(uuid.UUID(digest(document)))
 
 
@@ -82,9 +146,7 @@ def prepare(runs: Iterable[Run], limits: Settings) -> list[Upload]:
     return prepared
 
 
-def store(
-    db: Db, prepared: Iterable[Upload], *, imported: bool, timeless: Container[str] = ()
-) -> int:
+def store(db: Db, prepared: Iterable[Upload], *, imported: bool, is_timeless: bool = False) -> int:
     """Store runs, and return how many were new."""
     created = 0
     for upload in prepared:
@@ -94,7 +156,7 @@ def store(
             raise _about(upload.run, error) from None
         except Conflict:
             # Two runs under such an id differ only in when they were sent.
-            if upload.public_id not in timeless:
+            if not is_timeless or upload.public_id != _timeless_id(upload.run):
                 raise
     return created
 

@@ -8,7 +8,7 @@ from opwatch.errors import Conflict, Invalid
 from opwatch.services import history
 from opwatch.services.access import projects
 from opwatch.services.history import commits
-from opwatch.services.ingest import epochs
+from opwatch.services.ingest import epochs, splits
 from opwatch.services.ingest.identity import Identity
 from opwatch.services.ingest.validation import Upload
 from opwatch.store import backlog, devices, results, runs, series
@@ -47,7 +47,7 @@ def store(
     branch = run.branch or commit_store.UNNAMED
     if not run.commit.dirty:
         commit_store.record_branch(db, project.id, branch)
-    series_ids = _resolve_series(db, project, device_id, documents)
+    series_ids, started = _resolve_series(db, project, device_id, documents)
     if epoch_facts is None:
         epoch = epochs.assign(db, project.id, device_id, run, series_ids)
     else:
@@ -77,6 +77,8 @@ def store(
     run_id = runs.add(db, header, upload.document, series_ids)
     values = [result.get("value") for result in documents]
     results.add(db, run_id, series_ids, values, upload.spreads, upload.sample_counts, statuses)
+    if started:
+        splits.record(db, project.id, device_id, run_id, started)
     backlog.enqueue_new_run(db, project, series_ids, run_id)
     return True
 
@@ -92,8 +94,8 @@ def _description(db: Db, project: Project, run: Run) -> dict[str, str]:
 
 def _resolve_series(
     db: Db, project: Project, device_id: int, documents: Sequence[Mapping[str, Any]]
-) -> list[int]:
-    """The id of each result's series. Those that are new are created."""
+) -> tuple[list[int], list[int]]:
+    """The id of each result's series, and the ids of those that are new and so were created."""
     identities = [Identity.of(result, project.settings) for result in documents]
     keys = [identity.key for identity in identities]
     known = series.by_keys(db, device_id, keys)
@@ -119,7 +121,7 @@ def _resolve_series(
         if facts != (unit, better, control):
             learnt[series_id] = facts
     series.describe(db, learnt)
-    return list(first_use)
+    return list(first_use), [known[identity.key].id for identity in new]
 
 
 def _agree(stored: Any, result: Mapping[str, Any], field: str, index: int) -> Any:

@@ -1,0 +1,48 @@
+"""The series that began where a look-alike ended."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import sqlalchemy as sa
+
+from opwatch.store.database import Db, Row
+from opwatch.store.dialect import among
+from opwatch.store.tables import runs, series, splits
+
+_started, _dropped = series.alias("started"), series.alias("dropped")
+_STARTED = sa.func.coalesce(_started.c.joined_to, _started.c.id)
+_DROPPED = sa.func.coalesce(_dropped.c.joined_to, _dropped.c.id)
+_UNJOINED = (
+    sa.select(_DROPPED.label("dropped"), _STARTED.label("started"), runs.c.public_id)
+    .join_from(splits, _started, splits.c.series_id == _started.c.id)
+    .join(_dropped, splits.c.dropped_series_id == _dropped.c.id)
+    .join(runs, splits.c.run_id == runs.c.id)
+    .where(_STARTED != _DROPPED)
+    .order_by(splits.c.series_id)
+)
+
+
+def add(db: Db, project_id: int, run_id: int, pairs: Mapping[int, int]) -> None:
+    """`pairs` has the dropped series' ids by those of the started ones."""
+    rows = [
+        {"project_id": project_id, "run_id": run_id, "series_id": new, "dropped_series_id": old}
+        for new, old in pairs.items()
+    ]
+    if rows:
+        db.execute(sa.insert(splits), rows)
+
+
+def unjoined(
+    db: Db,
+    project_id: int,
+    *,
+    public_run_ids: Iterable[str] | None = None,
+    case_id: int | None = None,
+) -> Sequence[Row]:
+    """Rows of `dropped` and `started`, as joins have left them, and the run's `public_id`."""
+    query = _UNJOINED.where(splits.c.project_id == project_id)
+    if public_run_ids is not None:
+        query = query.where(among(db, runs.c.public_id, public_run_ids))
+    if case_id is not None:
+        of_case = sa.select(series.c.id).filter_by(shown_case_id=case_id)
+        query = query.where(_STARTED.in_(of_case) | _DROPPED.in_(of_case))
+    return db.execute(query).all()
