@@ -30,10 +30,10 @@ class _App(FastAPI):
         """FastAPI's document, with the schemas of the bodies and errors that it does not see."""
         document = super().openapi()
         models: list[type[BaseModel]] = [Problem, *bodies.MODELS.values()]
-        _, found = models_json_schema(
+        _, schemas = models_json_schema(
             [(model, "validation") for model in models], ref_template="#/components/schemas/{model}"
         )
-        document["components"]["schemas"] |= found["$defs"]
+        document["components"]["schemas"] |= schemas["$defs"]
         return document
 
 

@@ -1,1 +1,1 @@
-"""Telling people once: `news` fills the outbox, and `outbox` sends it to `addresses`."""
+"""Telling people once: `events` fills the outbox, and `outbox` sends it to `destinations`."""
