@@ -140,6 +140,49 @@ def test_two_shift_clicks_zoom_and_a_click_opens_the_run(page, site):
     page.wait_for_url(f"**/runs/simulated-sim-b200-{x}")
 
 
+def ask(page, site, question):
+    page.goto(site.home)
+    page.get_by_role("link", name=question).click()
+    page.wait_for_selector(".chart[data-drawn]")
+    return page.locator("main").inner_text()
+
+
+def test_each_question_is_answered_one_click_from_the_overview(page, site):
+    report = ask(page, site, "What changed between releases?")
+    assert all(words in report for words in ("v2.0 against v1.1", "driver 580.159 → 590.44"))
+    assert "None of them is credited to the code" in ask(page, site, "All scores")
+    assert "Share of each device's peak" in ask(page, site, "How near the limit are we?")
+    assert page.locator("td .cell i").count() > 50
+
+    ask(page, site, "Which benchmarks can I trust?")
+    noisiest = page.locator("tr.noisy").first.inner_text()
+    assert all(words in noisiest for words in ("rms_norm", "sim-rk3588"))
+
+    ask(page, site, "Where do we stand on every device?")
+    look = "cell => ['background', 'boxShadow'].map((name) => getComputedStyle(cell)[name]).join()"
+    states = ("plain", "wrong", "failed", "skipped", "stale")
+    assert len({page.locator(f"td .cell.{state}").first.evaluate(look) for state in states}) == 5
+    page.locator("select[name=show]").select_option(f"backend:{lab.RIVAL}")
+    page.get_by_role("heading", name="Speed-up over backend torch").wait_for()
+
+
+def test_a_loss_at_some_sizes_is_in_view_on_a_curve_and_its_point_opens_the_timeline(page, site):
+    ask(page, site, "At what size do we lose?")
+    page.get_by_role("link", name="Against v1.1").click()
+    page.wait_for_url("**commit=v1.1")
+    chart = page.wait_for_selector("[aria-label='The speed-up at each size'][data-drawn]")
+    low, high = (10**end for end in chart.evaluate("chart => chart._fullLayout.yaxis.range"))
+    ratios = chart.evaluate("chart => chart.data.find((line) => line.name == 'sim-h100 cuda').y")
+    assert ratios == pytest.approx([1, 1, 1, 1 / 1.4, 1 / 1.4], rel=0.03)
+    assert low < min(ratios) < max(ratios) < high
+
+    page.mouse.move(*point(page, "sim-orin cuda", 16384), steps=2)
+    page.wait_for_selector(".hovertext:has-text('of peak bandwidth')")
+    page.mouse.click(*point(page, "sim-orin cuda", 16384))
+    page.wait_for_url("**/cases/*")
+    assert all(words in page.locator("main").inner_text() for words in ("cols=16384", "GB/s"))
+
+
 def test_after_back_the_controls_name_what_the_page_shows(page, site):
     page.goto(f"{site.home}/trends?device=sim-b200&q=gelu")
     page.get_by_label("Search").fill("add")
@@ -190,7 +233,8 @@ def test_small_charts_are_drawn_as_they_scroll_into_view(page, site):
 def test_uploaded_markup_stays_text_in_pages_and_in_plotly(page, site):
     tell_story(site.api, devices=(MARKUP, "h100"), cases=(MARKUP, "concat"))
     case = data(site.api.http, HOME)["cases"]["items"][0][0]["series"]["case"]
-    for path in ("", "/incidents/1", "/compare-devices", "/runs/run-0-30", f"/cases/{case}"):
+    across = ("/compare-devices", "/report", "/scores", "/noise", "/matrix")
+    for path in ("", "/incidents/1", *across, "/runs/run-0-30", f"/cases/{case}"):
         response = page.goto(site.root + HOME + path)
         assert "script-src 'self';" in response.headers["content-security-policy"]
         assert MARKUP in page.locator("main").inner_text()
@@ -213,7 +257,8 @@ def test_pages_fit_the_screen_and_have_no_serious_axe_findings(page, site, schem
         *("", "/incidents?state=all", f"/incidents/{incident['id']}", "/trends?q=gelu"),
         *(f"/cases/{case}?last=50", f"/compare?head={incident['first_bad']}", "/compare-devices"),
         *(f"/commits/{incident['first_bad']}", "/runs/simulated-sim-b200-200"),
-        *("/devices/sim-rtx4090", "/lab"),
+        *("/devices/sim-rtx4090", "/lab", "/report", "/scores", "/noise?device=sim-rk3588"),
+        *("/matrix", "/matrix?show=backend:torch", "/curves?commit=&commit=v1.1"),
     ]
     findings = []
     for address in (page.url, f"{site.root}/", *(site.home + path for path in paths)):

@@ -16,8 +16,9 @@ def test_a_failed_result_links_to_the_timeline_that_marks_it(api):
     api.upload(make_run(0), make_run(1, FAILED, id="failed"), make_run(1, FAILED, device="pi"))
     page = read(api.http.get(f"{HOME}/runs/failed"))
     [link] = [link for link in page.values("href") if "/cases/" in link]
-    [trace] = data(api.http, link)["traces"]
-    assert [dot["status"] for dot in trace["points"]] == ["ok", "failed"]
+    traces = data(api.http, link)["traces"]
+    statuses = [[dot["status"] for dot in trace["points"]] for trace in traces]
+    assert statuses == [["ok", "failed"], ["failed"]]
 
 
 def test_a_case_keeps_its_address_when_it_is_mended_or_joined(api):

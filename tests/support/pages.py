@@ -92,6 +92,7 @@ def addresses(api):
         *("", "/incidents", "/incidents/1", "/trends", "/lab", "/compare-devices"),
         *(f"/cases/{case}", f"/cases/{case}?last=0", f"/cases/{case}?head={FIRST_BAD}"),
         *(f"/compare?base={LAST_GOOD}&head={FIRST_BAD}", f"/commits/{FIRST_BAD}"),
+        *("/report", "/scores", "/noise", "/curves", "/matrix", "/matrix?show=device:h100"),
         *("/runs/run-0-30", "/devices/b200", "/splits"),
     ]
     return [HOME + path for path in paths]

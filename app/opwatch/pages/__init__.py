@@ -5,6 +5,7 @@ from fastapi import FastAPI
 from opwatch.api import problems
 from opwatch.pages import assets, errors
 from opwatch.pages.routes import (
+    across_devices,
     cases,
     comparisons,
     incidents,
@@ -12,6 +13,7 @@ from opwatch.pages.routes import (
     policies,
     projects,
     records,
+    releases,
     sign_in,
     splits,
 )
@@ -27,6 +29,8 @@ def install(app: FastAPI) -> None:
         cases,
         incidents,
         comparisons,
+        releases,
+        across_devices,
         records,
         lab,
         splits,

@@ -78,9 +78,11 @@ def row_change(row: Difference) -> str:
     return wording.direction(row.series, (row.head or 0) > (row.base or 0))
 
 
-def row_note(row: Difference) -> str:
+def row_note(row: Difference, report: ReleaseReport) -> str:
     """What must be read with a row's change."""
     notes = ["without its change of environment"] if row.reason == LINKED else []
+    if row.incident in (incident.id for incident in machine_incidents(report)):
+        notes.append("put down to the machine")
     return ", ".join(notes + rows_in_words.flags(row))
 
 
@@ -136,9 +138,8 @@ def markdown(report: ReleaseReport, *, simulated: bool) -> str:
         "" if report.analysed else NOT_ANALYSED,
         *_means(report),
     ]
-    summaries = {incident.id: incident for incident in report.incidents}
     for heading, rows in change_lists(report):
-        blocks += _changes(heading, rows, summaries)
+        blocks += _changes(heading, rows, report)
     for heading, entries in case_lists(report):
         lines = [
             f"{code(rows_in_words.case(entry.series))} on {prose(entry.where)}" for entry in entries
@@ -169,16 +170,16 @@ def _means(report: ReleaseReport) -> Iterator[str]:
         yield _table(["Suite", *columns], rows)
 
 
-def _changes(
-    heading: str, rows: Sequence[Difference], incidents: dict[int, Incident]
-) -> Iterator[str]:
+def _changes(heading: str, rows: Sequence[Difference], report: ReleaseReport) -> Iterator[str]:
+    incidents = {incident.id: incident for incident in report.incidents}
+
     def cells(row: Difference) -> list[str]:
         values = [
             "" if value is None else prose(units.show(value, row.series.unit))
             for value in (row.base, row.head)
         ]
         names = [code(rows_in_words.case(row.series)), code(rows_in_words.place(row.series))]
-        change = ", ".join(filter(None, [row_change(row), row_note(row)]))
+        change = ", ".join(filter(None, [row_change(row), row_note(row, report)]))
         return [*names, *values, change, began(incidents.get(row.incident or 0))]
 
     def began(incident: Incident | None) -> str:
@@ -188,7 +189,7 @@ def _changes(
         return " to ".join(code(short(end)) for end in ends if end)
 
     yield f"### {heading}"
-    columns = ["Case", "Device", "Before", "After", "Change", "Commits"]
+    columns = ["Case", "Device", "Before", "After", "Change", "Seen at"]
     yield _table(columns, map(cells, rows[:MOST_CHANGES]))
     yield _more(len(rows) - MOST_CHANGES)
 
