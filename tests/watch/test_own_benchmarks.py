@@ -43,12 +43,13 @@ def test_an_upgraded_library_has_the_newest_commit_built_and_measured_again(lab,
     installed, builds = tmp_path / "site/torch-1.0.dist-info", tmp_path / "builds"
     installed.mkdir(parents=True)
     build = f'[build]\ncommand = "touch out; echo >> {builds}"\nartifacts = "out"\n'
+    build += 'metrics = ["size"]\n'
     lab.configure(benches=f'{build}{BENCH}env = {{PYTHONPATH = "{installed.parent}"}}\n')
     lab.repo.commit({"kernels.py": KERNEL, "benchmarks/bench_a.py": BENCHMARK.format([8])})
     lab.watch()
     installed.rename(installed.with_name("torch-2.0.dist-info"))
     lab.watch()
-    old, new = sorted(run["environment"]["toolkit"] for run in lab.runs())
+    old, new = sorted({run["environment"]["toolkit"] for run in lab.runs()})
     assert "torch 1.0" in old
     assert new == old.replace("torch 1.0", "torch 2.0")
     assert builds.read_text() == "\n\n"

@@ -92,13 +92,14 @@ def _header(bench: Bench, context: RunContext, device: HostDevice) -> dict[str, 
     built = context.built
     # Python code is under test without being an artifact, so equal artifacts would prove nothing.
     digest = None if bench.path else built.hash
+    toolkit = own_benchmarks.describe_toolkit(bench, built.folder) if bench.path else None
     return {
         "id": str(uuid.uuid4()),
         "project": context.project,
         "commit": context.commit,
         "branch": context.branch,
         "device": device.document(),
-        "environment": facts.environment(device),
+        "environment": facts.environment(device) | ({"toolkit": toolkit} if toolkit else {}),
         "conditions": facts.conditions(device),
         "started_at": datetime.now(UTC),
         "bench": bench.name,
@@ -180,7 +181,7 @@ def _run_cases(
         return Run(**header, results=[skipped, *controls])
     whole = build_hash.combined(header["build"].hash, measured.libraries_hash())
     measured_fields = {
-        "environment": measured.environment,
+        "environment": header["environment"] | measured.environment,
         "conditions": header["conditions"] | measured.conditions,
         "build": header["build"].model_copy(update={"hash": whole}),
     }

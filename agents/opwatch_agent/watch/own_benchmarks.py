@@ -27,7 +27,6 @@ def measure(bench: Bench, checkout: Path, device: HostDevice, repo: str) -> Meas
         find_python(bench.python, checkout),
         original=Path(repo) if Path(repo).is_absolute() else None,
         devices_are_chosen=bool(bench.devices),
-        toolkit=describe_toolkit(bench, checkout),
     )
     supervision = Supervision(deadline=time.monotonic() + bench.timeout, env=bench.env)
     selection = Selection(metrics=tuple(bench.metrics))
