@@ -111,6 +111,15 @@ def test_batched_tables_of_two_models_stay_apart():
     assert params(reading)[0] == {"pp": 512, "tg": 32, "parallel": 2, "model": "a-Q4_0"}
 
 
+def test_pasted_sweeps_go_by_their_titles_or_else_get_a_warning():
+    table = (
+        "PP | TG | N_KV | S_PP t/s | S_TG t/s\n-- | -- | -- | -- | --\n512 | 32 | 0 | 90.5 | 9.5\n"
+    )
+    titled = read_text(f"IQ2:\n{table}**IQ3:**\n{table}")
+    assert [case["model"] for case in params(titled)] == ["IQ2", "IQ2", "IQ3", "IQ3"]
+    assert "'pp512' stands more than once" in read_text(table * 2).warnings[0]
+
+
 def test_gos_repeats_are_samples_and_its_packages_stay_apart():
     lines = "BenchmarkA-8 10 1.5 ns/op\nBenchmarkA-8 10 2.5 ns/op\n"
     reading = read_text(f"pkg: a\n{lines}pkg: b\n{lines}")

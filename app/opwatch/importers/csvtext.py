@@ -11,6 +11,8 @@ from opwatch.importers.jsontext import Record
 from opwatch.importers.rows import Collector
 from opwatch.importers.source import Source
 
+NOTES = ("note", "notes", "comment", "comments", "remarks")
+"""The columns in which people write what is no part of a case."""
 _SEPARATORS = ",;\t"
 # Nsight Compute's raw page has thousands of columns.
 _LONGEST_HEADER = 500_000

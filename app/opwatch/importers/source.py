@@ -13,9 +13,10 @@ from opwatch.importers.jsontext import Record
 from opwatch.importers.rows import Collector
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]")
-# What GitHub Actions, mpirun, and srun or CTest put before each line of a program's output.
+# What GitHub Actions, mpirun, and srun or CTest put before each line of a program's output,
+# and a quotation's mark.
 _LOG_PREFIX = re.compile(
-    r"\d{4}-\d\d-\d\dT[\d:.]++Z(?: |$)|\[\d++,\d++\]<std(?:out|err)>:| *+\d++:(?: |$)"
+    r"\d{4}-\d\d-\d\dT[\d:.]++Z(?: |$)|\[\d++,\d++\]<std(?:out|err)>:| *+\d++:(?: |$)|> "
 )
 _LINE_END = re.compile(r"\r\r?\n|\r")
 

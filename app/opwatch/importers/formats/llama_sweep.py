@@ -1,6 +1,7 @@
 """llama-batched-bench and llama-sweep-bench: their Markdown tables and their JSON Lines."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +18,7 @@ _SETTINGS = (
 )
 _SETTING = re.compile(r"\b(\w++) = (-?\d++)")
 _MODEL = re.compile(r"(?<![\w.+-])([\w.+-]{1,200}?)(?:-\d{5}-of-\d{5})?\.gguf|^Model: \S*/(\S++)$")
+_OTHER_FILE = re.compile(r"imatrix|mmproj|- kv ")
 _BUILD = re.compile(r"\bbuild(?::| =) \d++ \(([0-9a-f]{7,40})\)")
 
 
@@ -38,6 +40,7 @@ def _read(source: Source, collector: Collector) -> None:
     columns: list[str] = []
     settings: dict[str, str] = {}
     model = heading = commit = ""
+    start = len(collector.rows)
     for number, line in source.log_lines():
         line = line.lstrip("> ")
         cells = markdown.cells(line)
@@ -46,21 +49,27 @@ def _read(source: Source, collector: Collector) -> None:
                 columns = [_KEYS.get(cell.lower(), cell.lower()) for cell in cells]
             elif number in records:
                 _add(records[number], model, commit, collector)
-            elif columns and line.startswith("|") and not markdown.is_rule(line):
-                if not cells[0].isdecimal():
-                    columns = []
-                    continue
+            elif len(cells) > 1 and line.startswith("|") and cells[0][:1].isalpha():
+                columns = []
+            elif columns and "|" in line and cells[0].isdecimal():
                 markdown.check_row(line, cells, columns)
                 row = settings | dict(zip(columns, cells, strict=True))
                 _add(row, model or heading, commit, collector)
             elif "n_kv_max = " in line:
                 settings = dict(_SETTING.findall(line))
-            elif "gguf" in line.lower() and (named := _MODEL.search(line)):
+            elif (
+                "gguf" in line.lower()
+                and not _OTHER_FILE.search(line)
+                and (named := _MODEL.search(line))
+            ):
                 model = named[1] or named[2]
             elif build := _BUILD.search(line):
                 commit = build[1]
-            elif line.startswith("#") and has_several_tables:
-                heading = line.strip("# ")
+            elif has_several_tables and (line.startswith("#") or line.rstrip("*").endswith(":")):
+                heading = line.strip("#*: ")[:200]
+    cases = Counter((row.result.name, str(row.result.params)) for row in collector.rows[start:])
+    for name in dict.fromkeys(name for (name, _), count in cases.items() if count > 1):
+        collector.warn_of_shared_name(name)
 
 
 def _add(row: dict[str, Any], model: str, commit: str, collector: Collector) -> None:
@@ -79,8 +88,8 @@ def _add(row: dict[str, Any], model: str, commit: str, collector: Collector) -> 
     if model:
         params["model"] = model
     for key in _SETTINGS:
-        text = str(row.get(key, 0))
-        repeats_threads = key == "n_threads_batch" and text == str(row.get("n_threads"))
+        text = str(values.scalar(str(row.get(key, 0))))
+        repeats_threads = key == "n_threads_batch" and row.get(key) == row.get("n_threads")
         if key in row and not ggml.is_default(key, text) and not repeats_threads:
             params[key] = values.scalar(text)
     speeds = {test: values.number(row[f"speed_{test}"], "the speed") for test in ("pp", "tg")}

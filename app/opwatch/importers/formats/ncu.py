@@ -110,7 +110,7 @@ def _read(source: Source, collector: Collector) -> None:
     for launch in launches:
         with collector.at(launch.line):
             figures = _numbers(launch, commas)
-            where = launch.columns["kernel_name"], launch.columns.get("device", "")
+            where = launch.columns["kernel_name"], _slot(launch)
             key = (*where, figures.pop("grid", 0), figures.pop("block", 0))
             cases.setdefault(key, []).append((launch, figures))
     configurations = Counter(key[:2] for key in cases)
@@ -163,8 +163,12 @@ def _plain(text: str, commas: bool) -> str:
     return digits.replace(",", ".")
 
 
+def _slot(launch: _Launch) -> str:
+    return str(values.scalar(launch.columns.get("device", "")))
+
+
 def _run(launch: _Launch) -> Draft:
-    device = launch.columns.get("device", "")
+    device = _slot(launch)
     name = launch.columns.get(_CARD) or ("" if device.isdecimal() else device)
     capability = re.fullmatch(r"(\d++)(?:[.,](\d))?", launch.columns.get("cc", ""))
     arch = capability and f"sm_{capability[1]}{capability[2] or 0}"

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from opwatch.errors import Invalid
 from opwatch.importers import csvtext, values
 from opwatch.importers.csvtext import Header
 from opwatch.importers.formats.nvbench_tables import SUMMARIES, State, count_axes
@@ -22,12 +23,16 @@ def header(source: Source) -> Header | None:
 
 def states(source: Source, head: Header, collector: Collector) -> Iterator[State]:
     name, device, device_name, skipped = fixed = [head.columns.index(key) for key in _FIXED]
+    if fixed != sorted(fixed):
+        raise Invalid("only their order tells nvbench's columns apart. Import the file as it was.")
     benchmarks: dict[tuple[str, str], list[_Row]] = defaultdict(list)
     for line, cells in csvtext.rows(source, collector, head):
         if fault := csvtext.misfit(cells, head.columns):
-            collector.leave_out(line, f"{fault} The JSON of --json has no such fault.")
-        elif cells[skipped].lower() != "skipped":
+            collector.leave_out(line, fault)
+        elif cells[skipped].lower() in ("yes", "no"):
             benchmarks[cells[name], cells[device]].append((line, cells))
+        elif cells != head.headings:
+            collector.leave_out(line, "the row is no state: `Skipped` is neither Yes nor No")
     headings = [column.replace("_", " ") for column in head.columns]
     summaries = [at for at in range(skipped, len(headings)) if headings[at] in SUMMARIES]
     numbers = (cells[at] for rows in benchmarks.values() for _, cells in rows for at in summaries)
@@ -48,9 +53,7 @@ def states(source: Source, head: Header, collector: Collector) -> Iterator[State
             with collector.at(line):
                 state = State(line, cells[name], cells[device], cells[device_name], {})
                 state.axes = {
-                    head.headings[at]: csvtext.with_point(cells[at], True) if commas else cells[at]
-                    for at in axes
-                    if cells[at]
+                    head.headings[at]: _axis(head, cells, at, commas) for at in axes if cells[at]
                 }
                 if cells[skipped].lower() == "yes":
                     state.fault = {"status": "skipped"}
@@ -60,6 +63,12 @@ def states(source: Source, head: Header, collector: Collector) -> Iterator[State
                         in_percent = head.headings[at].endswith("(%)")
                         state.summaries.append((headings[at], value / 100 if in_percent else value))
                 yield state
+
+
+def _axis(head: Header, cells: list[str], at: int, commas: bool) -> str:
+    if _is_power(head, at - 1) and cells[at - 1]:
+        return cells[at - 1]
+    return csvtext.with_point(cells[at], commas) if commas else cells[at]
 
 
 def _is_power(head: Header, at: int) -> bool:

@@ -10,6 +10,7 @@ from unicodedata import normalize
 
 from opwatch.errors import Invalid
 from opwatch.importers import csvtext, dates, values
+from opwatch.importers.csvtext import NOTES
 from opwatch.importers.jsontext import Record
 from opwatch.importers.rows import Collector, Draft
 from opwatch.importers.source import Format, Source
@@ -19,9 +20,8 @@ _REQUIRED = ("name", "value")
 _TEXT = ("name", "suite", "backend", "variant", "version", "metric", "unit", "message")
 _WORDS = ("better", "status")
 _NUMBERS = ("value", "deviation", "repetitions", "bytes", "operations")
-_NOTES = ("note", "notes", "comment", "comments", "remarks")
 _DATES = ("committed_at", "started_at", "date", "timestamp", "datetime")
-_NOT_PARAMS = {"commit", "branch", "device", *_TEXT, *_WORDS, *_NUMBERS, *_NOTES, *_DATES}
+_NOT_PARAMS = {"commit", "branch", "device", *_TEXT, *_WORDS, *_NUMBERS, *NOTES, *_DATES}
 _FLAGS = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0"), False)
 # What a spreadsheet makes of a short hash such as 1234e56.
 _MANGLED_HASH = re.compile(r"\d(?:[.,]\d++)?E\+\d++")
@@ -121,7 +121,7 @@ def _take_result(cells: dict[str, str]) -> dict[str, Any]:
     fields: dict[str, Any] = {key: cells.pop(key) for key in _TEXT if key in cells}
     fields |= {key: cells.pop(key).lower() for key in _WORDS if key in cells}
     fields |= {key: values.number(cells.pop(key), key) for key in _NUMBERS if key in cells}
-    fields["details"] = {key: cells.pop(key) for key in _NOTES if key in cells}
+    fields["details"] = {key: cells.pop(key) for key in NOTES if key in cells}
     if "value" not in fields and fields.get("status", "ok") == "ok":
         raise ValueError("the row has no value")
     return fields | {"params": {key: values.scalar(cell) for key, cell in cells.items()}}

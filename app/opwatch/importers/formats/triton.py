@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice, pairwise
 from pathlib import PureWindowsPath
+from unicodedata import normalize
 
 from opwatch.errors import Invalid
 from opwatch.importers import csvtext, unknown, values
@@ -21,6 +22,7 @@ _PROVIDER = re.compile(
     r"triton|torch|cu(?:blas|dnn|tlass|da)|rocblas|flash|liger|hugging|eager|naive|baseline|apex",
     re.IGNORECASE,
 )
+_NAME = re.compile(r"[^(\[-]")
 _WORD = re.compile(r"\S++")
 _LABEL_WORD = re.compile(r"[^\s()\[\]]++")
 _MOST_TITLE_LINES = 20
@@ -35,7 +37,7 @@ class _Table:
 
 
 def _csv_header(source: Source) -> csvtext.Header | None:
-    """The first line of names that has a row with a number at its end below it."""
+    """The first line of names that has a row of numbers below it."""
     lines = (line for line in source.lines() if line[1].strip(",;\t"))
     for (number, line), (_, below) in pairwise(islice(lines, _MOST_TITLE_LINES)):
         heads = zip(csvtext.headers_on(number, line), csvtext.headers_on(0, below), strict=False)
@@ -43,9 +45,9 @@ def _csv_header(source: Source) -> csvtext.Header | None:
             names = head.headings
             if (
                 1 < len(row.headings) <= len(names) <= _MOST_COLUMNS
-                and all(names[1:])
+                and all(map(_NAME.match, names[1:]))
                 and not _NUMBER.fullmatch(names[0] or names[1])
-                and _NUMBER.fullmatch(row.headings[-1])
+                and any(map(_NUMBER.fullmatch, row.headings[1:]))
                 and (_NUMBER.fullmatch(row.headings[0]) or _PROVIDER.search(line))
             ):
                 return head
@@ -105,21 +107,19 @@ def _read(source: Source, collector: Collector) -> None:
 
 def _csv_table(source: Source, head: csvtext.Header, name: str, collector: Collector) -> _Table:
     rows = [row for row in csvtext.rows(source, collector, head) if row[1] != head.headings]
-    commas = csvtext.has_decimal_commas(
-        (cells[-1] or cells[-2] for _, cells in rows if cells[1:]), head
-    )
     if rows and not source.text.endswith("\n") and _ends_early([cells for _, cells in rows]):
         collector.leave_out(rows.pop()[0], "the row is cut off")
-    # A first column without a heading is pandas' index.
-    start, end = int(not head.headings[0]), len(head.headings)
-    table = _Table(name, head.headings[start:])
+    commas = csvtext.has_decimal_commas((cell for _, cells in rows for cell in cells), head)
+    # A column without a heading is pandas' index.
+    used = [at for at, column in enumerate(head.columns) if column and column not in csvtext.NOTES]
+    table = _Table(name, [normalize("NFKC", head.headings[at]) for at in used])
     for line, cells in rows:
         with collector.at(line):
             if fault := csvtext.misfit(cells, head.columns):
                 raise ValueError(fault)
-            if cells[start].lower() in ("total", "sum", "average", "mean"):
+            if cells[0].lower() in ("total", "sum", "average", "mean"):
                 raise ValueError("a row that sums up the others")
-            plain = [csvtext.with_point(cell, commas) for cell in cells[start:end]]
+            plain = [csvtext.with_point(normalize("NFKC", cells[at]), commas) for at in used]
             table.rows.append((line, plain))
     return table
 
@@ -132,6 +132,11 @@ def _ends_early(rows: list[list[str]]) -> bool:
 
 
 def _add_table(table: _Table, collector: Collector) -> None:
+    if len(table.headings) < 2 or _starts_with_a_provider(table):
+        raise Invalid(
+            "a table of Triton's perf_report has its arguments first, and then its providers. "
+            f"Put the columns in that order, or {unknown.PLAIN_CSV}"
+        )
     providers, unit = _labelled_providers(table.headings, collector.unit)
     count = len(table.headings) - len(providers) if providers else _count_arguments(table)
     arguments, providers = table.headings[:count], providers or table.headings[count:]
@@ -159,6 +164,12 @@ def _add_table(table: _Table, collector: Collector) -> None:
                 )
 
 
+def _starts_with_a_provider(table: _Table) -> bool:
+    is_named = [bool(_PROVIDER.search(table.headings[at])) for at in (0, -1)]
+    is_whole = [all(_WHOLE.fullmatch(cells[at]) for _, cells in table.rows) for at in (0, -1)]
+    return is_named == [True, False] and is_whole == [False, True]
+
+
 def _labelled_providers(headings: list[str], stated: str | None) -> tuple[list[str], str | None]:
     """In newer versions a provider's heading ends in the plot's y label, as in "Torch (GB/s)"."""
     last, depth = headings[-1], 0
@@ -167,6 +178,7 @@ def _labelled_providers(headings: list[str], stated: str | None) -> tuple[list[s
         if depth == 0:
             label = last[start + 1 : -1]
             words = [label, *reversed(_LABEL_WORD.findall(label))]
+            words += [word.replace("/S", "/s") for word in words]
             unit = next((word for word in words if units.parse(word).better), None)
             if unit or label in ("", stated):
                 suffix = last[start:]
