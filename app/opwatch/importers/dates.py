@@ -31,10 +31,16 @@ def is_day_first(column: Iterable[str]) -> bool | None:
     return orders.pop() if len(separators) == len(orders) == 1 else None
 
 
+def is_iso(text: str) -> bool:
+    try:
+        values.moment(text)
+    except ValueError:
+        return False
+    return True
+
+
 def read(text: str | None, day_first: bool | None = None) -> datetime | None:
-    if not text:
-        return None
-    with suppress(ValueError):
+    if not text or is_iso(text):
         return values.moment(text)
     if _SERIAL.fullmatch(text):
         return _SERIAL_ZERO + timedelta(seconds=round(float(text) * 86400))

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from typing import Any
 from unicodedata import normalize
 
@@ -20,7 +20,8 @@ _REQUIRED = ("name", "value")
 _TEXT = ("name", "suite", "backend", "variant", "version", "metric", "unit", "message")
 _WORDS = ("better", "status")
 _NUMBERS = ("value", "deviation", "repetitions", "bytes", "operations")
-_DATES = ("committed_at", "started_at", "date", "timestamp", "datetime")
+_DATE_ALIASES = ("timestamp", "datetime")
+_DATES = ("committed_at", "started_at", "date", *_DATE_ALIASES)
 _NOT_PARAMS = {"commit", "branch", "device", *_TEXT, *_WORDS, *_NUMBERS, *NOTES, *_DATES}
 _FLAGS = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0"), False)
 # What a spreadsheet makes of a short hash such as 1234e56.
@@ -44,7 +45,12 @@ def _read(source: Source, collector: Collector) -> None:
     for row in table:
         for key, cell in _filled(row).items():
             columns[key].append(cell)
-    day_first = dates.is_day_first(text for key in _DATES for text in columns.get(key, ()))
+    stated_dates = {text for key in _DATES for text in columns.get(key, ())}
+    read_date = cache(partial(dates.read, day_first=dates.is_day_first(stated_dates)))
+    # opwatch 0.1 took these columns for params, and read only ISO dates.
+    is_plain = columns.keys().isdisjoint(["verified", *_DATE_ALIASES]) and all(
+        map(dates.is_iso, stated_dates)
+    )
     integers = {
         key: _integers(key, cells, commas, collector)
         for key, cells in columns.items()
@@ -54,17 +60,19 @@ def _read(source: Source, collector: Collector) -> None:
         with collector.at(row.line):
             tidied = Record({key: _tidy(key, cell, integers) for key, cell in row.items()})
             cells = _filled(csvtext.with_points(tidied, _NUMBERS, commas))
-            for alias in ("timestamp", "datetime"):
+            for alias in _DATE_ALIASES:
                 if alias in cells:
                     cells.setdefault("date", cells.pop(alias))
-            run = _take_run(cells, partial(dates.read, day_first=day_first))
+            run = _take_run(cells, read_date)
             flags = {"verified": _FLAGS.get(cells.get("verified", "").lower())}
             if flags["verified"] is not None:
                 del cells["verified"]
             collector.add(run, **{"unit": unit} | flags | _take_result(cells))
-            with collector.formerly() as former:
-                cells = _filled(csvtext.with_points(row, _NUMBERS, commas))
-                former.add(_take_run(cells, values.moment), **{"unit": unit} | _take_result(cells))
+            if tidied != row or not is_plain:
+                with collector.formerly() as former:
+                    cells = _filled(csvtext.with_points(row, _NUMBERS, commas))
+                    run = _take_run(cells, values.moment)
+                    former.add(run, **{"unit": unit} | _take_result(cells))
 
 
 def _filled(row: Record) -> dict[str, str]:
