@@ -59,10 +59,12 @@ def test_a_case_that_is_only_added_or_comes_in_another_file_is_no_split(api):
 
 
 def test_the_pages_show_a_split_until_an_admin_joins_it(api, database):
-    api.upload(make_run(0, result(value=1)), make_run(1, result(value=2, params={"fa": -1})))
+    api.upload(
+        make_run(0, result(value=1)), make_run(1, result(value=2, params={"fa": -1}), id="new")
+    )
     old, new = api.series()
-    for address in (f"{HOME}/cases/{old['case']}", f"{HOME}/cases/{new['case']}"):
-        assert "may have split in two" in read(api.http.get(address)).text
+    for page in ("", "/runs/new", f"/cases/{old['case']}", f"/cases/{new['case']}"):
+        assert "may have split in two" in read(api.http.get(HOME + page)).text
 
     admin = api.http.headers["Authorization"].removeprefix("Bearer ")
     with database.write() as db:

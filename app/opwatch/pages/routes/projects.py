@@ -9,6 +9,7 @@ from opwatch.pages.rendering import HEADERS, render, templates
 from opwatch.pages.session import Reader
 from opwatch.pages.visits import PageNumber, Visit
 from opwatch.services.access.projects import visible_to
+from opwatch.services.history import splits
 from opwatch.services.views import overview, projects
 from opwatch.services.views.cases import Standing
 from opwatch.services.views.headlines import KINDS
@@ -33,7 +34,8 @@ def list_projects(
 @router.get("/p/{project}")
 def show_overview(visit: Visit, db: Snapshot, page: PageNumber = 1) -> Response:
     view = overview.of(db, visit.project, page, visit.size(_CASES_IN_HEAT_MAP))
-    return visit.answer("overview.html", view, Table(Standing, view.cases.standings))
+    recent = [split for split in splits.standing(db, visit.project) if split.is_recent]
+    return visit.answer("overview.html", view, Table(Standing, view.cases.standings), splits=recent)
 
 
 @router.get("/p/{project}/badge.svg")

@@ -7,6 +7,7 @@ from opwatch.api.paging import Cursor
 from opwatch.pages.data import Table
 from opwatch.pages.session import Viewer
 from opwatch.pages.visits import PageNumber, Visit
+from opwatch.services.history import splits
 from opwatch.services.history.runs import RunSummary
 from opwatch.services.jobs import requestable
 from opwatch.services.views import commit, lab, run
@@ -28,7 +29,8 @@ def show_commit(
 @router.get("/runs/{run_id}")
 def show_run(visit: Visit, db: Snapshot, run_id: str, page: PageNumber = 1) -> Response:
     view = run.of(db, visit.project, run_id, page, visit.size(_RESULTS_ON_A_PAGE))
-    return visit.answer("run.html", view, Table(run.Reading, view.readings))
+    started = splits.standing(db, visit.project, public_run_ids=[run_id])
+    return visit.answer("run.html", view, Table(run.Reading, view.readings), splits=started)
 
 
 @router.get("/devices/{device:path}")
