@@ -101,6 +101,8 @@ def test_a_regression_is_explained_once_it_is_down_to_one_commit(api):
     for text in (CLUE, "Time by function", "divisions: 0 → 1", "divss xmm0, xmm1", f"+{NAME}"):
         assert text in pages.read(page).text
     assert "has 1 division" in api.http.get(f"{PAGE}/report.md").text
+    span = {"base": sha(80), "head": sha(88), "format": "markdown"}
+    assert "has 1 division" in api.request("GET", "report", params=span).text
 
 
 @on_sqlite

@@ -145,7 +145,8 @@ def markdown(report: ReleaseReport, *, simulated: bool) -> str:
             f"{code(rows_in_words.case(entry.series))} on {prose(entry.where)}" for entry in entries
         ]
         blocks += _section(heading, lines)
-    blocks += _section("Incidents", [prose(item.summary) for item in code_incidents(report)])
+    stories = [f"{prose(item.summary)} {prose(item.clue or '')}" for item in code_incidents(report)]
+    blocks += _section("Incidents", [story.rstrip() for story in stories])
     blocks += _section(
         ENVIRONMENT,
         [f"{code(change.device)}: {prose(effect(change))}." for change in report.environment]
