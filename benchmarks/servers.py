@@ -20,8 +20,6 @@ import psutil
 import psycopg
 
 from benchmarks.workload import PROJECT
-from opwatch.services.access import tokens
-from opwatch.store.schema import open_database
 
 KINDS = ("sqlite", "postgresql")
 API = f"/api/v1/projects/{PROJECT}"
@@ -50,6 +48,15 @@ class Databases:
                 connection.execute(f"DROP DATABASE IF EXISTS {name}")
                 connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+    def backends(self, client: psutil.Process) -> list[psutil.Process]:
+        """PostgreSQL's processes that serve a client. SQLite has none."""
+        if self.port is None:
+            return []
+        ports = [connection.laddr.port for connection in client.net_connections()]
+        with psycopg.connect(self.url("postgres")) as connection:
+            query = "SELECT pid FROM pg_stat_activity WHERE client_port = ANY(%s)"
+            return [psutil.Process(pid) for (pid,) in connection.execute(query, [ports])]
 
     def size(self, name: str) -> int:
         """The bytes of every table and index, without the write-ahead log."""
@@ -137,20 +144,28 @@ def peak_megabytes(process: psutil.Process) -> float:
 
 
 @contextmanager
-def opwatch(url: str) -> Iterator[Server]:
-    """`opwatch serve` with its worker, and a client with an admin's token."""
-    with closing(open_database(url)) as database, database.write() as db:
-        token = tokens.create(db, f"benchmark-{token_hex(4)}", "admin")
-    with serving(url, "opwatch", "serve") as server:
+def opwatch(url: str, code: Path | None = None) -> Iterator[Server]:
+    """`opwatch serve` with its worker, and a client with an admin's token.
+
+    `code` is a folder with the files of another release.
+    """
+    paths = {"PYTHONPATH": f"{code / 'app'}{os.pathsep}{code / 'agents'}"} if code else {}
+    create = ["token", "create", f"benchmark-{token_hex(4)}", "--role", "admin"]
+    token = subprocess.check_output(
+        [sys.executable, "-m", "opwatch", *create],
+        env=os.environ | paths | {"OPWATCH_DATABASE_URL": url},
+        text=True,
+    ).strip()
+    with serving(url, "opwatch", "serve", **paths) as server:
         server.http.headers["Authorization"] = f"Bearer {token}"
         yield server
 
 
 @contextmanager
-def serving(url: str, *module: str) -> Iterator[Server]:
+def serving(url: str, *module: str, **variables: str) -> Iterator[Server]:
     port = _free_port()
     command = [sys.executable, "-m", *module, "--port", str(port)]
-    environment = os.environ | {"OPWATCH_DATABASE_URL": url}
+    environment = os.environ | variables | {"OPWATCH_DATABASE_URL": url}
     with (
         subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) as process,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=600) as http,

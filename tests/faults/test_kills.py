@@ -7,7 +7,7 @@ import psutil
 import pytest
 import sqlalchemy as sa
 
-from opwatch.store.analysis_tables import analyses
+from opwatch.store.analysis_tables import leases
 from support.api import sha
 from support.lab import has_ended
 from support.processes import wait_until
@@ -43,7 +43,7 @@ def test_a_killed_server_loses_nothing_and_its_worker_ends_with_it(server, uploa
 def test_a_killed_workers_claim_lapses_and_the_next_tells_once(server, database, uploaders):
     def claim_left():
         with database.read() as db:
-            return db.scalar(sa.select(analyses.c.claimed_until)) - time.time()
+            return (db.scalar(sa.select(sa.func.max(leases.c.until))) or 0) - time.time()
 
     def catch_it_at_work():
         worker.resume()

@@ -279,6 +279,8 @@ class Incident(Answer):
     """What is left of it at the head. Null until it has been analysed."""
     clue: str | None = None
     """The leading clue of its explanation, if it has one."""
+    gradual: bool = False
+    """A drift: it took from `last_good` to `first_bad` to happen, and no commit is a suspect."""
 
 
 class IncidentPage(Page[Incident]):

@@ -98,6 +98,8 @@ class Change:
     noise: float | None = None
     # Whether the build's hash is the same on both sides. None if either side has none.
     same_build: bool | None = None
+    # A drift, which took from `last_good` to `first_bad` to happen. Its position is its end.
+    gradual: bool = False
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ from typing import Annotated
 import typer
 from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
 
-from opwatch.analysis.detector.steps import find_steps
+from opwatch.analysis.detector.steps import find_steps_in
 from opwatch.errors import Invalid
 
 EXAMPLE = '{"id": "gelu", "values": [0.41, 0.42, 0.41]}'
+_SERIES_AT_ONCE = 100
 
 
 class _Series(BaseModel):
@@ -34,9 +35,10 @@ def detect(
     lines = file.read().removeprefix(codecs.BOM_UTF8).splitlines()
     # All is read first, so that a bad line never leaves half an answer in a pipe.
     every_series = [_parse(line, number) for number, line in enumerate(lines, 1) if line.strip()]
-    for series in every_series:
-        changes = [step.index for step in find_steps(series.values)]
-        typer.echo(json.dumps({"id": series.id, "changes": changes}))
+    for first in range(0, len(every_series), _SERIES_AT_ONCE):
+        batch = every_series[first : first + _SERIES_AT_ONCE]
+        for series, steps in zip(batch, find_steps_in([row.values for row in batch]), strict=True):
+            typer.echo(json.dumps({"id": series.id, "changes": [step.index for step in steps]}))
 
 
 def _parse(line: bytes, number: int) -> _Series:

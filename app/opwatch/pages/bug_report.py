@@ -53,7 +53,7 @@ def _blocks(view: IncidentView, links: Links) -> Iterator[str]:
     if view.message:
         log = _printable_lines(_COLOUR_CODE.sub("", view.message))
         yield f"**What the run said**\n\n{_fenced(log, 'text')}"
-    if incident.cause not in ("environment", "machine"):
+    if incident.cause not in ("environment", "machine") and not incident.gradual:
         if incident.last_good is None:
             yield "**The oldest commit known to show it**"
         else:
@@ -76,8 +76,8 @@ def _facts(incident: Incident, links: Links) -> Iterator[str]:
     yield f"- **State:** {incident.state}, and it {attention}"
     yield f"- **What remains:** {standings.standing(incident)}"
     commits = {
-        "Last good commit": incident.last_good,
-        "First bad commit": incident.first_bad,
+        "The drift starts after" if incident.gradual else "Last good commit": incident.last_good,
+        "It reaches" if incident.gradual else "First bad commit": incident.first_bad,
         "Recovered in": incident.recovered_in,
     }
     yield from (f"- **{name}:** {_commit(sha, links)}" for name, sha in commits.items() if sha)

@@ -22,7 +22,7 @@ class _Ids(sa.TypeDecorator[tuple[int, ...]]):
         return tuple(map(int, (value or "").split()))
 
 
-# How far each project has been analysed, and which worker is at it.
+# How far each project has been analysed.
 analyses = sa.Table(
     "analyses",
     metadata,
@@ -35,9 +35,34 @@ analyses = sa.Table(
     column("ungrouped", sa.Boolean, default=False),
     # Set by an upgrade until the next pass ends: the newest run that the old release had analysed.
     column("upgraded_at_run_id", sa.Integer, nullable=True),
+    # The fields of the `backlog.Round` that is under way.
+    column("round", sa.JSON(none_as_null=True), nullable=True),
+    # Who keeps workers off it, such as a restore, and until when, in seconds since 1970 on the
+    # database's clock. Once that is past, it is when the project last had its turn.
     column("claim", sa.Text, nullable=True),
-    # Seconds since 1970 on the database's clock.
     column("claimed_until", sa.Double, default=0),
+)
+
+# Each gives one worker the backlog's entries in a range of series.
+leases = sa.Table(
+    "leases",
+    metadata,
+    column("holder", sa.Text, primary_key=True),
+    owner("project_id", "projects", index=True),
+    column("first_series_id", sa.Integer),
+    column("last_series_id", sa.Integer),
+    column("until", sa.Double),
+)
+
+# For each series its newest results, packed, and the costly answers of its last analysis.
+cached_results, cached_memos = (
+    sa.Table(
+        name,
+        metadata,
+        owner("series_id", "series", primary_key=True, autoincrement=False),
+        column("content", sa.LargeBinary),
+    )
+    for name in ("cached_results", "cached_memos")
 )
 
 backlog = sa.Table(
@@ -103,6 +128,8 @@ incidents = sa.Table(
     column("standing", sa.Text, nullable=True),
     column("needs_attention", sa.Boolean, server_default=sa.false()),
     column("confirmed", sa.Boolean),
+    # Its changes are drifts, so its range holds no suspects.
+    column("gradual", sa.Boolean, server_default=sa.false()),
     column("last_good_id", sa.Integer, nullable=True),
     column("first_bad_id", sa.Integer, index=True),
     # A narrower range that a job has proved. It holds while the changes' range overlaps it.
@@ -167,6 +194,8 @@ changes = sa.Table(
     column("after", sa.Double, nullable=True),
     column("noise", sa.Double, nullable=True),
     column("same_build", sa.Boolean, nullable=True),
+    # A drift, whose range is how long it took.
+    column("gradual", sa.Boolean, server_default=sa.false()),
     # The kind of incident that it belongs in. Null if it only undoes or repeats another change.
     column("outcome", sa.Text, nullable=True),
     column("remaining", sa.Double),

@@ -1,8 +1,7 @@
-"""The worker's backlog, and the claims that give each project to one worker at a time."""
+"""The worker's backlog, the round that is under way, and claims that keep workers off a project."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -10,18 +9,46 @@ from opwatch.store import packing, runs
 from opwatch.store.analysis_tables import analyses, backlog
 from opwatch.store.database import Db
 from opwatch.store.dialect import Upsert, among, among_parameter, built_once, is_sqlite, upsert
+from opwatch.store.leases import clock
 from opwatch.store.projects import Project
-from opwatch.store.tables import projects, series
+from opwatch.store.tables import cases, projects, series
 
 # As `since_run_id`: analyse the whole series again.
 WHOLE = 0
-_JULIAN_1970 = 2440587.5
 
 _BEHIND = (analyses.c.revision < projects.c.revision) | analyses.c.ungrouped
+_UPDATE = sa.update(analyses).where(analyses.c.project_id == sa.bindparam("project"))
+_OLDEST_BY_DEVICE = (
+    sa.select(series.c.device_id, sa.func.min(backlog.c.since_run_id))
+    .join_from(backlog, series)
+    .where(backlog.c.project_id == sa.bindparam("project"))
+    .group_by(series.c.device_id)
+)
+_WITHOUT_METRIC = (
+    sa.select(backlog.c.series_id, backlog.c.since_run_id)
+    .join_from(backlog, series)
+    .join(cases, series.c.case_id == cases.c.id)
+    .where(backlog.c.project_id == sa.bindparam("project"), cases.c.metric == "")
+)
+
+
+@dataclass(frozen=True)
+class Round:
+    """The analysis of one revision of a project, and what its series leave to do for incidents."""
+
+    revision: int
+    # Whether every incident and device is concerned.
+    is_whole: bool
+    # The id of the commit from which to group again, if any.
+    regroup_from: int | None
+    # The devices and the incidents for which what stands at the head may have changed.
+    device_ids: list[int]
+    incident_ids: list[int]
 
 
 @dataclass(frozen=True)
 class Progress:
+    round: Round | None
     through_run_id: int
     line: list[int]
     ungrouped: bool
@@ -85,43 +112,51 @@ def entries(db: Db, project_id: int) -> dict[int, int]:
     return {row.series_id: row.since_run_id for row in db.execute(query)}
 
 
+def entries_without_metric(db: Db, project_id: int) -> dict[int, int]:
+    """`entries`, for the series that hold only statuses."""
+    return dict(db.execute(_WITHOUT_METRIC, {"project": project_id}).all())
+
+
+def oldest_by_device(db: Db, project_id: int) -> dict[int, int]:
+    """By device id, the oldest run that analysis has yet to see for any of its series."""
+    return dict(db.execute(_OLDEST_BY_DEVICE, {"project": project_id}).all())
+
+
 def clear(db: Db, project: Project, series_ids: Iterable[int], through_run_id: int) -> None:
     """Drop the entries that an analysis of this revision has met, and narrow those that grew."""
     chosen = set(series_ids)
     met = backlog.c.revision <= project.revision
-    done = chosen - runs.series_after(db, project.id, through_run_id)
-    db.execute(sa.delete(backlog).where(among(db, backlog.c.series_id, done), met))
-    grown = sa.update(backlog).where(
-        among(db, backlog.c.series_id, chosen),
-        met | backlog.c.since_run_id.between(1, through_run_id),
-    )
-    db.execute(grown.values(since_run_id=through_run_id + 1))
-
-
-def _now(db: Db) -> sa.ColumnElement[Any]:
-    """The database's clock, so that workers on hosts whose clocks differ agree on a lapse."""
-    if is_sqlite(db):
-        return (sa.func.julianday("now", type_=sa.Double) - _JULIAN_1970) * 86400
-    return sa.cast(sa.extract("epoch", sa.func.clock_timestamp()), sa.Double)
+    grown = chosen & runs.series_after(db, project.id, through_run_id)
+    db.execute(sa.delete(backlog).where(among(db, backlog.c.series_id, chosen - grown), met))
+    if grown:
+        narrowing = sa.update(backlog).where(among(db, backlog.c.series_id, grown), met)
+        db.execute(narrowing.values(since_run_id=through_run_id + 1, revision=project.revision + 1))
 
 
 def unclaimed_projects(db: Db) -> list[int]:
-    """The projects that have work and no worker, longest neglected first."""
-    query = (
-        sa.select(analyses.c.project_id)
-        .join(projects)
-        .where(_BEHIND, analyses.c.claimed_until <= _now(db))
-    )
-    return list(db.scalars(query.order_by(analyses.c.claimed_until)))
+    """The projects that have work and no claim, longest neglected first."""
+    return list(db.scalars(_unclaimed_projects(db)))
+
+
+@built_once
+def _unclaimed_projects(db: Db) -> sa.Select[int]:
+    query = sa.select(analyses.c.project_id).join(projects)
+    query = query.where(_BEHIND, analyses.c.claimed_until <= clock(db))
+    return query.order_by(analyses.c.claimed_until)
+
+
+def take_turn(db: Db, project_id: int) -> bool:
+    """Send a project to the back of the line. False if it is claimed."""
+    return claim(db, project_id, "", 0)
 
 
 def claim(db: Db, project_id: int, holder: str, seconds: float) -> bool:
-    """Take a project that nobody holds."""
-    return _set_claim(db, project_id, analyses.c.claimed_until <= _now(db), holder, seconds)
+    """Keep workers from beginning on a project, unless someone else already does."""
+    return _set_claim(db, project_id, analyses.c.claimed_until <= clock(db), holder, seconds)
 
 
 def renew(db: Db, project_id: int, holder: str, seconds: float) -> bool:
-    """Extend a claim, or with 0 seconds end it. False if another worker has taken the project."""
+    """Extend a claim, or with 0 seconds end it. False if it has lapsed and been replaced."""
     return _set_claim(db, project_id, analyses.c.claim == holder, holder, seconds)
 
 
@@ -129,20 +164,38 @@ def _set_claim(
     db: Db, project_id: int, condition: sa.ColumnElement[bool], holder: str, seconds: float
 ) -> bool:
     statement = sa.update(analyses).where(analyses.c.project_id == project_id, condition)
-    return db.execute(statement.values(claim=holder, claimed_until=_now(db) + seconds)).rowcount > 0
+    return (
+        db.execute(statement.values(claim=holder, claimed_until=clock(db) + seconds)).rowcount > 0
+    )
 
 
 def progress(db: Db, project_id: int) -> Progress:
     row = db.execute(sa.select(analyses).filter_by(project_id=project_id)).one()
     line = packing.unpack_ids(row.line) if row.line else []
-    return Progress(row.through_run_id, line, row.ungrouped, row.upgraded_at_run_id)
+    current = row.round and Round(**row.round)
+    return Progress(current, row.through_run_id, line, row.ungrouped, row.upgraded_at_run_id)
 
 
-def begin(db: Db, project_id: int, through_run_id: int, line: list[int]) -> None:
-    values = {"through_run_id": through_run_id, "line": packing.pack_ids(line), "ungrouped": True}
-    db.execute(sa.update(analyses).filter_by(project_id=project_id), values)
+def current_round(db: Db, project_id: int) -> Round | None:
+    fields = db.scalar(sa.select(analyses.c.round).filter_by(project_id=project_id))
+    return Round(**fields) if fields else None
+
+
+def save_line(db: Db, project_id: int, line: list[int]) -> None:
+    _update(db, project_id, line=packing.pack_ids(line))
+
+
+def begin(db: Db, project_id: int, through_run_id: int, begun: Round) -> None:
+    _update(db, project_id, through_run_id=through_run_id, round=vars(begun), ungrouped=True)
+
+
+def save_round(db: Db, project_id: int, current: Round) -> None:
+    _update(db, project_id, round=vars(current))
 
 
 def finish(db: Db, project_id: int, revision: int) -> None:
-    values = {"revision": revision, "ungrouped": False, "upgraded_at_run_id": None}
-    db.execute(sa.update(analyses).filter_by(project_id=project_id), values)
+    _update(db, project_id, revision=revision, round=None, ungrouped=False, upgraded_at_run_id=None)
+
+
+def _update(db: Db, project_id: int, **values: object) -> None:
+    db.execute(_UPDATE, values | {"project": project_id})

@@ -31,6 +31,7 @@ class StoredChange:
     remaining: float
     severity: float
     recovered_in_id: int | None
+    gradual: bool = False
     control_moved: bool | None = None
     incident_id: int | None = None
     # 0 until it is stored.
@@ -149,6 +150,12 @@ def edit_excursions(db: Db, added: set[tuple[int, int]], removed: set[tuple[int,
 def trends_of(db: Db, series_ids: Iterable[int]) -> dict[int, Trend]:
     query = _SELECT_TRENDS.where(among(db, trends.c.series_id, series_ids))
     return {row.series_id: Trend(*row) for row in db.execute(query)}
+
+
+def with_trends(db: Db, series_ids: Iterable[int]) -> set[int]:
+    """Those of these series that have been analysed."""
+    query = sa.select(trends.c.series_id).where(among(db, trends.c.series_id, series_ids))
+    return set(db.scalars(query))
 
 
 @built_once

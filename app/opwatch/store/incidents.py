@@ -33,6 +33,7 @@ class StoredIncident:
     standing: Standing | None = None
     needs_attention: bool = False
     confirmed: bool = False
+    gradual: bool = False
     pinned_last_good_id: int | None = None
     pinned_first_bad_id: int | None = None
     recovered_in_id: int | None = None

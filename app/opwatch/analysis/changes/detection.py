@@ -4,36 +4,83 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Sequence, Set
 from dataclasses import replace
+from itertools import islice
 from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
 
 from opwatch.analysis.changes.epochs import ABSENCE, environment_changes, split_stretches
 from opwatch.analysis.changes.faults import fault_changes
-from opwatch.analysis.changes.levels import BRIEF, SPAN, find_levels
+from opwatch.analysis.changes.levels import BRIEF, SPAN, Stretch, find_levels
+from opwatch.analysis.detector.steps import REACH
+from opwatch.analysis.memo import Memo
 from opwatch.analysis.model import Change, Detected, Point, Rule
+from opwatch.analysis.timeline import Timeline
 from opwatch.analysis.verdicts.judging import has_value
 
 MARGIN = 2 * SPAN + 1
 """How many points `affected_range` needs on each side of the new ones, in one unbroken epoch."""
 
 
+class Subject(NamedTuple):
+    """A series' points of every epoch and status, or a window of them."""
+
+    points: Timeline
+    rule: Rule
+    memo: Memo
+    # Whether earlier points exist. What is found near that end is then of no use.
+    cut_before: bool = False
+
+
 def find_changes(points: Sequence[Point], rule: Rule) -> Detected:
     """The changes in a series' points of every epoch and status, in order of position."""
-    # Points without a value part no stretches, so a step is found across any run of failures.
-    indices = [index for index, point in enumerate(points) if has_value(point)]
-    measured = [points[index] for index in indices]
-    stretches = split_stretches(measured)
-    steps: list[Change] = []
-    excursions: set[int] = set()
-    for stretch in stretches:
-        is_current = len(points) - indices[stretch[-1]] <= BRIEF
-        levels = find_levels([measured[index] for index in stretch], rule, is_current=is_current)
-        steps += levels.changes
-        excursions.update(levels.excursions)
-    changes = [
-        *environment_changes(measured, stretches, steps, rule),
-        *(_merge_twins(steps) if len(stretches) > 1 else steps),
-        *fault_changes(points),
+    return find_changes_in([Subject(Timeline.of(points), rule, Memo())])[0]
+
+
+def find_changes_in(subjects: Sequence[Subject]) -> list[Detected]:
+    """`find_changes` for many series at once, which is many times faster than for one at a time."""
+    parts = list(map(_split, subjects))
+    levels = iter(find_levels([stretch for _, _, stretches in parts for stretch in stretches]))
+    return [
+        _combine(subject, measured, members, list(islice(levels, len(members))))
+        for subject, (measured, members, _) in zip(subjects, parts, strict=True)
     ]
+
+
+def _split(subject: Subject) -> tuple[Timeline, list[list[int]], list[Stretch]]:
+    """The points that have values, the indices among them of each stretch, and the stretches."""
+    # Points without a value part no stretches, so a step is found across any run of failures.
+    points = subject.points
+    is_measured = ~np.isnan(points.values)
+    measured, indices = points.where(is_measured), is_measured.nonzero()[0]
+    members = split_stretches(measured)
+    stretches = [
+        Stretch(
+            measured.take(stretch) if len(members) > 1 else measured,
+            subject.rule,
+            subject.memo,
+            is_current=len(points) - indices.item(stretch[-1]) <= BRIEF,
+            # A step this near the cut depends on points beyond it, and so nothing wanted does.
+            context=bisect_left(stretch, REACH) if subject.cut_before else 0,
+        )
+        for stretch in members
+    ]
+    return measured, members, stretches
+
+
+def _combine(
+    subject: Subject, measured: Timeline, members: list[list[int]], levels: list[Detected]
+) -> Detected:
+    within = [change for detected in levels for change in detected.changes]
+    steps = [change for change in within if not change.gradual]
+    changes = [
+        *environment_changes(measured, members, steps, subject.rule, subject.memo),
+        *(_merge_twins(steps) if len(members) > 1 else steps),
+        *(change for change in within if change.gradual),
+        *fault_changes(subject.points),
+    ]
+    excursions = {position for detected in levels for position in detected.excursions}
     return Detected(sorted(changes, key=_order), sorted(excursions))
 
 

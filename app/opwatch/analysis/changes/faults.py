@@ -1,17 +1,23 @@
 """Where a series turns wrong or failed, and where it is repaired."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+
+import numpy as np
 
 from opwatch.analysis.changes.levels import BRIEF, same_build
 from opwatch.analysis.model import Change, ChangeKind, Point
+from opwatch.analysis.timeline import OK, SKIPPED, Timeline
 
 _KINDS: dict[str, ChangeKind] = {"wrong": "wrong_result", "failed": "failure", "ok": "repair"}
 
 
-def fault_changes(points: Sequence[Point]) -> Iterator[Change]:
-    if all(point.status == "ok" for point in points):
+def fault_changes(points: Timeline) -> Iterator[Change]:
+    if not points.statuses.any():
         return
-    tried = _without_other_turns([point for point in points if point.status != "skipped"])
+    points = points.where(points.statuses != SKIPPED)
+    # Of a long row of sound points, only those near a fault matter.
+    faults_nearby = np.convolve(np.append(points.statuses, OK) != OK, np.ones(2 * BRIEF + 1))
+    tried = _without_other_turns(list(points.where(faults_nearby[BRIEF : -BRIEF - 1] > 0)))
     for index, point in enumerate(tried):
         previous = tried[index - 1] if index else None
         if point.status == (previous.status if previous else "ok"):

@@ -3,12 +3,15 @@
 To the detector that is noise with two modes. But chance does not make every hold last.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
+import numpy as np
+
 from opwatch.analysis.changes.outcomes import FLIPS
+from opwatch.analysis.detector.ragged import Values
 from opwatch.analysis.detector.steps import Step
 from opwatch.analysis.verdicts.baselines import LARGEST_TICK
 
@@ -28,26 +31,32 @@ class _Hold(NamedTuple):
     level: float
 
 
-def held_flips(values: Sequence[float], noise: Sequence[float]) -> dict[int, Step]:
+def held_flips(values: Values, noise: Values) -> dict[int, Step]:
     """By index, each flip between holds that are too many and too long for chance."""
     cuts = [0, *_cuts(values, noise), len(values)]
     if len(cuts) < FLIPS + 2:
         return {}
-    holds = [_Hold(start, stop, median(values[start:stop])) for start, stop in pairwise(cuts)]
+    # Most cuts are at outliers, which hold for one point, and so prove nothing.
+    lasts = [stop - start > 1 for start, stop in pairwise(cuts)]
+    firsts = [first for first in range(len(lasts) - FLIPS) if all(lasts[first : first + FLIPS + 1])]
+    if not firsts:
+        return {}
+    holds = [
+        _Hold(start, stop, median(values[start:stop].tolist())) for start, stop in pairwise(cuts)
+    ]
     flips = {}
-    for first in range(len(holds) - FLIPS):
+    for first in firsts:
         for old, new in pairwise(_convincing(holds[first : first + EVIDENCE])):
             at = new.start
-            flips[at] = Step(at, at, at, old.level, new.level, noise[at])
+            flips[at] = Step(at, at, at, old.level, new.level, noise.item(at))
     return flips
 
 
-def _cuts(values: Sequence[float], noise: Sequence[float]) -> Iterator[int]:
-    for index, (previous, value) in enumerate(pairwise(values), start=1):
-        size = abs(value - previous)
-        share = LEAST_SHARE if noise[index] else LARGEST_TICK
-        if size > CLEAR * noise[index] and size > share * min(abs(previous), abs(value)):
-            yield index
+def _cuts(values: Values, noise: Values) -> list[int]:
+    sizes, levels = np.abs(values[1:] - values[:-1]), np.abs(values)
+    least = np.where(noise[1:], LEAST_SHARE, LARGEST_TICK) * np.minimum(levels[1:], levels[:-1])
+    cuts: list[int] = ((sizes > np.maximum(CLEAR * noise[1:], least)).nonzero()[0] + 1).tolist()
+    return cuts
 
 
 def _convincing(holds: Sequence[_Hold]) -> Sequence[_Hold]:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
+from statistics import median_high, median_low
 
 from opwatch.analysis.model import Change
 from opwatch_agent.wire.answers import Cause, IncidentKind
@@ -19,6 +20,8 @@ class Span:
     cause: Cause
     last_good: int | None
     first_bad: int
+    # A drift suspects no commit. It took all of them to happen.
+    gradual: bool = False
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Group:
     last_good: int | None
     first_bad: int
     members: tuple[int, ...]
+    gradual: bool = False
 
 
 @dataclass
@@ -45,7 +49,7 @@ def cause_of(change: Change, *, is_control: bool, controlled: bool, control_move
         return "environment"
     if is_control or control_moved or change.same_build:
         return "machine"
-    if controlled or change.same_build is not None:
+    if not change.gradual and (controlled or change.same_build is not None):
         return "commit"
     return "unknown"
 
@@ -55,9 +59,10 @@ def group(spans: Sequence[Span]) -> list[Group]:
 
     An unknown cause is only a lack of evidence, so such a span can join a commit's.
     """
-    alike: defaultdict[tuple[IncidentKind, Cause], list[_Cluster]] = defaultdict(list)
+    alike: defaultdict[tuple[IncidentKind, Cause, bool], list[_Cluster]] = defaultdict(list)
     for span in sorted(spans, key=lambda span: (span.first_bad - _first(span), span.first_bad)):
-        _join(alike[span.kind, "commit" if span.cause == "unknown" else span.cause], span)
+        cause = "commit" if span.cause == "unknown" else span.cause
+        _join(alike[span.kind, cause, span.gradual], span)
     groups = [_close(cluster) for clusters in alike.values() for cluster in clusters]
     return sorted(groups, key=attrgetter("first_bad", "kind", "cause"))
 
@@ -87,6 +92,11 @@ def _close(cluster: _Cluster) -> Group:
         last_good = max(last_good, cluster.first - 1)
     members = tuple(sorted(span.id for span in spans))
     cause = next((span.cause for span in spans if span.cause != "unknown"), spans[0].cause)
+    if spans[0].gradual:
+        # What all of several drifts share would understate how long they took.
+        start = median_low(_first(span) for span in spans) - 1
+        end = median_high(span.first_bad for span in spans)
+        return Group(spans[0].kind, cause, start, end, members, gradual=True)
     return Group(spans[0].kind, cause, last_good, cluster.last, members)
 
 

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
+import numpy as np
+
 from opwatch.analysis.model import Change, Point
+from opwatch.analysis.timeline import SKIPPED, Timeline
 
 HEAD_POINTS = 15
 """How many of a series' newest points give its level at the head, and how often it is measured."""
@@ -29,13 +32,14 @@ class Head:
 
 def head_of(points: Sequence[Point], changes: Sequence[Change]) -> Head:
     """`points` end with the series' newest, and `changes` are all that it has."""
-    tried = [point for point in points if point.status != "skipped"][-HEAD_POINTS:]
-    measured = [point for point in tried if point.values]
-    epoch = (measured or points)[-1].epoch
+    timeline = Timeline.of(points)
+    tried = timeline.take((timeline.statuses != SKIPPED).nonzero()[0][-HEAD_POINTS:])
+    measured = tried.where(~np.isnan(tried.values))
+    epoch = (measured or timeline)[-1].epoch
     last_step = max((c.position for c in changes if c.after is not None), default=0)
-    recent = [point for point in measured if point.epoch == epoch]
-    values = [point.value for point in recent if point.position >= last_step]
-    return Head(tuple(point.position for point in tried), epoch, median(values) if values else None)
+    is_level = (measured.epochs == measured.epochs[-1:]) & (measured.positions >= last_step)
+    values = measured.values[is_level].tolist()
+    return Head(tuple(tried.positions.tolist()), epoch, median(values) if values else None)
 
 
 def is_still_measured(

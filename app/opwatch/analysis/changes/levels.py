@@ -5,124 +5,139 @@ a jump: a point that `judge` calls a change, and that the next points do not tak
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
-from opwatch.analysis.changes.flips import held_flips
+from opwatch.analysis.changes.flips import CLEAR, held_flips
 from opwatch.analysis.changes.outcomes import FLIPS
-from opwatch.analysis.detector.steps import REACH, Step, find_steps
+from opwatch.analysis.changes.scatter import SURROUNDINGS, excursions, local_noise
+from opwatch.analysis.detector.drifts import DRIFT_REACH, Drift, find_drifts
+from opwatch.analysis.detector.step_search import running
+from opwatch.analysis.detector.steps import REACH, Step, find_steps, find_steps_in
+from opwatch.analysis.memo import Memo
 from opwatch.analysis.model import Change, Detected, Point, Rule
+from opwatch.analysis.timeline import Timeline
+from opwatch.analysis.verdicts.alone import Finding, Trial, judge_alone
 from opwatch.analysis.verdicts.baselines import LEAST_HISTORY, STANDS_OFF
-from opwatch.analysis.verdicts.judging import HISTORY, judge
+from opwatch.analysis.verdicts.judging import HISTORY
 
 BRIEF = 10
 """A jump's level, and its return, are looked for in this many points."""
-SURROUNDINGS = 20
-"""How many points on each side give the local noise, and show whether a level is rare."""
-EXCURSION = 5.0
-"""An excursion leaves the level by this many times the local noise."""
-EXCURSION_SIDE = 5
-"""How many points on each side give the level that an excursion leaves and returns to."""
 GROSS = 4.0
 """Three points in a row that differ from all around by this factor are a level, however uneven."""
-SPAN = max(REACH + SURROUNDINGS, HISTORY) + 4 * BRIEF
+SPAN = max(max(REACH + SURROUNDINGS, HISTORY) + 4 * BRIEF, DRIFT_REACH)
 """A change depends on no more than this many points on each side."""
 
-Floats = NDArray[np.float64]
+
+class Stretch(NamedTuple):
+    """Points that share an epoch and have values."""
+
+    points: Timeline
+    rule: Rule
+    memo: Memo
+    # Only while it is current can the last point be a change on its own.
+    is_current: bool
+    # How many of its first points are there only as the surroundings of later ones.
+    context: int = 0
 
 
-def find_levels(points: Sequence[Point], rule: Rule, *, is_current: bool) -> Detected:
-    """The changes among points that share an epoch and have values.
-
-    The last point can be a change on its own only while the stretch `is_current`.
-    """
-    if len(points) < 2:
-        return Detected([], [])
-    array = np.array([point.value for point in points])
-    noise = _local_noise(array)
-    stretch = _Stretch(points, array.tolist(), noise.tolist(), find_steps(array), rule)
-    steps = [step for step in stretch.steps(is_current) if rule.matters(step.before, step.after)]
-    ends = [step.index for step in steps]
-    return Detected(
-        [stretch.change(step) for step in steps],
-        [
-            points[index].position
-            for index in _excursions(array, noise, rule)
-            if not _is_between(index, ends)
-        ],
+def find_levels(stretches: Sequence[Stretch]) -> list[Detected]:
+    """The changes in each stretch. The costly parts are done for all of them at once."""
+    detected = find_steps_in(
+        [stretch.points.values for stretch in stretches],
+        [stretch.memo for stretch in stretches],
+        [stretch.context for stretch in stretches],
     )
+    searches = list(map(_Search, stretches, detected))
+    findings = iter(judge_alone([trial for search in searches for trial in search.trials()]))
+    return [search.finish(islice(findings, len(search.suspects))) for search in searches]
 
 
 def same_build(before: Point, after: Point) -> bool | None:
     return not before.builds.isdisjoint(after.builds) if before.builds and after.builds else None
 
 
-class _Stretch:
-    def __init__(
-        self,
-        points: Sequence[Point],
-        values: list[float],
-        noise: list[float],
-        detected: list[Step],
-        rule: Rule,
-    ) -> None:
-        self.points = points
-        self.values = values
-        self.noise = noise
+class _Search:
+    """The search in one stretch, which goes on once its suspects have their verdicts."""
+
+    def __init__(self, stretch: Stretch, detected: list[Step]) -> None:
+        self.stretch, self.points, self.rule = stretch, stretch.points, stretch.rule
+        self.local_noise = local_noise(self.points.values)
+        self.values: list[float] = self.points.values.tolist()
+        self.noise: list[float] = self.local_noise.tolist()
         self.detected = detected
         self.starts = [step.index for step in detected]
-        self.rule = rule
+        self.suspects = list(self._suspects())
 
-    def steps(self, is_current: bool) -> list[Step]:
-        jumps = self._opening() | self._jumps(is_current)
+    def trials(self) -> Iterator[Trial]:
+        for index in self.suspects:
+            yield Trial(self.points[:index], self.points[index], self.rule, self.stretch.memo)
+
+    def finish(self, findings: Iterable[Finding]) -> Detected:
+        values = self.points.values
+        drifts = find_drifts(values)
+        steps = [
+            step
+            for step in self._steps(findings)
+            if self.rule.matters(step.before, step.after) and not self._is_part_of(step, drifts)
+        ]
+        ends = [step.index for step in steps]
+        return Detected(
+            [*map(self._change, steps), *map(self._gradual_change, drifts)],
+            [
+                self.points.positions.item(index)
+                for index in excursions(values, self.local_noise, self.rule)
+                if not _is_between(index, ends)
+            ],
+        )
+
+    def _steps(self, findings: Iterable[Finding]) -> list[Step]:
+        jumps = self._opening() | self._jumps(findings)
         starts = (*self.detected, *jumps.values())
         flips = {flip.index: flip for step in starts for flip in self._flips(step)}
-        flips |= held_flips(self.values, self.noise)
+        flips |= held_flips(self.points.values, self.local_noise)
         return [flips.get(step.index, step) for step in self._reconcile(jumps | flips)]
+
+    def _is_part_of(self, step: Step, drifts: Sequence[Drift]) -> bool:
+        """Whether a drift accounts for a step. Only a brief or very new one is abrupt in it."""
+        index = step.index
+        is_abrupt = abs(self.values[index] - self.values[index - 1]) > CLEAR * self.noise[index]
+        return not is_abrupt and any(index in drift.covered for drift in drifts)
 
     def _opening(self) -> dict[int, Step]:
         """A step too near the start for the detector: a jump, judged from the points after it."""
         values = self.values
+        if self.stretch.context or len(values) <= LEAST_HISTORY:
+            return {}
         for index in (2, 1):
+            if abs(values[index] - values[index - 1]) <= STANDS_OFF * self.noise[index]:
+                continue
             opening = self.points[:index]
-            stop = _between(self.starts, index, HISTORY)[1]
-            later = self.points[index:stop][::-1]
-            if (
-                len(later) < LEAST_HISTORY
-                or sum(len(point.values) for point in opening) < 2
-                or abs(values[index] - values[index - 1]) <= STANDS_OFF * self.noise[index]
-            ):
+            later = self.points[index : _between(self.starts, index, HISTORY)[1]][::-1]
+            if len(later) < LEAST_HISTORY or opening.runs.sum() < 2:
                 continue
-            judged = [judge(later, point, self.rule) for point in opening]
-            if {judgement.verdict for judgement in judged} not in ({"regression"}, {"improvement"}):
+            judged = judge_alone([Trial(later, at, self.rule, self.stretch.memo) for at in opening])
+            if {finding.change for finding in judged} not in ({"regression"}, {"improvement"}):
                 continue
-            level, noise = judged[0].level, judged[0].noise
-            assert level is not None
-            assert noise is not None
+            _, level, noise = judged[0]
             step = Step(index, index, index, median(values[:index]), level, noise)
             if abs(values[index - 1] - values[0]) <= 2 * STANDS_OFF * noise:
                 return {index: step}
         return {}
 
-    def _jumps(self, is_current: bool) -> dict[int, Step]:
+    def _jumps(self, findings: Iterable[Finding]) -> dict[int, Step]:
         """The jumps and their returns, by index."""
         jumps: dict[int, Step] = {}
         newest = len(self.values) - 1
-        for index in (*self._suspects(), newest):
-            is_rerun = len(self.points[index].values) > 1
-            if index == newest and not (is_current or is_rerun):
+        for index, judged in zip(self.suspects, findings, strict=True):
+            if not judged.change:
                 continue
-            history = self.points[max(index - HISTORY, 0) : index]
-            judged = judge(history, self.points[index], self.rule)
-            if judged.verdict not in ("regression", "improvement"):
-                continue
-            assert judged.level is not None
-            assert judged.noise is not None
+            is_rerun = self.points.runs[index] > 1
             jump = Step(index, index, index, judged.level, self.values[index], judged.noise)
             end = None if self._flips(jump) else self._return_from(jump)
             if end is not None:
@@ -130,7 +145,7 @@ class _Stretch:
                     jumps |= self._hidden_by(jump, end)
                     continue
                 # Only its own verdict makes a regression of the newest point.
-                if end < newest or judged.verdict == "regression":
+                if end < newest or judged.change == "regression":
                     jumps[end] = Step(end, end, end, jump.after, jump.before, jump.noise)
             jumps[index] = jump
         return jumps
@@ -155,27 +170,46 @@ class _Stretch:
         return flips if len(flips) >= FLIPS else []
 
     def _suspects(self) -> Iterator[int]:
-        """The few points worth a verdict: repeated, and clear of the points before them."""
-        values = self.values
+        """The few points worth a verdict: the newest, and those that are repeated and stand out."""
+        values, runs = self.values, self.points.runs
         settled = {
             step.index
             for step in self.detected
             if step.earliest == step.latest and self._return_from(step) is None
         }
-        for index in range(1, len(values) - 1):
-            value, previous = values[index], values[index - 1]
-            if abs(value - previous) <= 2 * self.noise[index] or index in settled:
+        for index in self._sudden_moves():
+            if index in settled:
                 continue
+            value, previous = values[index], values[index - 1]
             sign = 1 if value > previous else -1
             start = _between(self.starts, index, BRIEF)[0]
             earlier = [sign * other for other in values[start:index]]
             held = sign * value
-            if len(self.points[index].values) < 2:
+            if runs[index] < 2:
                 held = min(held, sign * values[index + 1])
                 if held <= max(earlier):
                     continue
             if held - min(median(earlier), earlier[-1]) > STANDS_OFF * self.noise[index]:
                 yield index
+        if len(values) > 1 and (self.stretch.is_current or runs[-1] > 1):
+            yield len(values) - 1
+
+    def _sudden_moves(self) -> list[int]:
+        """A quick first choice of suspects: the points that jump and may hold their level."""
+        values = self.points.values
+        previous, value, following = values[:-2], values[1:-1], values[2:]
+        is_sudden = np.abs(value - previous) > 2 * self.local_noise[1:-1]
+        is_sudden[: max(self.stretch.context - 1, 0)] = False
+        earlier = np.concatenate((values[:1].repeat(BRIEF - 1), previous))
+        may_hold = self.points.runs[1:-1] > 1
+        if len(value):
+            may_hold |= np.minimum(value, following) > running(np.maximum, earlier, BRIEF)
+            may_hold |= np.maximum(value, following) < running(np.minimum, earlier, BRIEF)
+        # Just after a step, only the points since then count as earlier.
+        for start in self.starts:
+            may_hold[start : start + BRIEF] = True
+        indices: list[int] = ((is_sudden & may_hold).nonzero()[0] + 1).tolist()
+        return indices
 
     def _return_from(self, jump: Step) -> int | None:
         """Where the series goes back to the old level for good, if it does so soon."""
@@ -206,7 +240,7 @@ class _Stretch:
         stop = _between(self.starts, end, 2 * SURROUNDINGS)[1]
         if end - index < 2 or any(index <= cut <= end for cut in self.starts):
             return {}
-        for step in find_steps(self.values[start:index] + self.values[end:stop]):
+        for step in find_steps(self.values[start:index] + self.values[end:stop], self.stretch.memo):
             if step.earliest == step.latest == index - start:
                 # Outliers that went the same way are more likely its beginning than chance.
                 begins = index if (step.after > step.before) == (jump.after > jump.before) else end
@@ -238,7 +272,7 @@ class _Stretch:
             after=median(self.values[index:stop]),
         )
 
-    def change(self, step: Step) -> Change:
+    def _change(self, step: Step) -> Change:
         point = self.points[step.index]
         last_good = max(step.earliest - 1, 0)
         # A point that is already well on its way to the new level clears no commit.
@@ -254,11 +288,27 @@ class _Stretch:
             bad.position,
             point.epoch,
             point.epoch,
-            confirmed=point is not self.points[-1] or len(point.values) > 1,
+            confirmed=step.index < len(self.values) - 1 or len(point.values) > 1,
             before=step.before,
             after=step.after,
             noise=step.noise,
             same_build=same_build(good, bad),
+        )
+
+    def _gradual_change(self, drift: Drift) -> Change:
+        start, end = self.points[drift.start], self.points[drift.end]
+        return Change(
+            self.rule.kind_of(1 if drift.rises else -1),
+            end.position,
+            start.position,
+            end.position,
+            end.epoch,
+            end.epoch,
+            confirmed=True,
+            before=drift.before,
+            after=drift.after,
+            noise=drift.noise,
+            gradual=True,
         )
 
 
@@ -280,28 +330,3 @@ def _is_between(index: int, cuts: list[int]) -> bool:
     """Whether a point is part of a brief level that is reported as two changes."""
     later = bisect_right(cuts, index)
     return 0 < later < len(cuts) and cuts[later] - cuts[later - 1] <= BRIEF
-
-
-def _rolling_median(values: Floats, width: int) -> Floats:
-    return np.sort(sliding_window_view(values, width))[:, width // 2]
-
-
-def _local_noise(values: Floats) -> Floats:
-    """The noise around each point, from differences of neighbours, which steps hardly disturb."""
-    differences = np.abs(np.diff(values))
-    if len(differences) < 3:
-        return np.zeros(len(values))
-    padded = np.pad(differences, SURROUNDINGS, mode="reflect")
-    # The median difference of Gaussian neighbours is 0.95 standard deviations.
-    return _rolling_median(padded, 2 * SURROUNDINGS) / 0.95
-
-
-def _excursions(values: Floats, noise: Floats, rule: Rule) -> list[int]:
-    sides = _rolling_median(np.pad(values, EXCURSION_SIDE, mode="edge"), EXCURSION_SIDE)
-    before, after = sides[: len(values)], sides[EXCURSION_SIDE + 1 :]
-    size = np.minimum(np.abs(values - before), np.abs(values - after))
-    least = np.maximum(EXCURSION * noise, rule.smallest * np.abs(before))
-    indices: list[int] = np.flatnonzero(
-        (size > least) & (np.abs(after - before) < size / 2)
-    ).tolist()
-    return indices

@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import median
 
 from opwatch.analysis.changes.heads import Head
-from opwatch.analysis.model import Change, Outcome
+from opwatch.analysis.model import Change, Outcome, Rule
 
 RESIDUE = 0.15
 """A change has recovered when no more than this share of it is left, or only noise."""
@@ -61,10 +61,16 @@ class _Move:
         return distance if after > before else -distance
 
 
-def match_recoveries(changes: Sequence[Change], head: Head | None = None) -> list[Outcome]:
+def match_recoveries(
+    changes: Sequence[Change], head: Head | None = None, rule: Rule | None = None
+) -> list[Outcome]:
     """One outcome for each of a series' changes, which are all given, in order."""
     moves = _moves(changes)
-    _mark_flips(list(moves.values()))
+    _mark_flips([move for move in moves.values() if not move.change.gradual])
+    for move in moves.values():
+        # A step that does not matter is no change at all, but a drift's total is known only here.
+        if rule and move.change.gradual:
+            move.opens = rule.matters(move.change.before or 0, move.change.after or 0)
     standing: list[_Move] = []
     for move in moves.values():
         if move.opens and not move.unstable:

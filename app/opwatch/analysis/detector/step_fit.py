@@ -1,13 +1,15 @@
-"""Two neighbouring stretches of a series: their levels and noise, and how surely they differ."""
+"""Pairs of neighbouring stretches of series: their levels and noise, and how surely they differ."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
-from opwatch.analysis.detector.step_search import Values, normal_scores
+from opwatch.analysis.detector.ragged import Flags, Indices, Rows, Values
+from opwatch.analysis.detector.step_search import normal_scores
 
 # The median deviation would see only the larger of two modes. This quantile sees both.
 SPREAD_QUANTILE = 0.8
@@ -30,139 +32,142 @@ ABRUPT_SIGMAS = 4.0
 TINY = 1e-40
 
 
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """One level for `values[:cut]` and another for `values[cut:]`."""
+# Where the first stretch starts, where the second starts, and where the second stops.
+Bounds = tuple[int, int, int]
 
-    values: Values
-    cut: int
+
+class Fit(NamedTuple):
+    """What decides whether a cut stays, and where."""
+
     before: float
     after: float
-    noise: float
-    # From each stretch's median, as they are.
-    deviations: Values
-    # From each stretch's level, with outliers pulled in.
-    residuals: Values
+    likeliest_cut: int
+    # Twice the log-likelihood ratio of two levels to one, by values or else by ranks.
+    evidence: float
+    # How many points of each stretch are nearer to its own level than to the other.
+    support: Sequence[int]
 
-    @property
-    def size(self) -> float:
-        return abs(self.after - self.before)
 
-    @property
-    def level(self) -> float:
-        return max(abs(self.before), abs(self.after))
+class Fits:
+    """One level for each stretch of many pairs. Figures by stretch have a column for each side.
 
-    @cached_property
-    def sides(self) -> list[tuple[int, float]]:
-        """The length of each stretch and its own spread."""
-        halves = (self.deviations[: self.cut], self.deviations[self.cut :])
-        return [(len(half), _spread(half, self.size)) for half in halves]
+    Levels are winsorised means, which resist outliers yet do not flip between modes as medians do.
+    """
 
-    @cached_property
-    def correlation(self) -> float:
-        """Between consecutive residuals, plus a margin, since a short sample understates it."""
-        squares = float(self.residuals @ self.residuals)
-        seen = float(self.residuals[1:] @ self.residuals[:-1]) / squares if squares else 0.0
-        bias = (3 + 3 * max(seen, 0)) / len(self.values)
-        return min(max(seen + bias, 0), HIGHEST_CORRELATION)
+    def __init__(self, series: Values, bounds: Sequence[Bounds]) -> None:
+        table = np.array(bounds)
+        self.starts, self.cuts = table[:, 0], table[:, 1]
+        self.lengths = table[:, 1:] - table[:, :-1]
+        pairs = self.pairs = Rows(table[:, 2] - self.starts)
+        sides = self.sides = Rows(self.lengths.ravel())
+        self.values = series[pairs.columns + pairs.repeat(self.starts)]
 
-    @cached_property
-    def likeliest_cut(self) -> int:
-        return int(self._cut_likelihoods(inflation=1).argmax()) + 1
+        ordered = sides.sort(self.values)
+        middle = sides.starts + sides.stops
+        medians = (ordered[middle // 2] + ordered[(middle - 1) // 2]) / 2
+        deviations = self.values - sides.repeat(medians)
+        distances = np.abs(deviations)
+        spread = _spread(pairs, distances, np.abs(medians[1::2] - medians[::2]))
+        limit = pairs.repeat(OUTLIER_SIGMAS * spread)
+        pulled_in = np.minimum(np.maximum(deviations, -limit), limit)
+        offsets = sides.sum(pulled_in) / sides.lengths
+        self.residuals = pulled_in - sides.repeat(offsets)
+        levels = medians + offsets
+        self.before, self.after = levels[::2], levels[1::2]
+        self.size = np.abs(self.after - self.before)
 
-    def plausible_cuts(self) -> tuple[int, int]:
+        self.freedom = np.maximum(pairs.lengths - 2, 1)
+        squares = pairs.sum(self.residuals**2)
+        self.noise = np.sqrt(squares / self.freedom)
+        self.spreads = _spread(sides, distances, self.size.repeat(2)).reshape(-1, 2)
+        # Between consecutive residuals, plus a margin, since a short sample understates it.
+        seen = pairs.sum_of_neighbours(self.residuals) / np.where(squares > 0, squares, 1)
+        bias = (3 + 3 * np.maximum(seen, 0)) / pairs.lengths
+        self.correlation = np.minimum(np.maximum(seen + bias, 0), HIGHEST_CORRELATION)
+
+    def summaries(self) -> list[Fit]:
+        likeliest = self.starts + self._cut_likelihoods(1).argmax(axis=1) + 1
+        evidence = self.freedom * np.log1p(np.maximum(self._signal(), self._rank_signal()))
+        columns = self.before, self.after, likeliest, evidence, self._support()
+        return list(map(Fit, *(column.tolist() for column in columns)))
+
+    def plausible_cuts(self) -> tuple[Indices, Indices]:
         """The earliest and the latest cut that the values allow."""
         # Correlated points stray together, so each says less about where the step is.
         likelihoods = self._cut_likelihoods((1 + self.correlation) / (1 - self.correlation))
-        cuts = np.flatnonzero(likelihoods >= likelihoods.max() - PLAUSIBLE_LOSS) + 1
-        return min(int(cuts[0]), self.cut), max(int(cuts[-1]), self.cut)
+        allowed = likelihoods >= likelihoods.max(axis=1, keepdims=True) - PLAUSIBLE_LOSS
+        first = self.starts + allowed.argmax(axis=1) + 1
+        last = self.starts + allowed.shape[1] - allowed[:, ::-1].argmax(axis=1)
+        return np.minimum(first, self.cuts), np.maximum(last, self.cuts)
 
-    def _cut_likelihoods(self, inflation: float) -> Values:
-        """The log-likelihood of each cut from 1 on, given the levels and `inflation` × variance."""
-        shared = SHARED_SPREAD_POINTS * max(self.noise, self.size / 1000, TINY) ** 2
-        variances = inflation * np.array(
-            [[(n * spread**2 + shared) / (n + SHARED_SPREAD_POINTS)] for n, spread in self.sides]
-        )
-        squares = (self.values - np.array([[self.before], [self.after]])) ** 2 / variances
-        density = np.exp(np.minimum(squares, 200) / -2) + TAIL_WEIGHT / (1 + squares)
-        old, new = np.log(density / np.sqrt(variances))
-        return np.cumsum(old - new)[:-1]
-
-    @cached_property
-    def evidence(self) -> float:
-        """Twice the log-likelihood ratio of two levels to one, by values or else by ranks."""
-        freedom = max(len(self.values) - 2, 1)
-        return freedom * math.log1p(max(self._signal(freedom), self._rank_signal()))
-
-    def _signal(self, freedom: int) -> float:
-        """Welch's t, squared, per degree of freedom."""
-        presumed = (PRESUMED_RESIDUAL * self.level) ** 2 / freedom + TINY**2
-        variance = sum(
-            (max(self.noise, spread) ** 2 + presumed) * _variance_of_mean(length, self.correlation)
-            for length, spread in self.sides
-        )
-        return self.size**2 / variance / freedom
-
-    def _rank_signal(self) -> float:
-        """The same for ranks, which are the keener test where noise has two modes."""
-        lengths = [length for length, _ in self.sides]
-        independent = sum(1 / length for length in lengths)
-        correlated = sum(_variance_of_mean(length, self.correlation) for length in lengths)
-        explained = float(normal_scores(self.values)[: self.cut].sum()) ** 2 * independent
-        return explained / max(1 - explained, TINY) * independent / correlated
-
-    @cached_property
-    def support(self) -> tuple[int, int]:
-        """How many points of each stretch are nearer to its own level than to the other."""
-        new = (self.values > (self.before + self.after) / 2) == (self.after > self.before)
-        return int(np.count_nonzero(~new[: self.cut])), int(np.count_nonzero(new[self.cut :]))
-
-    @property
-    def is_drift(self) -> bool:
+    def is_slope(self) -> Flags:
         """Whether little of the step is left once both stretches may follow one slope."""
-        count = len(self.values)
-        # Counted from the middle of each stretch. The two middles lie count / 2 apart.
-        time = np.arange(count) - (self.cut - 1) / 2
-        time[self.cut :] -= count / 2
-        slope = float(time @ self.residuals) / float(time @ time)
-        jump = self.size * (1 - slope * count / 2 / (self.after - self.before))
-        scatter = float(np.std(self.residuals - slope * time))
+        pairs, sides = self.pairs, self.sides
+        # Counted from the middle of each stretch. The two middles lie half the pair apart.
+        time = sides.columns - sides.repeat((sides.lengths - 1) / 2)
+        slope = pairs.sum(time * self.residuals) / pairs.sum(time**2)
+        jump = self.size * (1 - slope * pairs.lengths / 2 / (self.after - self.before))
+        squares = pairs.sum((self.residuals - pairs.repeat(slope) * time) ** 2)
         # A smooth curve has no scatter to speak of, hence the tenth.
-        return jump < min(ABRUPT_SHARE * self.size, ABRUPT_SIGMAS * scatter + self.size / 10)
+        clear = ABRUPT_SIGMAS * np.sqrt(squares / pairs.lengths) + self.size / 10
+        is_slope: Flags = jump < np.minimum(ABRUPT_SHARE * self.size, clear)
+        return is_slope
+
+    def _cut_likelihoods(self, inflation: Values | float) -> Values:
+        """The log-likelihood of each cut from 1 on, given the levels and `inflation` × variance."""
+        pairs, lengths = self.pairs, self.lengths
+        shared = np.maximum(np.maximum(self.noise, self.size / 1000), TINY)[:, None] ** 2
+        pooled = lengths * self.spreads**2 + SHARED_SPREAD_POINTS * shared
+        old, new = inflation * (pooled / (lengths + SHARED_SPREAD_POINTS)).T
+
+        def density(level: Values, variance: Values) -> Values:
+            squares = (self.values - pairs.repeat(level)) ** 2 / pairs.repeat(variance)
+            return np.exp(np.minimum(squares, 200) / -2) + TAIL_WEIGHT / (1 + squares)
+
+        odds = np.log(density(self.before, old) / density(self.after, new))
+        odds += pairs.repeat(np.log(new / old) / 2)
+        # No cut lies after the last point.
+        odds[pairs.stops - 1] = -np.inf
+        return pairs.table(odds, 0).cumsum(axis=1)
+
+    @cached_property
+    def _variances_of_means(self) -> Values:
+        """For consecutive points of first-order autoregressive noise with a variance of 1."""
+        correlation, count = self.correlation[:, None], self.lengths
+        endless = (1 + correlation) / (1 - correlation)
+        ends = 2 * correlation * (1 - correlation**count) / (count * (1 - correlation) ** 2)
+        variances: Values = (endless - ends) / count
+        return variances
+
+    def _signal(self) -> Values:
+        """Welch's t, squared, per degree of freedom."""
+        level = np.maximum(np.abs(self.before), np.abs(self.after))
+        presumed = (PRESUMED_RESIDUAL * level) ** 2 / self.freedom + TINY**2
+        variances = np.maximum(self.noise[:, None], self.spreads) ** 2 + presumed[:, None]
+        signal: Values = self.size**2 / (variances * self._variances_of_means).sum(axis=1)
+        return signal / self.freedom
+
+    def _rank_signal(self) -> Values:
+        """The same for ranks, which are the keener test where noise has two modes."""
+        independent = (1 / self.lengths).sum(axis=1)
+        correlated = self._variances_of_means.sum(axis=1)
+        explained = self.sides.sum(normal_scores(self.pairs, self.values))[::2] ** 2 * independent
+        signal: Values = explained / np.maximum(1 - explained, TINY) * independent / correlated
+        return signal
+
+    def _support(self) -> Indices:
+        middle = self.pairs.repeat((self.before + self.after) / 2)
+        above = self.sides.count(self.values > middle).reshape(-1, 2)
+        is_upper = (self.after > self.before)[:, None] == [False, True]
+        return np.where(is_upper, above, self.lengths - above)
 
 
-def fit_levels(values: Values, cut: int) -> Fit:
-    """Winsorised means, which resist outliers yet do not flip between modes as medians do."""
-    before, after = _median(values[:cut]), _median(values[cut:])
-    deviations = np.concatenate((values[:cut] - before, values[cut:] - after))
-    limit = OUTLIER_SIGMAS * _spread(deviations, abs(after - before))
-    residuals = np.minimum(np.maximum(deviations, -limit), limit)
-    old, new = residuals[:cut], residuals[cut:]
-    old_offset, new_offset = float(old.sum()) / len(old), float(new.sum()) / len(new)
-    old -= old_offset
-    new -= new_offset
-    noise = math.sqrt(float(residuals @ residuals) / max(len(values) - 2, 1))
-    return Fit(values, cut, before + old_offset, after + new_offset, noise, deviations, residuals)
-
-
-def _median(values: Values) -> float:
-    # Several times faster than np.median on so few values.
-    ordered = np.sort(values)
-    return float(ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
-
-
-def _spread(deviations: Values, step: float) -> float:
+def _spread(rows: Rows, distances: Values, step: Values) -> Values:
     """A robust standard deviation, which allows for timer ticks that could pass for the step."""
-    sizes = np.sort(np.abs(deviations))
-    spread = float(sizes[int(SPREAD_QUANTILE * (len(sizes) - 1))]) / SPREAD_IN_SIGMAS
-    exact = int(sizes.searchsorted(0, "right"))
-    if exact < len(sizes) and (tick := float(sizes[exact])) <= 2 * step:
-        return max(spread, tick * math.sqrt(1 - exact / len(sizes)))
-    return spread
-
-
-def _variance_of_mean(count: int, correlation: float) -> float:
-    """For consecutive points of first-order autoregressive noise with a variance of 1."""
-    endless = (1 + correlation) / (1 - correlation)
-    ends = 2 * correlation * (1 - correlation**count) / (count * (1 - correlation) ** 2)
-    return (endless - ends) / count
+    ordered, lengths = rows.sort(distances), rows.lengths
+    rank = (SPREAD_QUANTILE * (lengths - 1)).astype(np.intp)
+    spread = ordered[rows.starts + rank] / SPREAD_IN_SIGMAS
+    exact = rows.count(distances == 0)
+    tick = ordered[rows.starts + np.minimum(exact, lengths - 1)]
+    by_ticks = np.where(tick <= 2 * step, tick * np.sqrt(1 - exact / lengths), 0)
+    return np.maximum(spread, by_ticks)

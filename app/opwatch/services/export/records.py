@@ -16,7 +16,7 @@ VERSION = 2
 # The fields of an incident's record that are stored just as they are written.
 PLAIN_INCIDENT_FIELDS = (
     *("kind", "cause", "state", "triaged_cause", "triaged_state"),
-    *("confirmed", "kept", "listed", "opened_at", "held_open", "reopened"),
+    *("confirmed", "kept", "listed", "opened_at", "held_open", "reopened", "gradual"),
 )
 PLAIN_EXPLANATION_FIELDS = (
     *("base", "head", "improvement", "device", "bench", "variant", "slowdown", "created_at"),
@@ -118,6 +118,7 @@ class IncidentRecord(Document):
     history: list[EventRecord]
     held_open: bool = False
     reopened: bool = False
+    gradual: bool = False
 
 
 class SeenChangeRecord(Document):

@@ -21,7 +21,7 @@ from opwatch_agent.wire.run import BUILD_RESULT
 
 # How far to look for the points that a series needs, in multiples of their number among the commits
 # that its device measured. A series that is still short is read whole, and is then usually short.
-_WIDENINGS = (1.05, 1.5, 5)
+WIDENINGS = (1.05, 1.5, 5)
 # One wrong result spoils a commit, but one success makes up for a run that failed.
 STATUS_PRECEDENCE: tuple[Status, ...] = ("wrong", "ok", "failed", "skipped")
 _OK = STATUSES.index("ok")
@@ -68,12 +68,19 @@ def of_runs(
 
 def whole(db: Db, line: BranchHistory, wanted: Sequence[StoredSeries]) -> Points:
     sources = sources_of(db, wanted)
-    by_id = {run.id: run for run in runs.counted_holding(db, set().union(*sources.values()))}
+    return _read(db, line, wanted, sources, runs_holding(db, line, wanted, sources))
+
+
+def runs_holding(
+    db: Db, line: BranchHistory, wanted: Sequence[StoredSeries], sources: Mapping[int, set[int]]
+) -> list[StoredRun]:
+    """The runs on the line that give any of these series a point."""
+    source_ids = set().union(*(sources[stored.id] for stored in wanted))
+    by_id = {run.id: run for run in runs.counted_holding(db, source_ids)}
     if builders := {stored.device_id for stored in wanted if stored.is_build}:
         commits = (line.commits[position] for position in line.measured)
         by_id |= {run.id: run for run in runs.at_commits(db, commits, builders)}
-    on_line = [run for run in by_id.values() if run.commit_id in line.positions]
-    return _read(db, line, wanted, sources, on_line)
+    return [run for run in by_id.values() if run.commit_id in line.positions]
 
 
 def around(
@@ -91,13 +98,14 @@ def around(
     after. With `epochs`, by device id, it reaches that far into each of those epochs.
     """
     windows: dict[int, Window] = {}
-    for widening in _WIDENINGS:
+    for widening in WIDENINGS:
         before, after = (math.ceil(margin * widening) for margin in margins)
         cuts, positions = {}, {}
         for device in {stored.device_id for stored in wanted}:
             chosen = (epochs or {}).get(device) or (None,)
             parts = [
-                _part(line.measured_by(device, epoch), span, before, after) for epoch in chosen
+                part_around(line.measured_by(device, epoch), span, before, after)
+                for epoch in chosen
             ]
             positions[device] = {position for part, _, _ in parts for position in part}
             cuts[device] = any(part[1] for part in parts), any(part[2] for part in parts)
@@ -128,7 +136,7 @@ def newest(
     }
 
 
-def _part(
+def part_around(
     measured: list[int], span: tuple[int, int], before: int, after: int
 ) -> tuple[list[int], bool, bool]:
     start = max(0, bisect_left(measured, span[0]) - before)
@@ -161,7 +169,22 @@ def _read(
     for row in results.of_runs(db, blocks.values()):
         by_series[row[0]].append(row)
 
-    frames = {
+    frames = frames_of(line, stored_runs)
+    slots = {(run.device_id, run.commit_id, run.epoch) for run in stored_runs}
+    points = {}
+    for stored in wanted:
+        rows = [row for source in sources[stored.id] for row in by_series[source]]
+        if stored.is_build:
+            rows += _successful_builds(stored, stored_runs, {row[1] for row in rows})
+        series_points = of_results(rows, frames)
+        if len(slots) < len(stored_runs) or len(sources[stored.id]) > 1:
+            series_points = _without_repeats(series_points)
+        points[stored.id] = sorted(series_points, key=_ORDER)
+    return points
+
+
+def frames_of(line: BranchHistory, stored_runs: Iterable[StoredRun]) -> dict[int, _Frame]:
+    return {
         run.id: (
             line.positions[run.commit_id],
             run.epoch,
@@ -171,17 +194,6 @@ def _read(
         )
         for run in stored_runs
     }
-    slots = {(run.device_id, run.commit_id, run.epoch) for run in stored_runs}
-    points = {}
-    for stored in wanted:
-        rows = [row for source in sources[stored.id] for row in by_series[source]]
-        if stored.is_build:
-            rows += _successful_builds(stored, stored_runs, {row[1] for row in rows})
-        series_points = _points(rows, frames)
-        if len(slots) < len(stored_runs) or len(sources[stored.id]) > 1:
-            series_points = _without_repeats(series_points)
-        points[stored.id] = sorted(series_points, key=_ORDER)
-    return points
 
 
 def _successful_builds(
@@ -197,8 +209,8 @@ def _successful_builds(
     ]
 
 
-def _points(rows: Iterable[_Result], frames: Mapping[int, _Frame]) -> list[Point]:
-    """One for each result. Analysis spends much of its time here."""
+def of_results(rows: Iterable[_Result], frames: Mapping[int, _Frame]) -> list[Point]:
+    """One for each result."""
     points = []
     for _, run_id, value, spread, count, status in rows:
         position, epoch, builds, measured_at, tested = frames[run_id]
@@ -224,10 +236,10 @@ def _without_repeats(points: Iterable[Point]) -> list[Point]:
     slots: dict[tuple[int, str], list[Point]] = {}
     for point in points:
         slots.setdefault((point.position, point.epoch), []).append(point)
-    return [reruns[0] if len(reruns) == 1 else _combine(reruns) for reruns in slots.values()]
+    return [reruns[0] if len(reruns) == 1 else combine(reruns) for reruns in slots.values()]
 
 
-def _combine(reruns: list[Point]) -> Point:
+def combine(reruns: list[Point]) -> Point:
     """One point from several results at the same commit in the same epoch."""
     reruns.sort(key=lambda point: (point.measured_at, point.values))
     ok = [point for point in reruns if point.values]

@@ -31,6 +31,7 @@ def located(line: BranchHistory, stored: StoredChange) -> Change | None:
         stored.after,
         stored.noise,
         stored.same_build,
+        stored.gradual,
     )
 
 

@@ -111,6 +111,7 @@ def _incident(
         bad.sha if bad else "a deleted commit",
         _suspect_count(stored, context.line),
         _environment_differences(rows, context),
+        stored.gradual,
     )
     return Incident(
         id=stored.number,
@@ -136,6 +137,7 @@ def _incident(
         opened_at=stored.opened_at,
         needs_attention=stored.needs_attention,
         standing=stored.standing,
+        gradual=stored.gradual,
         clue=context.clues.get(stored.id),
     )
 
@@ -189,6 +191,8 @@ def _evidence(
 ) -> Iterator[str]:
     if not rows:
         return
+    if stored.gradual:
+        yield "It is a drift: a steady slope fits the range, with no step beyond the noise."
     if facts.last_good is None:
         yield "There is no good run to compare the environment, the build or a control with."
     elif facts.environment:
@@ -206,7 +210,11 @@ def _evidence(
         yield "A control, which no commit can change, moved too."
     elif False in control:
         yield "The control was measured on both sides, and does not account for it."
-    if builds == control == {None} and facts.last_good and not facts.environment:
+    if (
+        builds == control == {None}
+        and facts.last_good
+        and not (facts.environment or stored.gradual)
+    ):
         yield "The runs carry no build hash and no control to tell code from machine."
     if unaffected_names:
         yield f"Measured and unaffected: {listing(unaffected_names, 'device', most=6)}."

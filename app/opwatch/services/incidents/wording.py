@@ -30,6 +30,7 @@ class Facts:
     commits: int | None
     # Such as "driver 580 → 590".
     environment: Sequence[str]
+    gradual: bool = False
 
 
 def environment_difference(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
@@ -58,6 +59,10 @@ def _sentence(facts: Facts) -> str:
     if facts.last_good is None:
         unknown = "The start is unknown: no good commit has been measured."
         return f"{cases} {past} {on} {_place(facts)}. {unknown}"
+    if facts.gradual:
+        is_outside = facts.cause in ("environment", "machine")
+        blame = f"The {facts.cause} is the cause." if is_outside else "No one commit is to blame."
+        return f"{cases} gradually {past} {on} {_place(facts)}. {blame}"
     if facts.cause == "commit" and facts.kind != "unstable":
         return f"{_culprit(facts)} made {cases} {infinitive} {on}."
     fact = f"{cases} {past} {on} {_place(facts)}"
@@ -124,6 +129,8 @@ def _culprit(facts: Facts) -> str:
 def _place(facts: Facts) -> str:
     if facts.last_good is None:
         return f"at or before {short(facts.first_bad)}"
+    if facts.gradual:
+        return f"over {_count(facts)} from {short(facts.last_good)} to {short(facts.first_bad)}"
     if facts.commits == 1:
         return f"at {short(facts.first_bad)}"
     return f"between {short(facts.last_good)} and {short(facts.first_bad)} ({_count(facts)})"

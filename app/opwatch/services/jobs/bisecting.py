@@ -22,10 +22,10 @@ from opwatch_agent.wire.text import short
 
 
 def range_of(trunk: BranchHistory, incident: StoredIncident) -> list[str]:
-    """From the last good commit to the first bad one. Empty if those between are not known."""
+    """From the last good commit to the first bad one. Empty if it has no known suspects."""
     good = trunk.positions.get(incident.last_good_id or 0)
     bad = trunk.positions.get(incident.first_bad_id)
-    if good is None or bad is None or not trunk.distance(good, bad):
+    if incident.gradual or good is None or bad is None or not trunk.distance(good, bad):
         return []
     return [trunk.sha(position) for position in range(good, bad + 1)]
 

@@ -83,6 +83,8 @@ def _plan_bisection(
     line = bisecting.range_of(known.trunk, incident)
     if incident.cause == "environment":
         raise Conflict("the environment changed here, so there is no commit to look for")
+    if incident.gradual:
+        raise Conflict("it is a drift, so there is no one commit to look for")
     if incident.last_good_id is None:
         raise Conflict("no good commit is known before it")
     if not line:

@@ -69,6 +69,7 @@ def of(db: Db, project: Project, revision: str) -> CommitView:
         incident
         for incident in incidents.listed(db, project.id, IncidentFilter())
         if commit_id in on_trunk
+        and not incident.gradual
         and incident.first_bad_id in on_trunk
         and position
         in suspects(on_trunk.get(incident.last_good_id or 0), on_trunk[incident.first_bad_id])

@@ -42,7 +42,7 @@ class Distribution(Answer):
 class IncidentView(Answer):
     incident: Incident
     suspects: list[Commit]
-    """The newest commits of its range, newest first."""
+    """The newest commits of its range, newest first. A drift has none."""
     distributions: list[Distribution] = Field(default_factory=list)
     run: str | None = None
     """A run that shows its largest change."""
@@ -65,7 +65,7 @@ def of(db: Db, project: Project, number: int) -> IncidentView:
     incident = listing.describe(db, project, [stored])[0]
     view = IncidentView(
         incident=incident,
-        suspects=_suspects(db, project, stored),
+        suspects=[] if stored.gradual else _suspects(db, project, stored),
         analysed=status.is_analysed(db, project),
         bisection=jobs.bisections(db, project, [stored.id]).get(stored.id),
         bisection_obstacle=jobs.bisection_obstacle(db, project, stored),
@@ -165,6 +165,9 @@ def _neighbours(
         return [], []
     index = min(range(1, len(trace.levels)), key=lambda at: abs(trace.levels[at].start - step))
     old, new = trace.levels[index - 1 : index + 1]
+    if incident.gradual and index > 1:
+        # The level that ends here is the slope itself.
+        old = trace.levels[index - 2]
     values = [(dot.x, dot.value) for dot in trace.points if dot.value is not None]
     return (
         [value for x, value in values if old.start <= x <= old.end][-_NEIGHBOURS:],

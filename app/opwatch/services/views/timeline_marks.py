@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 from opwatch.analysis.model import Point
 from opwatch.analysis.order import BranchHistory
@@ -16,29 +17,49 @@ from opwatch.store.projects import Project
 from opwatch.store.series import StoredSeries
 
 
+class _Step(NamedTuple):
+    position: int
+    before: float
+    after: float
+    begins_drift: bool = False
+
+
 def levels(
     line: BranchHistory, stored: Sequence[StoredChange], shown: Points
 ) -> dict[int, list[Level]]:
     """By series id, the stretches between its changes, cut to the points that are shown."""
-    steps: defaultdict[int, list[tuple[int, float, float]]] = defaultdict(list)
+    steps: defaultdict[int, list[_Step]] = defaultdict(list)
+    at = line.positions
     for row in stored:
-        if row.commit_id in line.positions and row.before is not None and row.after is not None:
-            steps[row.series_id].append((line.positions[row.commit_id], row.before, row.after))
+        if row.commit_id not in at or row.before is None or row.after is None:
+            continue
+        if not row.gradual:
+            steps[row.series_id].append(_Step(at[row.commit_id], row.before, row.after))
+        elif row.last_good_id in at:
+            steps[row.series_id] += [
+                _Step(at[row.last_good_id] + 1, row.before, row.before, begins_drift=True),
+                _Step(at[row.commit_id], row.after, row.after),
+            ]
     return {
         key: _stretches(sorted(steps[key]), [point.position for point in points if point.values])
         for key, points in shown.items()
     }
 
 
-def _stretches(steps: Sequence[tuple[int, float, float]], xs: Sequence[int]) -> list[Level]:
+def _stretches(steps: Sequence[_Step], xs: Sequence[int]) -> list[Level]:
     if not steps or not xs:
         return []
-    starts = [(xs[0], steps[0][1]), *((at, after) for at, _, after in steps)]
-    ends = [*((at - 1, before) for at, before, _ in steps), (xs[-1], steps[-1][2])]
+    starts = [_Step(xs[0], steps[0].before, steps[0].before), *steps]
+    ends = [*((step.position - 1, step.before) for step in steps), (xs[-1], steps[-1].after)]
     stretches = []
-    for (start, first), (end, last) in zip(starts, ends, strict=True):
+    for (start, _, first, is_drift), (end, last) in zip(starts, ends, strict=True):
         low, high = max(start, xs[0]), min(end, xs[-1])
-        if low <= high:
+        if low < high and is_drift:
+            first, last = (
+                first + (last - first) * (x - start) / (end - start) for x in (low, high)
+            )
+            stretches.append(Level(start=low, end=high, first=first, last=last))
+        elif low <= high:
             if start < low and end > high:
                 first = last = (first + last) / 2
             # Where the range cuts a stretch, only the level at its visible end is known.

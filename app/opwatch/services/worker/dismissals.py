@@ -51,7 +51,13 @@ def covered_groups(
     held = {(member.row.incident_id, member.series.id): member for member in members.values()}
     matched, were_seen = defaultdict(list), set()
     for member in members.values():
-        match = _match(line, member, by_case.get(member.series.item.case, ()), held, dismissed)
+        # A drift and a step within its range are different things.
+        alike = [
+            (row, device_id)
+            for row, device_id in by_case.get(member.series.item.case, ())
+            if known[row.incident_id].gradual == member.change.gradual
+        ]
+        match = _match(line, member, alike, held, dismissed)
         if member.span and match:
             matched[match.incident_id].append(member)
             were_seen |= {member.row.id} if match.was_seen else set()

@@ -73,7 +73,7 @@ def members_of(
                 control_moved=bool(member.control_moved),
             )
             member.span = grouping.Span(
-                row.id, row.outcome, cause, change.last_good, change.first_bad
+                row.id, row.outcome, cause, change.last_good, change.first_bad, change.gradual
             )
     return {member.row.id: member for member in members}
 
@@ -145,6 +145,7 @@ def _add_run_evidence(db: Db, members: Sequence[Member]) -> None:
         member.is_imported = (device, row.first_bad_id) not in live
         if any(
             overlap(control.suspects, member.suspects)
+            and control.change.gradual == member.change.gradual
             and controls.explains(control.ratio, member.ratio)
             for control in moved_controls[device, row.kind]
         ):

@@ -160,7 +160,7 @@ def _revive(
     shared = suspects(group.last_good, group.first_bad)
     for incident in sorted(unclaimed.values(), key=lambda incident: incident.cause != group.cause):
         if (
-            incident.kind == group.kind
+            (incident.kind, incident.gradual) == (group.kind, group.gradual)
             # A dismissal whose changes are on record takes back only those that it covers.
             and not (status.is_dismissed(incident) and incident.triaged_head_id)
             and not device_ids.isdisjoint(incident.device_ids)
@@ -189,6 +189,7 @@ def _store(
     new = replace(
         base,
         kind=group.kind,
+        gradual=group.gradual,
         cause=base.triaged_cause or group.cause,
         last_good_id=last_good,
         first_bad_id=first_bad,

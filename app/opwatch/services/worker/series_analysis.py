@@ -2,23 +2,26 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 
-from opwatch.analysis.changes.detection import MARGIN, affected_range, find_changes
+from opwatch.analysis.changes.detection import MARGIN, Subject, affected_range, find_changes_in
 from opwatch.analysis.changes.flaky import flaky_outcomes
+from opwatch.analysis.changes.gradual import splice_drifts
 from opwatch.analysis.changes.heads import Head, head_of
 from opwatch.analysis.changes.outcomes import match_recoveries
 from opwatch.analysis.changes.ranges import Span, overlap, possible_starts
-from opwatch.analysis.model import Change, Detected, Outcome, Point
+from opwatch.analysis.memo import Memo
+from opwatch.analysis.model import Change, Outcome, Rule
 from opwatch.analysis.order import BranchHistory
 from opwatch.analysis.ratios import FAULT_SEVERITY, size_of
+from opwatch.analysis.timeline import SOURCE, Timeline
 from opwatch.analysis.verdicts import controls
-from opwatch.services.history import points
-from opwatch.services.history.points import Window
+from opwatch.services.history import timelines
 from opwatch.services.history.stored_changes import located, rule_for
-from opwatch.store import changes
+from opwatch.services.history.timelines import Excerpt
+from opwatch.services.worker import memos
+from opwatch.store import caches, changes
 from opwatch.store.changes import StoredChange, Trend
 from opwatch.store.database import Db
 from opwatch.store.projects import Project
@@ -46,34 +49,39 @@ class Edits:
     # The devices and the incidents for which what stands at the head may have changed.
     device_ids: set[int] = field(default_factory=set)
     incident_ids: set[int] = field(default_factory=set)
+    cached_results: dict[int, bytes] = field(default_factory=dict)
+    cached_memos: dict[int, bytes] = field(default_factory=dict)
 
     def write(self, db: Db, project: Project) -> None:
         changes.delete(db, [change.id for change in self.deleted])
         changes.save(db, project.id, self.saved)
         changes.edit_excursions(db, self.excursions_added, self.excursions_removed)
         changes.save_trends(db, project.id, self.trends)
+        caches.write(db, caches.RESULTS, self.cached_results)
+        caches.write(db, caches.MEMOS, self.cached_memos)
 
 
 def after_new_points(
     db: Db, project: Project, line: BranchHistory, batch: Sequence[StoredSeries], span: Span
 ) -> Edits:
-    """The edits that follow from new points at the positions of `span`."""
+    """The edits that follow from new points at the positions of `span`, in series of one device."""
+    rules = {series.id: rule_for(project, series.item) for series in batch}
+    # Most series of a device have points of the same kinds at the same commits, and so one zone.
+    by_outline: dict[tuple[bytes, bool, bool], Span | None] = {}
 
-    def read(is_time: bool) -> dict[int, tuple[Window, Span]]:
-        @cache
-        def zone(window: Window) -> Span | None:
-            cuts = {"cut_before": window.cut_before, "cut_after": window.cut_after}
-            return affected_range(_believable(window, is_time).points, *span, **cuts)
+    def zone(series: StoredSeries, excerpt: Excerpt) -> Span | None:
+        points, cut_before, cut_after = _believable(excerpt, rules[series.id])
+        outline = points.columns[:SOURCE].tobytes(), cut_before, cut_after
+        if outline not in by_outline:
+            cuts = {"cut_before": cut_before, "cut_after": cut_after}
+            by_outline[outline] = affected_range(list(points), *span, **cuts)
+        return by_outline[outline]
 
-        alike = [series for series in batch if rule_for(project, series.item).is_time == is_time]
-        windows = points.around(db, line, alike, span, (MARGIN, MARGIN), lambda w: bool(zone(w)))
-        return {key: (window, zone(window) or span) for key, window in windows.items()}
-
-    both = read(is_time=True) | read(is_time=False)
-    windows = {key: window for key, (window, _) in both.items()}
-    zones = {key: zone for key, (_, zone) in both.items()}
-    low, high = min(low for low, _ in zones.values()), max(high for _, high in zones.values())
-    edits = _edits(db, project, line, batch, windows, zones, line.commits[low : high + 1])
+    reader = timelines.Reader(db, line, batch)
+    excerpts = reader.around(span, MARGIN, lambda *arguments: bool(zone(*arguments)))
+    zones = {series.id: zone(series, excerpts[series.id]) or span for series in batch}
+    edits = _edits(db, project, line, batch, excerpts, zones, memos.load(db, rules))
+    edits.cached_results = reader.to_cache
     # A control that arrives late alters the cause of changes that did not move themselves.
     edits.regroup_from.append(span[0])
     return edits
@@ -82,30 +90,27 @@ def after_new_points(
 def from_scratch(
     db: Db, project: Project, line: BranchHistory, batch: Sequence[StoredSeries]
 ) -> Edits:
-    windows = {key: Window(history) for key, history in points.whole(db, line, batch).items()}
-    edits = _edits(db, project, line, batch, windows, {}, None)
-    edits.regroup_from += [
-        window.points[0].position for window in windows.values() if window.points
-    ]
+    """The edits that follow from all the points of series of one device. It trusts no cache."""
+    reader = timelines.Reader(db, line, batch)
+    excerpts = reader.whole(MARGIN)
+    edits = _edits(db, project, line, batch, excerpts, {}, {})
+    edits.cached_results = reader.to_cache
+    edits.regroup_from += [points.positions.item(0) for points, _, _ in excerpts.values() if points]
     return edits
 
 
 def forget(db: Db, project: Project, line: BranchHistory, batch: Sequence[StoredSeries]) -> Edits:
     """The edits that remove every change of these series."""
-    return _edits(db, project, line, batch, {series.id: Window([]) for series in batch}, {}, None)
+    nothing = Excerpt(Timeline.of([]))
+    return _edits(db, project, line, batch, {series.id: nothing for series in batch}, {}, {})
 
 
-def _believable(window: Window, is_time: bool) -> Window:
+def _believable(excerpt: Excerpt, rule: Rule) -> Excerpt:
     """A time of 0 measured no work, so it is analysed as if the case had been skipped."""
-    if not is_time or not any(point.value <= 0 for point in window.points):
-        return window
-    kept = [
-        point._replace(status="skipped", value=math.nan, values=())
-        if point.status == "ok" and point.value <= 0
-        else point
-        for point in window.points
-    ]
-    return replace(window, points=kept)
+    points, cut_before, cut_after = excerpt
+    if rule.is_time:
+        points = points.skipping(points.values <= 0)
+    return Excerpt(points, cut_before, cut_after)
 
 
 def _edits(
@@ -113,35 +118,47 @@ def _edits(
     project: Project,
     line: BranchHistory,
     batch: Sequence[StoredSeries],
-    windows: dict[int, Window],
-    zones: dict[int, Span],
-    zone_commits: Iterable[int] | None,
+    excerpts: Mapping[int, Excerpt],
+    zones: Mapping[int, Span],
+    known_memos: Mapping[int, Memo],
 ) -> Edits:
+    """Replace what is stored within each series' zone, or everywhere if it has none."""
     ids = [series.id for series in batch]
     stored: defaultdict[int, list[StoredChange]] = defaultdict(list)
     for change in changes.of_series(db, ids):
         stored[change.series_id].append(change)
     trends = changes.trends_of(db, ids)
 
-    edits = Edits()
-    renewed, excursions = {}, set()
+    subjects = {}
     for series in batch:
         rule = rule_for(project, series.item)
-        window = _believable(windows[series.id], rule.is_time)
+        points, cut_before, _ = _believable(excerpts[series.id], rule)
+        subjects[series.id] = Subject(points, rule, known_memos.get(series.id, Memo()), cut_before)
+    every_detected = find_changes_in(list(subjects.values()))
+
+    edits = Edits(cached_memos=memos.changed({key: s.memo for key, s in subjects.items()}))
+    renewed, excursions = {}, set()
+    for series, detected in zip(batch, every_detected, strict=True):
+        subject = subjects[series.id]
+        window = excerpts[series.id]._replace(points=subject.points)
         low, high = zones.get(series.id, (0, len(line.commits)))
         zone = renewed[series.id] = range(low, high + 1)
-        detected = find_changes(window.points, rule) if window.points else Detected([], [])
         excursions |= {(series.id, line.commits[at]) for at in detected.excursions if at in zone}
-        new = [change for change in detected.changes if change.position in zone]
-        pairs = _pair_with_rows(edits, line, stored[series.id], new, zone)
+        pairs = _pair_with_rows(edits, line, stored[series.id], detected.changes, zone)
         every = [change for change, _ in pairs]
         trend = _trend(line, series.id, window, every, trends.get(series.id))
         if trend != trends.get(series.id):
             edits.trends[series.id] = trend
             edits.device_ids.add(series.device_id)
         if pairs:
-            _save(edits, line, series.id, pairs, _outcomes(line, series, every, trend))
+            _save(
+                edits, line, series.id, pairs, _outcomes(line, series, subject.rule, every, trend)
+            )
 
+    zone_commits = None
+    if zones:
+        starts, ends = zip(*zones.values(), strict=True)
+        zone_commits = line.commits[min(starts) : max(ends) + 1]
     known = changes.excursions_of(db, ids, zone_commits)
     edits.excursions_added = excursions - known
     edits.excursions_removed = {
@@ -156,7 +173,7 @@ def _pair_with_rows(
     edits: Edits,
     line: BranchHistory,
     stored: Sequence[StoredChange],
-    new: Sequence[Change],
+    detected: Sequence[Change],
     zone: range,
 ) -> list[_Pair]:
     """All of a series' changes once those within a zone are replaced. Other rows are deleted."""
@@ -167,10 +184,12 @@ def _pair_with_rows(
         if change is None:
             edits.deleted.append(row)
             edits.regroup_from.append(0)
-        elif change.position in zone:
+        elif change.position in zone or change.gradual:
             stale[row] = change
         else:
             pairs.append((change, row))
+    new = [change for change in detected if change.position in zone and not change.gradual]
+    new += splice_drifts(stale.values(), detected, zone)
     # Faults go newest first: one whose start was unknown is the newest that it may have become.
     for change in sorted(new, key=lambda change: -change.position if change.after is None else 0):
         # A change that only moved or grew keeps its row, and so its incident.
@@ -184,13 +203,17 @@ def _pair_with_rows(
 
 
 def _outcomes(
-    line: BranchHistory, series: StoredSeries, every: Sequence[Change], trend: Trend | None
+    line: BranchHistory,
+    series: StoredSeries,
+    rule: Rule,
+    every: Sequence[Change],
+    trend: Trend | None,
 ) -> list[Outcome]:
     at = line.positions
     tried = tuple(at[commit] for commit in trend.tried_ids if commit in at) if trend else ()
     if not (trend and tried):
-        return match_recoveries(every)
-    outcomes = match_recoveries(every, Head(tried, trend.epoch, trend.level))
+        return match_recoveries(every, rule=rule)
+    outcomes = match_recoveries(every, Head(tried, trend.epoch, trend.level), rule)
     # A compiler does not fail by chance, so every broken build is some commit's doing.
     is_compiled = series.is_build and series.item.name == BUILD_RESULT
     flaky = {} if is_compiled else flaky_outcomes(every, tried[-1])
@@ -228,7 +251,7 @@ def _place(change: Change) -> tuple[int, bool, str, str]:
 
 def _is_same(old: Change, new: Change) -> bool:
     return (
-        old.kind == new.kind
+        (old.kind, old.gradual) == (new.kind, new.gradual)
         and (old.epoch == old.epoch_before) == (new.epoch == new.epoch_before)
         and overlap(*(possible_starts(side.last_good, side.first_bad) for side in (old, new)))
     )
@@ -255,6 +278,7 @@ def _as_stored(
         outcome.remaining,
         size_of(ratio**outcome.remaining) if ratio else outcome.remaining,
         None if outcome.recovered_at is None else line.commits[outcome.recovered_at],
+        change.gradual,
     )
     if old is None:
         return row
@@ -264,13 +288,13 @@ def _as_stored(
 def _trend(
     line: BranchHistory,
     series_id: int,
-    window: Window,
+    window: Excerpt,
     every: Sequence[Change],
     known: Trend | None,
 ) -> Trend | None:
     if not window.points:
         return known if window.cut_before or window.cut_after else None
-    first = line.commits[window.points[0].position]
+    first = line.commits[window.points.positions[0]]
     if known and window.cut_before:
         first = known.first_commit_id
     newest = window.points[-1]
@@ -294,9 +318,9 @@ def _trend(
     )
 
 
-def _recent_ratio(recent: Sequence[Point], every: Sequence[Change], head: Head) -> float | None:
+def _recent_ratio(recent: Timeline, every: Sequence[Change], head: Head) -> float | None:
     """The level now over the one before the recent steps. None if one of them has no ratio."""
-    since = recent[-RECENT_POINTS:][0].position
+    since = recent.positions[-RECENT_POINTS:][0]
     steps = [change for change in every if change.position > since and change.after is not None]
     epochs = {epoch for step in steps for epoch in (step.epoch_before, step.epoch)}
     if epochs == {head.epoch} and head.level is not None:
