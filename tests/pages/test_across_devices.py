@@ -66,8 +66,8 @@ def test_the_case_and_run_pages_give_the_rate_and_the_share_of_the_peak(api):
     peak = result("copy", 1000, suite="peak", unit="GB/s", control=True)
     api.upload(make_run(0, peak), sized(1) | {"id": "newest"})
     (series,) = [item for item in api.series() if item["params"] == {"n": 2}]
-    for path in (f"cases/{series['case']}", "runs/newest"):
-        assert "500 GB/s 50% of peak bandwidth" in page_text(api, f"{HOME}/{path}")
+    assert "500 GB/s 50% of peak bandwidth" in page_text(api, f"{HOME}/cases/{series['case']}")
+    assert "500 GB/s, 50% of peak" in page_text(api, f"{HOME}/runs/newest")
 
 
 def test_the_matrix_is_cut_into_pages_but_its_means_and_its_data_are_not(api):

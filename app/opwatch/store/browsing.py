@@ -8,7 +8,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from opwatch.store.analysis_tables import incidents, trends
-from opwatch.store.database import Db, Row
+from opwatch.store.database import Db, Query, Row
 from opwatch.store.devices import IS_ACTIVE
 from opwatch.store.tables import cases, devices, runs, series
 from opwatch_agent.wire.answers import IncidentKind
@@ -62,18 +62,26 @@ def cases_by_name(db: Db, project_id: int, wanted: CaseFilter) -> list[int]:
 def series_by_case_name(
     db: Db, project_id: int, wanted: CaseFilter, offset: int, limit: int
 ) -> Sequence[Row]:
-    """The id and the case of each series. Those of a retired device count only if it is named."""
+    """The id and the case of each series."""
+    query = _series_matching(project_id, wanted).order_by(*cases.c["sort_key", "id"], series.c.id)
+    return db.execute(query.offset(offset).limit(limit)).all()
+
+
+def has_more_series(db: Db, project_id: int, wanted: CaseFilter, count: int) -> bool:
+    query = _series_matching(project_id, wanted).offset(count).limit(1)
+    return db.execute(query).first() is not None
+
+
+def _series_matching(project_id: int, wanted: CaseFilter) -> Query:
+    """Those of a retired device count only if it is named."""
     query = (
         sa.select(series.c.id, cases.c.id)
         .join_from(cases, series, series.c.shown_case_id == cases.c.id)
         .join(devices, series.c.device_id == devices.c.id)
-        .where(*_matching(project_id, wanted), series.c.joined_to.is_(None))
+        .where(*_named(project_id, wanted), series.c.joined_to.is_(None))
         .where(IS_ACTIVE if wanted.device_id is None else devices.c.id + 0 == wanted.device_id)
-        .order_by(*cases.c["sort_key", "id"], series.c.id)
     )
-    if wanted.backend:
-        query = query.where(series.c.backend == wanted.backend)
-    return db.execute(query.offset(offset).limit(limit)).all()
+    return query.where(series.c.backend == wanted.backend) if wanted.backend else query
 
 
 def case_params(db: Db, project_id: int) -> Sequence[Row]:
@@ -99,9 +107,12 @@ def _matching(project_id: int, wanted: CaseFilter) -> list[sa.ColumnElement[bool
     if wanted.device_id is not None:
         # The sum keeps the planner on the case's index, and off the device's.
         shown = shown.where(own.c.device_id + 0 == wanted.device_id)
+    return [*_named(project_id, wanted), shown]
+
+
+def _named(project_id: int, wanted: CaseFilter) -> list[sa.ColumnElement[bool]]:
     return [
         cases.c.project_id == project_id,
-        shown,
         *([cases.c.suite == wanted.suite] if wanted.suite else []),
         *(cases.c.words.contains(word, autoescape=True) for word in wanted.q.lower().split()),
     ]

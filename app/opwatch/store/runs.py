@@ -163,9 +163,9 @@ def series_ids(db: Db, of: Iterable[StoredRun]) -> dict[int, list[int]]:
 
 
 def work_counts(
-    db: Db, layout_ids: Iterable[int]
+    db: Db, layout_ids: Iterable[int], wanted: Collection[int]
 ) -> dict[int, dict[int, tuple[float | None, float | None]]]:
-    """By layout id and series id, the bytes and the operations of the results that give either."""
+    """By layout id and series id, the bytes and operations of those wanted that give either."""
     query = sa.select(*layouts.c["id", "series_ids", "shapes"])
     return {
         key: {
@@ -173,7 +173,7 @@ def work_counts(
             for series_id, shape in zip(
                 packing.unpack_ids(ids), packing.unpack_json(shapes), strict=True
             )
-            if shape.get("bytes") or shape.get("operations")
+            if series_id in wanted and (shape.get("bytes") or shape.get("operations"))
         }
         for key, ids, shapes in db.execute(query.where(among(db, layouts.c.id, layout_ids)))
     }

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from opwatch.pages.figures.parts import Part, text
+from opwatch.pages.figures.parts import Part, lines, text
 from opwatch.pages.series_styles import SeriesStyles
 
 # With more dots than this in all, each band keeps an even sample of its own, ends included.
@@ -17,8 +17,11 @@ class Dot(NamedTuple):
     link: str
 
 
-def layout(names: Sequence[str], xaxis: Part, reference: float | None = None) -> Part:
-    """The first name is at the top. `reference` is marked with an upright line."""
+def layout(names: Sequence[Sequence[str]], xaxis: Part, reference: float | None = None) -> Part:
+    """Each name is given as its lines, and the first is at the top.
+
+    `reference` is marked with an upright line.
+    """
     rule = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "x0": reference, "x1": reference}
     style = {"layer": "below", "line": {"color": "var(--muted)", "width": 1}}
     return {
@@ -26,7 +29,7 @@ def layout(names: Sequence[str], xaxis: Part, reference: float | None = None) ->
         "yaxis": {
             "range": [len(names) - 0.5, -0.5],
             "tickvals": list(range(len(names))),
-            "ticktext": [text(name, _LONGEST_NAME) for name in names],
+            "ticktext": [lines(*(text(line, _LONGEST_NAME) for line in name)) for name in names],
             "showgrid": False,
         },
         "shapes": [] if reference is None else [rule | style],

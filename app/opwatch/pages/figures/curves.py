@@ -34,11 +34,13 @@ def styled(view: CurvesView, styles: SeriesStyles) -> list[StyledLine]:
     """Devices differ in colour and a device's lines in dashes. One device's lines take colours."""
     drawn = view.lines[:MOST_LINES]
     has_versions = len({line.version for line in drawn}) > 1
+    has_lanes = len({(line.backend, line.variant) for line in drawn}) > 1
     is_one_device = len({line.device for line in drawn}) == 1
     kinds: defaultdict[str, list[str]] = defaultdict(list)
     styled_lines = []
     for line in drawn:
-        words = [line.backend, line.variant, short(line.version) if has_versions else ""]
+        words = [line.backend, line.variant] if has_lanes else []
+        words += [short(line.version)] if has_versions else []
         words += [f"{key}={line.params[key]}" for key in view.settings if key in line.params]
         kind = " ".join(filter(None, words))
         if kind not in kinds[line.device]:

@@ -24,8 +24,8 @@ STATUSES = {
 }
 
 
-def _name(column: Column) -> str:
-    return report.place(column.cells[0].series)
+def _names(columns: Sequence[Column]) -> list[list[str]]:
+    return [[column.device, phrases.lane(column.cells[0].series)] for column in columns]
 
 
 def coverage(columns: Sequence[Column]) -> Part:
@@ -38,7 +38,10 @@ def coverage(columns: Sequence[Column]) -> Part:
             "y": list(range(len(columns))),
             "width": 0.6,
             "hovertext": [
-                lines(text(_name(column)), f"{column.statuses.get(status, 0):,} {words}")
+                lines(
+                    text(report.place(column.cells[0].series)),
+                    f"{column.statuses.get(status, 0):,} {words}",
+                )
                 for column in columns
             ],
             "hoverinfo": "text",
@@ -49,7 +52,7 @@ def coverage(columns: Sequence[Column]) -> Part:
     xaxis: Part = {"title": {"text": "Cases"}, "tickformat": ",d"}
     if sum(columns[0].statuses.values()) < 10:
         xaxis["dtick"] = 1
-    layout = bands.layout(list(map(_name, columns)), xaxis) | {"barmode": "stack"}
+    layout = bands.layout(_names(columns), xaxis) | {"barmode": "stack"}
     return {"data": data, "layout": layout}
 
 
@@ -61,7 +64,7 @@ def speedups(columns: Sequence[Column], styles: SeriesStyles, links: Links) -> P
         data.append(bands.middle(band, column.speedup or 1, about + counted(column.cases, "case")))
     values = [1, *(value for trace in data for value in trace["x"])]
     xaxis = log_axis(values, RATIO)
-    layout = bands.layout(list(map(_name, compared)), xaxis, reference=1)
+    layout = bands.layout(_names(compared), xaxis, reference=1)
     return {"data": data, "layout": layout, "linked": True} if compared else None
 
 
@@ -75,7 +78,7 @@ def peak_shares(columns: Sequence[Column], styles: SeriesStyles, links: Links) -
         middle = median(filter(None, map(share, column.cells)))
         data.append(bands.middle(band, middle, f"{phrases.percent(middle)}, the median"))
     xaxis = {"tickformat": ".0%", "autorangeoptions": {"include": [0, 1.02]}}
-    layout = bands.layout(list(map(_name, rated)), xaxis, reference=1)
+    layout = bands.layout(_names(rated), xaxis, reference=1)
     return {"data": data, "layout": layout, "linked": True} if rated else None
 
 

@@ -45,5 +45,5 @@ def figure(
         ]
     values = [x(QUIET), *(value for trace in data for value in trace["x"])]
     xaxis = log_axis(values, "%")
-    layout = bands.layout([device.device for device in devices], xaxis, reference=x(QUIET))
+    layout = bands.layout([[device.device] for device in devices], xaxis, reference=x(QUIET))
     return {"data": data, "layout": layout, "linked": True}

@@ -52,7 +52,7 @@ def figure(devices: Sequence[DeviceReport], styles: SeriesStyles) -> Part | None
         "title": {"text": "← faster · slower →"},
         "autorangeoptions": {"include": _LEAST_SPAN},
     }
-    layout = bands.layout([device.device for device in compared], xaxis, reference=0)
+    layout = bands.layout([[device.device] for device in compared], xaxis, reference=0)
     return {"data": data, "layout": layout} if compared else None
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from opwatch.pages import phrases
 from opwatch.pages.figures import timeline_marks
-from opwatch.pages.figures.parts import RATIO, Part, lines, text, value_axis
+from opwatch.pages.figures.parts import RATIO, Part, lines, log_axis, text, value_axis
 from opwatch.pages.links import Links
 from opwatch.pages.series_styles import SeriesStyles
 from opwatch.services.views.timeline_model import Dot, Timeline, Trace
@@ -72,7 +72,9 @@ def figure(timeline: Timeline, style: Style, styles: SeriesStyles, links: Links)
     layout["xaxis"]["anchor"] = "y2" if faults else "y"
     if style.small:
         layout["yaxis"]["nticks"] = 5
-    if relative:
+    if relative and log:
+        layout["yaxis"] |= log_axis([value for value in values if value > 0] + _LEAST_RATIOS, RATIO)
+    elif relative:
         layout["yaxis"]["autorangeoptions"] = {"include": _LEAST_RATIOS}
     elif len(set(values)) == 1 and values[0] and not log:
         # Around a lone value Plotly would span one unit, whatever its size.

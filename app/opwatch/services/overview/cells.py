@@ -45,7 +45,13 @@ def place_of(db: Db, project: Project, revision: str | None) -> Place:
 
 def newest_points(db: Db, place: Place, wanted: Sequence[StoredSeries]) -> dict[int, Point]:
     """By series id, its newest point of any status, if it has one."""
-    recent = _recent(db, place, wanted, 1)
+    # Most have one at their device's newest commit, so that is read first.
+    positions = {}
+    for device_id in {stored.device_id for stored in wanted}:
+        measured = place.line.measured_by(device_id)
+        positions[device_id] = measured[: bisect_right(measured, place.position)][-1:]
+    recent = points.at(db, place.line, wanted, positions)
+    recent |= _recent(db, place, [stored for stored in wanted if not recent[stored.id]], 1)
     return {key: _deciding(series_points) for key, series_points in recent.items() if series_points}
 
 
@@ -72,6 +78,8 @@ def at(
 
 
 def _recent(db: Db, place: Place, wanted: Sequence[StoredSeries], count: int) -> Points:
+    if not wanted:
+        return {}
     end = place.position
 
     def suffices(window: Window) -> bool:
@@ -87,6 +95,8 @@ def _recent(db: Db, place: Place, wanted: Sequence[StoredSeries], count: int) ->
 def _deciding(series_points: Sequence[Point]) -> Point:
     """A commit may have a point in several epochs. A wrong one spoils it, as in the gate."""
     last = series_points[-1]
+    if len(series_points) == 1:
+        return last
     same_commit = (point for point in reversed(series_points) if point.position == last.position)
     return min(same_commit, key=lambda point: points.STATUS_PRECEDENCE.index(point.status))
 

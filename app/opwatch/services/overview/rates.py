@@ -103,7 +103,9 @@ def at_points(
     commit_ids = {line.commits[point.position] for _, point in good}
     held = runs.at_commits(db, commit_ids, {stored.device_id for stored, _ in good})
     # Counts of work are part of a layout, so one run of each tells them all.
-    by_layout = runs.work_counts(db, {run.layout_id for run in held})
+    by_layout = runs.work_counts(
+        db, {run.layout_id for run in held}, {stored.id for stored, _ in good}
+    )
     by_commit: dict[tuple[int, int], list[Mapping[int, tuple[float | None, float | None]]]] = {}
     for run in reversed(held):
         by_commit.setdefault((run.device_id, run.commit_id), []).append(by_layout[run.layout_id])

@@ -1,8 +1,10 @@
 """A report in words: the sections that its page and its Markdown share, and the Markdown."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
+from opwatch.analysis.ratios import FAULT_SEVERITY, size_of
 from opwatch.services.overview.crossings import LINKED
 from opwatch_agent.wire import report as rows_in_words
 from opwatch_agent.wire import units, wording
@@ -83,7 +85,7 @@ def row_note(row: Difference, report: ReleaseReport) -> str:
     notes = ["without its change of environment"] if row.reason == LINKED else []
     if row.incident in (incident.id for incident in machine_incidents(report)):
         notes.append("put down to the machine")
-    return ", ".join(notes + rows_in_words.flags(row))
+    return ", ".join(notes + [flag for flag in rows_in_words.flags(row) if flag != "doubtful"])
 
 
 def change_lists(report: ReleaseReport) -> list[tuple[str, list[Difference]]]:
@@ -119,11 +121,18 @@ def _by_case(rows: Iterable[Difference]) -> list[CaseEntry]:
 
 
 def code_incidents(report: ReleaseReport) -> list[Incident]:
-    return [incident for incident in report.incidents if not _is_of_machine(incident)]
+    """Faults first, and then the largest change."""
+    return sorted(filterfalse(_is_of_machine, report.incidents), key=_size, reverse=True)
 
 
 def machine_incidents(report: ReleaseReport) -> list[Incident]:
     return list(filter(_is_of_machine, report.incidents))
+
+
+def _size(incident: Incident) -> float:
+    if incident.kind in ("wrong_result", "failure"):
+        return FAULT_SEVERITY
+    return max((size_of(change.ratio or 1) for change in incident.changes), default=0)
 
 
 def _is_of_machine(incident: Incident) -> bool:

@@ -77,7 +77,7 @@ def _roofline(
     layouts = {run.layout_id for run in runs.at_commits(db, commits, [device.id])}
     work = {
         key: (operations, size)
-        for counts in runs.work_counts(db, layouts).values()
+        for counts in runs.work_counts(db, layouts, {item.id for item, _, _ in measured}).values()
         for key, (size, operations) in counts.items()
         if operations and size
     }

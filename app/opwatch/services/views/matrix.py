@@ -68,7 +68,7 @@ def of(
         count = browsing.count_cases(db, project.id, wanted)
         case_ids = browsing.ranked_cases(db, project.id, wanted, 0, count)
     part = paging(page, size, len(case_ids))
-    is_large = browsing.series_by_case_name(db, project.id, wanted, _MOST_SUMMARISED, 1)
+    is_large = browsing.has_more_series(db, project.id, wanted, _MOST_SUMMARISED)
     read_ids = part.of(case_ids) if is_large else case_ids
     cells = matrix.of_cases(db, project, selection, read_ids, with_rates=with_rates)
 
