@@ -16,22 +16,30 @@ class MeanSlowdown(NamedTuple):
     cases: int
 
 
-def mean_slowdown(ratios: Iterable[tuple[Series, float | None]]) -> MeanSlowdown:
+def mean_slowdown(
+    ratios: Iterable[tuple[Series, float | None]], more_logs: Iterable[float] = ()
+) -> MeanSlowdown:
     """The geometric mean over series, each given with its new value over its old one.
 
     Only times and rates count, so memory saved never offsets time lost. Controls do not count.
+    `more_logs` are the logarithms of further slowdowns.
     """
     logs = [
         -math.log(ratio) if series.better == "higher" else math.log(ratio)
         for series, ratio in ratios
         if ratio and not series.control and wording.is_speed(series)
     ]
+    logs += more_logs
     return MeanSlowdown(math.exp(fmean(logs)) if logs else None, len(logs))
 
 
-def mean_of_rows(rows: Iterable[Difference]) -> MeanSlowdown:
+def speed_ratios(rows: Iterable[Difference]) -> Iterable[tuple[Series, float | None]]:
     """The speed of a wrong result is worth nothing, so it does not count."""
-    return mean_slowdown((row.series, row.ratio) for row in rows if row.verdict != "wrong")
+    return ((row.series, row.ratio) for row in rows if row.verdict != "wrong")
+
+
+def mean_of_rows(rows: Iterable[Difference]) -> MeanSlowdown:
+    return mean_slowdown(speed_ratios(rows))
 
 
 def device_means(rows: Iterable[Difference]) -> list[DeviceMean]:

@@ -1,8 +1,11 @@
 """Comparing commits and devices, and the gate that CI asks."""
 
+import io
+from collections.abc import Iterable
 from typing import Annotated, Literal, cast
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
+from pydantic import TypeAdapter
 
 from opwatch.api.bodies import Body, parse, takes
 from opwatch.api.dependencies import ProjectName, ReadableProject, Snapshot, Store, Writer
@@ -14,6 +17,8 @@ from opwatch.services.history import devices
 from opwatch_agent.wire.answers import DevicePair, Difference, DifferencePage, Gate, Page
 
 router = APIRouter(prefix="/projects/{project}", tags=["comparisons"])
+
+_ROWS = TypeAdapter(list[Difference])
 
 Head = Annotated[str, Query(min_length=1, description="A commit, or a branch's name")]
 Base = Annotated[str | None, Query(description="By default, the merge base of the head")]
@@ -34,8 +39,11 @@ def compare_commits(
     format: Format = "json",
 ) -> DifferencePage:
     """Compare every series measured at either commit, the most urgent first."""
-    whole = comparisons.summarised(db, project, base, head)
-    page = whole.model_copy(update=dict(page_of(whole.items, limit, cursor)))
+    compared = comparisons.between(db, project, base, head)
+    start, stop = cursor or 0, (cursor or 0) + limit
+    following = str(stop) if stop < len(compared.rows) else None
+    items = compared.rows.part(db, start, stop)
+    page = compared.summary.model_copy(update={"items": items, "next": following})
     return cast(DifferencePage, in_format(page, Difference, format))
 
 
@@ -66,7 +74,19 @@ def ask_gate(
 ) -> Gate:
     """May this commit merge? `require` names a device that must have reported, and may repeat."""
     decided = gate.decide(db, project, head, base, require)
-    return gate.shortened(decided) if rows == "notable" else decided
+    if rows == "notable":
+        return decided.gate
+    return cast(Gate, _with_rows(decided.gate, decided.rows.parts(db)))
+
+
+def _with_rows(decided: Gate, parts: Iterable[list[Difference]]) -> Response:
+    """Rows take several times less memory as JSON, so they are written out as they are made."""
+    body = io.BytesIO()
+    body.write(decided.model_dump_json(exclude={"rows"}).encode()[:-1] + b',"rows":[')
+    for index, part in enumerate(parts):
+        body.write(b"," * bool(index) + _ROWS.dump_json(part)[1:-1])
+    body.write(b"]}")
+    return Response(body.getvalue(), media_type="application/json")
 
 
 @router.post("/acceptances", status_code=201, openapi_extra=takes(Acceptance))

@@ -3,14 +3,16 @@
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from functools import cache
-from typing import Any, TypeVar, TypeVarTuple
+from functools import cache, reduce
+from typing import Any, TypeVar, TypeVarTuple, cast
 
+import numpy as np
 import pydantic_core
 import sqlalchemy as sa
+from numpy.typing import NDArray
 from sqlalchemy.dialects import postgresql, sqlite
 
-from opwatch.store.database import Db
+from opwatch.store.database import Db, Query
 
 Statement = TypeVar("Statement", bound=sa.Executable)
 Shape = TypeVarTuple("Shape")
@@ -103,6 +105,26 @@ def _list_type(db: Db, column: sa.ColumnElement[Any]) -> sa.types.TypeEngine[Any
 def upsert(db: Db, table: sa.Table) -> Upsert:
     """An INSERT that takes ON CONFLICT."""
     return sqlite.insert(table) if is_sqlite(db) else postgresql.insert(table)
+
+
+def select_for_array(db: Db, columns: Sequence[sa.ColumnElement[Any]]) -> Query:
+    """A query for `read_array`, of numbers that are never null."""
+    if is_sqlite(db):
+        return sa.select(*columns)
+    senders = {sa.Double: "float8send", sa.Integer: "int4send", sa.SmallInteger: "int2send"}
+    fields = [getattr(sa.func, senders[type(column.type)])(column) for column in columns]
+    record = reduce(lambda left, right: left.op("||")(right), fields)
+    return sa.select(sa.func.string_agg(record, sa.literal_column("''::bytea")))
+
+
+def read_array(
+    db: Db, query: Query, record: np.dtype[np.void], given: Mapping[str, Any]
+) -> NDArray[np.void]:
+    """Many rows of plain numbers as one array, by each driver's quickest way."""
+    with db.execute(query, given) as result:
+        if is_sqlite(db):
+            return np.fromiter(cast(Iterable[Any], result.cursor), record)
+        return np.frombuffer(result.scalar() or b"", record.newbyteorder(">")).astype(record)
 
 
 def insert_columns(db: Db, table: sa.Table, columns: Mapping[str, Sequence[Any]]) -> None:

@@ -4,10 +4,19 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from opwatch.store.database import Db, Query, Row
-from opwatch.store.dialect import among, among_parameter, built_once, insert_columns
+from opwatch.store.dialect import (
+    among,
+    among_parameter,
+    built_once,
+    insert_columns,
+    read_array,
+    select_for_array,
+)
 from opwatch.store.tables import results
 from opwatch_agent.wire import Status
 
@@ -19,6 +28,10 @@ _MOST_SAMPLES = 2**15 - 1
 _WIDEST_SPREAD = 2**31 - 1
 # SQLite joins at most 500 selects, and a statement is kept for every number of them.
 _BLOCKS_A_STATEMENT = 64
+
+_RECORD = np.dtype(
+    [("run_id", "i4"), ("series_id", "i4"), ("value", "f8"), ("spread", "i4"), ("status", "i2")]
+)
 
 _Block = tuple[Collection[int], Collection[int]]
 
@@ -59,6 +72,20 @@ def of_runs(db: Db, blocks: Iterable[_Block]) -> list[Row]:
             given |= {f"first{index}": min(series_ids), f"last{index}": max(series_ids)}
         rows += db.execute(_blocks(db, len(batch), unbroken), given).all()
     return rows
+
+
+def as_array(db: Db, run_ids: Collection[int]) -> NDArray[np.void]:
+    """These runs' results, with the fields of `_RECORD`. A missing value or spread is -1."""
+    return read_array(db, _records(db), _RECORD, {"runs": list(run_ids)})
+
+
+@built_once
+def _records(db: Db) -> Query:
+    columns = [
+        sa.func.coalesce(column, sa.literal_column("-1")) if column.nullable else column
+        for column in results.c[_RECORD.names or ()]
+    ]
+    return select_for_array(db, columns).where(among_parameter(db, results.c.run_id, "runs"))
 
 
 def count_faults(db: Db, run_ids: Collection[int]) -> Counter[tuple[int, Status]]:

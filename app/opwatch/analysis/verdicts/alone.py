@@ -71,9 +71,9 @@ def _judge(trials: Sequence[_Prepared], levels: bool) -> list[list[Any]]:
     for tested, indices in by_tested.items():
         alike = [trials[index] for index in indices]
         scales = list(map(_scale, alike))
-        baselines = measure(_histories(alike, scales), FALSE_ALARMS / tested, are_siblings=False)
+        baselines, _ = measure(_histories(alike, scales), FALSE_ALARMS / tested, are_siblings=False)
         for row, (index, trial, scale) in enumerate(zip(indices, alike, scales, strict=True)):
-            baseline, head = baselines.series[row], trial.head
+            baseline, head = baselines.series(row), trial.head
             # Without reruns, no head is a change unless it lies beyond the reach of the noise.
             is_plain = len(head.values) == len(trial.newest[-1].values) == 1
             is_near = abs(scale.cost(head.value) - baseline.level) < baseline.own_reach

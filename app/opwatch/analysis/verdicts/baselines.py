@@ -4,8 +4,7 @@ Everything here is in costs (see `Scale`), and works on all the series of a devi
 """
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,15 +65,44 @@ class Baseline(NamedTuple):
     follows_run: bool
 
 
-@dataclass(frozen=True)
-class Baselines:
-    series: list[Baseline]
-    # The median series of each commit, as a distance from its level. None for too few series.
-    run: Histories | None
+class Baselines(NamedTuple):
+    """The fields of `Baseline`, each with a row for every series."""
+
+    level: Floats
+    points: Ints
+    noise: Floats
+    basis: NDArray[np.str_]
+    reach: Floats
+    own_reach: Floats
+    outliers: Floats
+    recent: Floats
+    follows_run: NDArray[np.bool_]
+
+    def series(self, row: int) -> Baseline:
+        level, points, noise, basis, reach, own_reach, outliers, recent, follows_run = self
+        return Baseline(
+            level.item(row),
+            points.item(row),
+            noise.item(row),
+            cast(Basis, basis.item(row)),
+            reach.item(row),
+            own_reach.item(row),
+            (outliers.item(row, 0), outliers.item(row, 1)),
+            recent.item(row),
+            follows_run.item(row),
+        )
+
+    def from_row(self, start: int) -> "Baselines":
+        return Baselines._make(column[start:] for column in self)
 
 
-def measure(histories: Histories, chance: float, *, are_siblings: bool) -> Baselines:
-    """The baselines that noise passes with this `chance`. Siblings lend each other evidence."""
+def measure(
+    histories: Histories, chance: float, *, are_siblings: bool
+) -> tuple[Baselines, Histories | None]:
+    """The baselines that noise passes with this `chance`. Siblings lend each other evidence.
+
+    With enough siblings, it also gives each commit's median series, as a distance from its level.
+    """
     costs = histories.costs
     are_siblings = are_siblings and len(costs) >= ENOUGH_HISTORY
     levels, lengths = _levels(costs)
@@ -105,8 +133,7 @@ def measure(histories: Histories, chance: float, *, are_siblings: bool) -> Basel
     recent[histories.is_rerun[:, -1]] = 0
 
     columns = levels, lengths, noise, basis, reach, own_reach, outliers, recent, follows_run
-    rows = zip(*(column.tolist() for column in columns), strict=True)
-    return Baselines([Baseline(*row) for row in rows], run)
+    return Baselines(*columns), run
 
 
 def _reaches(

@@ -23,6 +23,8 @@ NEIGHBOURS = 2 * LEAST_HISTORY
 NOTABLE = 0.05
 """A head that is this share from both base and level is never unchanged, whatever the noise."""
 
+BEYOND_NOISE = "beyond the noise"
+MOVED_TOGETHER = "most series of this device moved together, beyond their usual noise"
 _BY_NEIGHBOURS = "the change judged differs from head over base, because it uses nearby commits too"
 _CAVEATS = {
     "history": "",
@@ -58,6 +60,21 @@ class RunMove(NamedTuple):
     is_change: bool = False
 
 
+class Outcome(NamedTuple):
+    verdict: Verdict
+    reason: str
+    # The value that the head was measured against.
+    origin: float
+
+
+class Level(NamedTuple):
+    """A baseline's level, its variance as a share of a single run's, and where its points are."""
+
+    value: float
+    variance: float
+    positions: tuple[int, ...]
+
+
 class _Estimate(NamedTuple):
     """The level on one side of a comparison."""
 
@@ -82,23 +99,37 @@ def decide(case: Case, scale: Scale, baseline: Baseline, run: RunMove) -> Judgem
     if case.head.value != base.value:
         held = _held(case.head, case.before_head, case.after_head, before.cost, scale)
     after = _estimate(held, scale, between)
-    verdict, reason, origin = _verdict(case, scale, baseline, run, before, after)
+    outcome = Outcome(*_verdict(case, scale, baseline, run, before, after))
+    level = Level(before.value, before.variance, tuple(point.position for point in before.points))
+    shown = base.value, case.head.value
+    return conclude(outcome, case.rule, scale, baseline, level, after.value, shown)
 
-    judged, shown = ratio(origin, after.value), ratio(base.value, case.head.value)
+
+def conclude(
+    outcome: Outcome,
+    rule: Rule,
+    scale: Scale,
+    baseline: Baseline,
+    before: Level,
+    after: float,
+    base_and_head: tuple[float, float],
+) -> Judgement:
+    """A verdict with all that is said about it. `after` is the level of the head."""
+    judged, shown = ratio(outcome.origin, after), ratio(*base_and_head)
     is_different = judged and shown and abs(math.log(judged) - math.log(shown)) > NOTABLE
     aside = _BY_NEIGHBOURS if is_different else ""
     # Beyond a factor of about 1e300, the limit would overflow.
-    limit = min(_single_run_limit(baseline, before, is_worse=True), 700)
+    limit = min(_single_run_limit(baseline, before.variance, is_worse=True), 700)
     detectable = limit if scale.unit else abs(math.expm1(scale.sign * limit))
     return Judgement(
-        verdict,
-        "; ".join(filter(None, [reason, aside, _CAVEATS[baseline.basis]])),
+        outcome.verdict,
+        "; ".join(filter(None, [outcome.reason, aside, _CAVEATS[baseline.basis]])),
         level=before.value,
-        baseline=tuple(point.position for point in before.points),
-        noise=noise * (scale.unit or before.value),
+        baseline=before.positions,
+        noise=baseline.noise * (scale.unit or before.value),
         basis=baseline.basis,
         ratio=judged,
-        detectable=max(detectable, case.rule.smallest) if before.value else None,
+        detectable=max(detectable, rule.smallest) if before.value else None,
     )
 
 
@@ -155,16 +186,16 @@ def _evidence(
     else:
         share = SENSITIVITY if run.is_unusual else baseline.follows_run
         explained = 0 if run.is_change else along * share
-        limit = _single_run_limit(baseline, before, is_worse=is_worse)
+        limit = _single_run_limit(baseline, before.variance, is_worse=is_worse)
         if size - explained > limit:
-            return True, "beyond the noise"
+            return True, BEYOND_NOISE
         if size > limit:
             return False, "the whole run moved, so it may be the machine: rerun it"
 
     # Noise lifts some series past the smallest change that matters, so the run must pass it too.
     smallest = max(SMALLEST_STEP, math.log1p(case.rule.smallest))
     if run.is_change and along > smallest and size > along / 2:
-        return True, "most series of this device moved together, beyond their usual noise"
+        return True, MOVED_TOGETHER
     if clears_noise and len(after.points) == 1:
         if is_worse and size <= baseline.recent:
             return False, "no worse than a few commits ago: rerun it"
@@ -172,23 +203,23 @@ def _evidence(
     return False, "noise could explain the difference"
 
 
-def _single_run_limit(baseline: Baseline, before: _Estimate, *, is_worse: bool) -> float:
-    by_noise = baseline.own_reach * math.sqrt(1 + before.variance)
+def _single_run_limit(baseline: Baseline, variance: float, *, is_worse: bool) -> float:
+    by_noise = baseline.own_reach * math.sqrt(1 + variance)
     return max(by_noise, baseline.outliers[is_worse], baseline.recent if is_worse else 0)
 
 
 def _estimate(points: Sequence[Point], scale: Scale, between_commits: float) -> _Estimate:
     value = median(point.value for point in points)
-    variance = _variance_of_median(len(points))
+    variance = variance_of_median(len(points))
     if len(points) == 1 and (runs := len(points[0].values)) > 1:
         # Reruns share a build, so they average out only the noise that they show themselves.
         within = rerun_noise(points, scale)[0]
         shown = (within / between_commits) ** 2 if within < between_commits else 1
-        variance = 1 - shown * (1 - _variance_of_median(runs))
+        variance = 1 - shown * (1 - variance_of_median(runs))
     return _Estimate(value, scale.cost(value), variance, points)
 
 
-def _variance_of_median(count: int) -> float:
+def variance_of_median(count: int) -> float:
     return min(1, math.pi / 2 / count)
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,6 +74,22 @@ class Histories:
             reruns.append(rerun_noise(newest, scale))
         noise, freedom = zip(*reruns, strict=True)
         return cls(costs, positions, is_rerun, *map(np.array, (spreads, noise, freedom)))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Histories"]) -> "Histories":
+        """The rows of one after those of another."""
+        if len(parts) == 1:
+            return parts[0]
+        width = max(part.costs.shape[1] for part in parts)
+
+        def padded(rows: NDArray[Any]) -> NDArray[Any]:
+            if rows.ndim == 1:
+                return rows
+            blank = np.nan if rows.dtype == np.float64 else 0
+            return np.pad(rows, ((0, 0), (width - rows.shape[1], 0)), constant_values=blank)
+
+        by_field = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*(np.concatenate(list(map(padded, arrays))) for arrays in by_field))
 
     @classmethod
     def of_costs(cls, costs: Floats, positions: Ints) -> "Histories":

@@ -2,14 +2,17 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
-from statistics import median
+from typing import NamedTuple
+
+import numpy as np
 
 from opwatch.analysis.model import Judgement, Point, Rule
 from opwatch.analysis.verdicts import controls
-from opwatch.analysis.verdicts.baselines import measure
+from opwatch.analysis.verdicts.baselines import Baseline, measure
+from opwatch.analysis.verdicts.blocks import Block, JudgedBlock
 from opwatch.analysis.verdicts.decision import Case, RunMove, decide
 from opwatch.analysis.verdicts.histories import Histories, Scale
 from opwatch_agent.wire.answers import Verdict
@@ -37,8 +40,25 @@ def judge(history: Sequence[Point], head: Point, rule: Rule) -> Judgement:
     return judge_together([Case(history, head, rule)])[0]
 
 
+class Judged(NamedTuple):
+    cases: list[Judgement]
+    blocks: dict[Hashable, JudgedBlock]
+    # For `excused`, which has yet to be applied to the blocks' series.
+    moved_controls: list[Judgement]
+
+
 def judge_together(cases: Sequence[Case]) -> list[Judgement]:
     """Judge the series that one device measured at a head, with what they say about each other."""
+    return judge_with_blocks(cases, {}).cases
+
+
+def judge_with_blocks(
+    cases: Sequence[Case], blocks: Mapping[Hashable, Block], tested: int = 0
+) -> Judged:
+    """`judge_together`, with more series in a block for each key of siblings.
+
+    `tested` is how many series were tested together with those of the blocks.
+    """
     judgements: dict[int, Judgement] = {}
     groups: defaultdict[Hashable, dict[int, tuple[Case, Scale]]] = defaultdict(dict)
     for index, given in enumerate(cases):
@@ -46,23 +66,40 @@ def judge_together(cases: Sequence[Case]) -> list[Judgement]:
             judgements[index] = judgement
             continue
         case = _with_values(given)
-        points = [*case.history, case.head, *case.after_base, *case.before_head, *case.after_head]
-        scale = Scale.of(points, case.rule)
+        scale = _scale_of(case)
         is_alone = case.is_control or scale.unit is not None
         groups[None if is_alone else case.siblings][index] = case, scale
 
     # The series without siblings go first, because the controls are among them.
-    alone = groups.pop(None, {})
-    judgements |= _judge_group(alone, None)
+    if alone := groups.pop(None, {}):
+        judgements |= _judge_group(alone, None, tested, None)[0]
     control_rows = [(case, judgements[i]) for i, (case, _) in alone.items() if case.is_control]
-    for group in groups.values():
-        judgements |= _judge_group(group, _control_moves(control_rows))
+    moves, judged_blocks = _control_moves(control_rows), {}
+    for key in groups.keys() | blocks.keys():
+        of_cases, block = _judge_group(groups[key], blocks.get(key), tested, moves)
+        judgements |= of_cases
+        if block:
+            judged_blocks[key] = block
 
     moved = [judged for _, judged in control_rows if judged.verdict in _CONTROL_MOVED]
-    return [
-        judgements[index] if case.is_control else _excused(judgements[index], moved)
+    in_order = [
+        judgements[index] if case.is_control else excused(judgements[index], moved)
         for index, case in enumerate(cases)
     ]
+    return Judged(in_order, judged_blocks, moved)
+
+
+def judge_sibling(given: Case, baseline: Baseline, run: RunMove) -> Judgement:
+    """Judge a series of a block by its points, where the block alone leaves its verdict open."""
+    case = _with_values(given)
+    scale = _scale_of(case)
+    # A neighbour that the block did not read may be 0, and then its baseline is in another scale.
+    return judge_together([case])[0] if scale.unit else decide(case, scale, baseline, run)
+
+
+def _scale_of(case: Case) -> Scale:
+    points = [*case.history, case.head, *case.after_base, *case.before_head, *case.after_head]
+    return Scale.of(points, case.rule)
 
 
 def _with_values(case: Case) -> Case:
@@ -107,33 +144,42 @@ def _without_statistics(case: Case) -> Judgement | None:
 
 
 def _judge_group(
-    group: dict[int, tuple[Case, Scale]], control_moves: Sequence[float] | None
-) -> dict[int, Judgement]:
+    group: dict[int, tuple[Case, Scale]],
+    block: Block | None,
+    tested: int,
+    control_moves: Sequence[float] | None,
+) -> tuple[dict[int, Judgement], JudgedBlock | None]:
     """Without `control_moves`, the series are no siblings and each is judged by its own past."""
-    if not group:
-        return {}
-    cases, scales = zip(*group.values(), strict=True)
-    heads = [case.head for case in cases]
-    chance = FALSE_ALARMS / max(FEWEST_TESTED, len(cases), *(head.tested for head in heads))
-    histories = Histories.of([case.history for case in cases], heads, scales)
-    baselines = measure(histories, chance, are_siblings=control_moves is not None)
+    parts, head_costs = [], []
+    if group:
+        cases, scales = zip(*group.values(), strict=True)
+        heads = [case.head for case in cases]
+        parts.append(Histories.of([case.history for case in cases], heads, scales))
+        head_costs = [scale.cost(head.value) for head, scale in zip(heads, scales, strict=True)]
+        tested = max(tested, *(head.tested for head in heads))
+    if block:
+        parts.append(block.histories())
+        head_costs += block.costs(block.heads).tolist()
+    chance = FALSE_ALARMS / max(FEWEST_TESTED, len(head_costs), tested)
+    are_siblings = control_moves is not None
+    baselines, past_runs = measure(Histories.joined(parts), chance, are_siblings=are_siblings)
 
     run = RunMove()
-    if baselines.run:
-        rows = zip(heads, scales, baselines.series, strict=True)
-        size = median(scale.cost(head.value) - baseline.level for head, scale, baseline in rows)
-        run = _run_move(baselines.run, size, chance * len(cases), control_moves or ())
-    return {
-        index: decide(case, scale, baseline, run)
-        for index, case, scale, baseline in zip(group, cases, scales, baselines.series, strict=True)
+    if past_runs:
+        size = float(np.median(head_costs - baselines.level))
+        run = _run_move(past_runs, size, chance * len(head_costs), control_moves or ())
+    judgements = {
+        index: decide(case, scale, baselines.series(row), run)
+        for row, (index, (case, scale)) in enumerate(group.items())
     }
+    return judgements, JudgedBlock(block, baselines.from_row(len(group)), run) if block else None
 
 
 def _run_move(
     history: Histories, size: float, chance: float, control_moves: Sequence[float]
 ) -> RunMove:
     """Judge the median series of a device as one more series."""
-    (baseline,) = measure(history, chance, are_siblings=False).series
+    baseline = measure(history, chance, are_siblings=False)[0].series(0)
     costs = [*history.costs[0, -baseline.points :].tolist(), size]
     *earlier, head = (Point(0, "", "ok", cost, (cost,)) for cost in costs)
     judged = decide(Case(earlier, head, Rule("lower")), Scale(1, 1.0), baseline, RunMove())
@@ -153,7 +199,8 @@ def _control_moves(rows: Iterable[tuple[Case, Judgement]]) -> list[float]:
     ]
 
 
-def _excused(judged: Judgement, moved_controls: Iterable[Judgement]) -> Judgement:
+def excused(judged: Judgement, moved_controls: Iterable[Judgement]) -> Judgement:
+    """A change is only inconclusive if a control that moved accounts for it."""
     for control in moved_controls:
         if control.verdict == judged.verdict and controls.explains(control.ratio, judged.ratio):
             return replace(judged, verdict="inconclusive", reason=_CONTROL_MOVED[judged.verdict])

@@ -1,7 +1,5 @@
 """Comparing two commits, and comparing two devices."""
 
-from collections import Counter
-
 from fastapi import APIRouter, Response
 
 from opwatch.api.dependencies import Snapshot
@@ -13,7 +11,6 @@ from opwatch.services.jobs import requestable
 from opwatch.services.views import comparison, device_comparison
 from opwatch.services.views.device_comparison import DeviceComparison
 from opwatch.services.views.paging import paging
-from opwatch_agent.wire import doubt
 from opwatch_agent.wire.answers import DevicePair, Difference
 from opwatch_agent.wire.report import Report
 
@@ -28,22 +25,26 @@ def compare_commits(
 ) -> Response:
     view = comparison.Comparison()
     with visit.keeping_the_form() as mistake:
-        view = comparison.of(db, visit.project, base.strip() or None, head.strip() or None)
-    # Each fold's summary counts the whole comparison, and not only this page of it.
-    folded = Counter(row.verdict for row in view.rows if not doubt.is_notable(row))
-    part = paging(page, _ROWS_ON_A_PAGE, len(view.rows))
+        view = comparison.of(
+            db,
+            visit.project,
+            base.strip() or None,
+            head.strip() or None,
+            page,
+            visit.size(_ROWS_ON_A_PAGE),
+        )
     lab_offer = None
-    if view.head and any(row.doubtful for row in view.rows):
+    if view.head and view.doubtful:
         lab_offer = requestable.of(db, visit.project, view.head.sha, viewer)
     return visit.answer(
         "compare.html",
         view,
         Table(Difference, view.rows),
-        tally=Report("", view.rows).tally,
-        rows=part.of(view.rows),
-        folded=folded,
+        tally=Report("", view.rows, counts=view.counts).tally,
+        rows=view.rows,
+        folded=view.folded,
         requestable=lab_offer,
-        paging=part,
+        paging=view.paging,
         **mistake,
     )
 

@@ -1,29 +1,29 @@
 """The one answer that CI needs: may this commit merge?"""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from itertools import islice
+from typing import NamedTuple
 
-from opwatch.analysis.means import mean_of_rows
 from opwatch.services import history
 from opwatch.services.access import projects
 from opwatch.services.compare import clues, comparisons
-from opwatch.services.compare.comparisons import DeviceComparison, Fork
+from opwatch.services.compare.assembling import DeviceComparison
+from opwatch.services.compare.head_judge import Fork
+from opwatch.services.compare.rows import DeviceRows, Rows
 from opwatch.services.history import commits
 from opwatch.services.policy import rules
 from opwatch.store import acceptances, devices
 from opwatch.store.database import Db
 from opwatch.store.devices import StoredDevice
 from opwatch.store.projects import Project
-from opwatch_agent.wire import Commit, doubt, summary, wording
-from opwatch_agent.wire.answers import Difference, Gate, GateDevice, GateVerdict
+from opwatch_agent.wire import Commit, summary, wording
+from opwatch_agent.wire.answers import Gate, GateDevice, GateVerdict
 from opwatch_agent.wire.fields import Document, Key, Revision, Text
 
 # Each outranks those after it.
 _RANKING: tuple[GateVerdict, ...] = ("fail", "pending", "no_baseline", "pass")
 _MOST_HINTS = 3
-_ABSENT = DeviceComparison(has_head=False, base=None, rows=[], awaited=[])
+_ABSENT = DeviceComparison(has_head=False, base=None, rows=DeviceRows([], []), awaited=[])
 
 
 class Acceptance(Document):
@@ -35,7 +35,15 @@ class Acceptance(Document):
     note: Text | None = None
 
 
-def decide(db: Db, project: Project, head: str, base: str | None, require: Sequence[str]) -> Gate:
+class Decision(NamedTuple):
+    # With only the worst of the rows that fail, are doubtful or lost, or improved.
+    gate: Gate
+    rows: Rows
+
+
+def decide(
+    db: Db, project: Project, head: str, base: str | None, require: Sequence[str]
+) -> Decision:
     head_id = history.find_commit(db, project, head, "head")
     known = devices.of_project(db, project.id)
     named = {name: devices.find(db, project.id, name) for name in require}
@@ -43,11 +51,12 @@ def decide(db: Db, project: Project, head: str, base: str | None, require: Seque
     named = {name: device for name, device in named.items() if not device or device.is_active}
     if head_id is None:
         waiting = [_device(name, _ABSENT, None, required=True) for name in named]
-        return _gate(head, None, waiting, [], hint)
+        rows = Rows(project, None, [])
+        return Decision(_gate(head, None, waiting, rows, hint), rows)
 
     required = {device.id for device in named.values() if device}
     fork = comparisons.fork_of(db, project, base, head_id)
-    compared = comparisons.by_device(db, project, fork, head_id, also=required, wait=True)
+    compared = comparisons.of(db, project, fork, head_id, also=required, wait=True)
     hold = rules.of(project).policy.gate.doubt == "hold"
     verdicts = [
         _device(
@@ -57,18 +66,12 @@ def decide(db: Db, project: Project, head: str, base: str | None, require: Seque
             required=key in required,
             hold=hold and known[key].is_active,
         )
-        for key, comparison in compared.items()
+        for key, comparison in compared.devices.items()
     ]
     verdicts += [_device(name, _ABSENT, fork, required=True) for name in named if not named[name]]
-    rows = comparisons.rows_of(compared)
-    gate = _gate(fork.line.graph[head_id].sha, fork.sha, verdicts, rows, hint)
-    return clues.with_clues(db, project, gate)
-
-
-def shortened(gate: Gate) -> Gate:
-    """With only the worst of the rows that fail, are doubtful or lost, or improved."""
-    notable = islice(filter(doubt.is_notable, gate.rows), doubt.MOST_NOTABLE_ROWS)
-    return gate.model_copy(update={"rows": list(notable)})
+    gate = _gate(fork.line.graph[head_id].sha, fork.sha, verdicts, compared.rows, hint)
+    gate = clues.with_clues(db, project, gate)
+    return Decision(gate.model_copy(update={"rows": compared.rows.notable(db)}), compared.rows)
 
 
 def accept(db: Db, name: str, acceptance: Acceptance, actor: str) -> None:
@@ -98,15 +101,15 @@ def _device(
     hold: bool = False,
 ) -> GateDevice:
     """With `hold`, a doubtful row keeps the device pending."""
-    judged = [row for row in comparison.rows if row.verdict != "missing"]
+    judged = [row for row in comparison.rows.listed if row.verdict != "missing"]
     tested = [row for row in judged if not row.series.control] or judged
     is_held = hold and any(row.doubtful for row in judged)
     verdict: GateVerdict = "pass"
-    if any(row.fails_gate for row in comparison.rows):
+    if any(row.fails_gate for row in comparison.rows.listed):
         verdict = "fail"
     elif is_held or not comparison.has_head or (required and comparison.awaited):
         verdict = "pending"
-    elif all(row.base is None for row in tested):
+    elif not comparison.rows.quiet_count and all(row.base is None for row in tested):
         verdict = "no_baseline"
     base = distance = None
     if fork and comparison.base is not None:
@@ -120,18 +123,18 @@ def _device(
         distance=distance,
         awaited=comparison.awaited,
         held=is_held and verdict == "pending",
-        **mean_of_rows(comparison.rows)._asdict(),
+        **comparison.rows.mean._asdict(),
     )
 
 
 def _gate(
-    head: str, merge_base: str | None, verdicts: list[GateDevice], rows: list[Difference], hint: str
+    head: str, merge_base: str | None, verdicts: list[GateDevice], rows: Rows, hint: str
 ) -> Gate:
     given = {device.verdict for device in verdicts} or {"pending"}
     verdict = next(ranked for ranked in _RANKING if ranked in given)
     verdicts.sort(key=lambda device: device.device)
     deciding = [device for device in verdicts if device.verdict == verdict]
-    reason = summary.sentence(rows, _lead(verdict, deciding, merge_base, rows))
+    reason = summary.sentence(rows.listed, _lead(verdict, deciding, merge_base, rows))
     if verdict == "no_baseline" and merge_base is None:
         reason += " Send its history with `opwatch-agent commits`, or name a base."
     return Gate(
@@ -140,15 +143,15 @@ def _gate(
         head=head,
         merge_base=merge_base,
         devices=verdicts,
-        rows=rows,
-        doubtful=sum(row.doubtful for row in rows),
-        lost=sum(row.lost for row in rows),
-        counts=Counter(row.verdict for row in rows),
+        rows=rows.listed,
+        doubtful=sum(row.doubtful for row in rows.listed),
+        lost=sum(row.lost for row in rows.listed),
+        counts=rows.counts,
     )
 
 
 def _lead(
-    verdict: GateVerdict, deciding: list[GateDevice], merge_base: str | None, rows: list[Difference]
+    verdict: GateVerdict, deciding: list[GateDevice], merge_base: str | None, rows: Rows
 ) -> str:
     """Why there is neither a pass nor a fail, if that is so."""
     late = [device for device in deciding if not device.held] or deciding
@@ -162,7 +165,7 @@ def _lead(
             return f"Waiting for results from {on}"
         case "no_baseline" if merge_base is None:
             return "No ancestor of this commit is known on the default branch"
-        case "no_baseline" if all(row.verdict == "missing" for row in rows):
+        case "no_baseline" if rows.counts["missing"] == len(rows):
             return f"Every case was skipped on {on}, so there is nothing to compare"
         case "no_baseline":
             return f"No ancestor has these cases measured on {on} in the same environment"

@@ -1,16 +1,16 @@
-"""The statistical verdict on every series that a head measured, before any policy applies."""
+"""From a series' points to the case that is judged, and from the judgement to its row."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from opwatch.analysis.model import Judgement, Point, Rule
 from opwatch.analysis.order import BranchHistory
 from opwatch.analysis.verdicts import controls
 from opwatch.analysis.verdicts.decision import NEIGHBOURS, Case
-from opwatch.analysis.verdicts.judging import HISTORY, has_value, judge_together
+from opwatch.analysis.verdicts.judging import HISTORY, has_value
 from opwatch.services import history
-from opwatch.services.compare import incident_links
 from opwatch.services.history import points
 from opwatch.services.history.points import Points, Window
 from opwatch.services.history.stored_changes import rule_for
@@ -37,21 +37,24 @@ class _Side:
         return in_epoch[:end], in_epoch[end:]
 
 
-@dataclass(frozen=True)
-class _Pair:
-    """One series' two values, and the case that is judged for them."""
+class Ends(NamedTuple):
+    """One series' two values."""
 
     stored: StoredSeries
     base: Point | None
     head: Point
     # The newest point up to the base, whatever its status.
     last: Point | None
+    # Whether the judgement runs from the head to the base.
+    is_swapped: bool = False
+
+
+class Pair(NamedTuple):
+    ends: Ends
     case: Case
-    # Whether the case runs from the head to the base.
-    is_swapped: bool
 
 
-def judge_all(
+def pairs(
     db: Db,
     project: Project,
     line: BranchHistory,
@@ -60,26 +63,24 @@ def judge_all(
     wanted: Sequence[StoredSeries],
     at_head: Points,
     at_base: Points,
-) -> dict[int, Difference]:
-    """By series id, its row. The search for a base begins at the position `fork` of `line`."""
+) -> list[Pair]:
+    """The search for a base begins at the position `fork` of `line`."""
+    if not wanted:
+        return []
     trunk = history.of(db, project).trunk
     base_side, head_side = _sides(db, trunk, line, fork, head_id, wanted, at_head)
-    together: defaultdict[tuple[int, str], list[_Pair]] = defaultdict(list)
-    for stored in wanted:
-        rule = rule_for(project, stored.item)
-        head = _head_point(at_head[stored.id], base_side.points[stored.id], fork)
-        head = head._replace(tested=len(wanted))
-        pair = _pair(stored, rule, head, at_base[stored.id], base_side, head_side)
-        together[stored.device_id, head.epoch].append(pair)
-
-    rows = {
-        pair.stored.id: _row(line, pair, judgement)
-        for pairs in together.values()
-        for pair, judgement in zip(pairs, judge_together([p.case for p in pairs]), strict=True)
-    }
-    if fork >= 0:
-        rows |= incident_links.linked(db, trunk, line.commits[fork], head_id, rows)
-    return rows
+    # What counts is how many series the comparison tests, and not how many the head's run has.
+    return [
+        _pair(
+            stored,
+            rule_for(project, stored.item),
+            _head_point(at_head[stored.id], base_side.points[stored.id], fork)._replace(tested=1),
+            at_base.get(stored.id, ()),
+            base_side,
+            head_side,
+        )
+        for stored in wanted
+    ]
 
 
 def _sides(
@@ -131,7 +132,7 @@ def _pair(
     near_base: Sequence[Point],
     base_side: _Side,
     head_side: _Side | None,
-) -> _Pair:
+) -> Pair:
     to_base, after_base = base_side.split(stored.id, head.epoch)
     last = max([*to_base[-1:], *near_base], key=lambda p: (p.position, p.measured_at), default=None)
 
@@ -143,7 +144,7 @@ def _pair(
     base = base or next((point for point in reversed(to_base) if point.values), None)
     case = Case(to_base, head, rule, stored.item.unit, stored.item.control, after_base)
     if not (base and head_side and is_comparable):
-        return _Pair(stored, base, head, last, case, is_swapped=False)
+        return Pair(Ends(stored, base, head, last), case)
 
     # The newer commit is judged against the older one's past, and a branch against the default
     # branch, whichever of them was named as the base.
@@ -164,12 +165,12 @@ def _pair(
             before_head=[point for point in to_newer if older < point.position < newer],
             after_head=after_newer,
         )
-    return _Pair(stored, base, head, last, case, is_swapped)
+    return Pair(Ends(stored, base, head, last, is_swapped), case)
 
 
-def _row(line: BranchHistory, pair: _Pair, judgement: Judgement) -> Difference:
-    base, head = pair.base, pair.head
-    if base and pair.is_swapped:
+def row(line: BranchHistory, ends: Ends, judgement: Judgement) -> Difference:
+    base, head = ends.base, ends.head
+    if base and ends.is_swapped:
         judgement = _reversed(judgement, base)
     verdict, reason = judgement.verdict, judgement.reason
     if verdict in _OPPOSITE and base and base.builds & head.builds:
@@ -182,14 +183,14 @@ def _row(line: BranchHistory, pair: _Pair, judgement: Judgement) -> Difference:
     if judgement.level is not None:
         baseline = Baseline(level=judgement.level, commits=list(map(line.sha, judgement.baseline)))
     return Difference(
-        series=pair.stored.item,
+        series=ends.stored.item,
         base=base.value if base else None,
         head=value,
         ratio=controls.ratio(base.value if base else None, value),
         verdict=verdict,
         reason=reason,
         base_commit=line.sha(base.position) if base else None,
-        base_status=pair.last.status if pair.last else None,
+        base_status=ends.last.status if ends.last else None,
         baseline=baseline,
         noise=judgement.noise,
         basis=judgement.basis,

@@ -4,9 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from opwatch.analysis.model import Rule
+from opwatch.analysis.verdicts.arrays import Floats, Ints
 from opwatch.services.access import projects
-from opwatch.services.policy.rules import EffectiveRule, Rulebook
+from opwatch.services.policy.rules import EffectiveRule, Rulebook, values_of
 from opwatch_agent.wire import doubt, units, wording
 from opwatch_agent.wire.answers import Difference
 
@@ -38,6 +42,23 @@ def weigh(
     elif fails or doubtful or lost:
         edits |= {"fails_gate": fails, "doubtful": doubtful, "lost": lost}
     return row.model_copy(update=edits) if edits else row
+
+
+def may_matter(
+    rulebook: Rulebook, unit: str, signs: Ints, heads: Floats, distances: Floats
+) -> NDArray[np.bool_]:
+    """Which unchanged series some rule could fail, or a summary mention, whatever their names.
+
+    `signs` are -1 where higher is better. `distances` are the logarithms of the heads' changes.
+    """
+    bounds = [values_of(rule, unit) for rule in rulebook.policy.rule]
+    ceilings = [bound["ceiling"] for bound in bounds if bound.get("ceiling") is not None]
+    # The margin is for rounding.
+    matters = distances >= 0.99 * math.log1p(min([doubt.DOUBTFUL_SHARE, *ceilings]))
+    for limit in {bound.get("limit") for bound in bounds}:
+        if limit is not None:
+            matters |= signs * (heads - limit) > 0
+    return matters
 
 
 def _policy_edits(row: Difference, rule: EffectiveRule) -> dict[str, Any]:

@@ -81,7 +81,7 @@ def open_for_request(db: Db, project: Project, job: StoredJob, now: datetime) ->
     measured = {series_id for ids in runs.series_ids(db, job_runs).values() for series_id in ids}
     slower = [
         (row.series, row.ratio)
-        for row in comparisons.between(db, project, None, head)
+        for row in comparisons.between(db, project, None, head).rows.listed
         if row.fails_gate and row.verdict == "regression" and row.series.id in measured
     ]
     earlier = explanations.at_heads(db, project.id, [head])

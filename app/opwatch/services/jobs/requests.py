@@ -166,7 +166,7 @@ def _is_inconclusive(db: Db, project: Project, sha: str, at_head: Sequence[Store
     measured = {series_id for ids in runs.series_ids(db, at_head).values() for series_id in ids}
     return any(
         row.verdict == "inconclusive" and row.series.id in measured and not row.series.control
-        for row in comparisons.between(db, project, None, sha)
+        for row in comparisons.between(db, project, None, sha).rows.listed
     )
 
 

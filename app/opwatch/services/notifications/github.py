@@ -77,15 +77,15 @@ class _Comment(BaseModel):
 
 
 def verdict(db: Db, project: Project, update: VerdictUpdate, public_url: str) -> Verdict:
-    decided = gate.decide(db, project, update.commit, None, ())
-    state, reason, brief = _STATES[decided.verdict], decided.reason, summary.brief(decided.rows)
+    decided, rows = gate.decide(db, project, update.commit, None, ())
+    state, reason, brief = _STATES[decided.verdict], decided.reason, summary.brief(rows.listed)
     if update.fault and decided.verdict == "pending":
         state, reason, brief = "error", update.fault, ""
     if project.settings.simulated:
         reason, brief = f"Simulated data. {reason}", brief and f"Simulated data. {brief}"
     ends = {"base": decided.merge_base, "head": decided.head}
     query = urlencode({end: sha for end, sha in ends.items() if sha})
-    link = project_link(public_url, project.name, f"/compare?{query}") if decided.rows else None
+    link = project_link(public_url, project.name, f"/compare?{query}") if rows else None
     name = quote(project.name, safe="")
     status = {
         "state": state,
@@ -93,8 +93,8 @@ def verdict(db: Db, project: Project, update: VerdictUpdate, public_url: str) ->
         "description": _description(reason, brief),
         "target_url": link,
     }
-    shown = decided if len(decided.rows) <= MOST_NOTABLE_ROWS else gate.shortened(decided)
-    report = Report.of_gate(shown.model_copy(update={"reason": reason}))
+    shown = rows.part(db) if len(rows) <= MOST_NOTABLE_ROWS else decided.rows
+    report = Report.of_gate(decided.model_copy(update={"reason": reason, "rows": shown}))
     mark = f"<!-- opwatch: {name} -->\n"
     comment = mark + markdown.render(report, link)
     return Verdict(decided.head, status, _pull(db, project, update), mark, comment)

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
@@ -116,7 +116,7 @@ def _nearest(line: BranchHistory, device_id: int, position: int) -> int | None:
 def _compare(db: Db, project: Project, base: str, head_id: int) -> list[_Device]:
     fork = comparisons.fork_of(db, project, base, head_id)
     line = history.of(db, project).line_holding(head_id)
-    compared: dict[int, Mapping[int, comparisons.DeviceComparison]] = {}
+    compared: dict[int, defaultdict[str, list[Difference]]] = {}
     parts = []
     for device in sorted(devices.of_project(db, project.id).values(), key=lambda d: d.name):
         base_at = _nearest(fork.line, device.id, fork.position)
@@ -129,8 +129,11 @@ def _compare(db: Db, project: Project, base: str, head_id: int) -> list[_Device]
                 parts.append(_Device(device.name, base_sha, None, Crossed([], {})))
             continue
         if own_head not in compared:
-            compared[own_head] = comparisons.by_device(db, project, fork, own_head, also=())
-        crossed = Crossed(compared[own_head][device.id].rows, {})
+            compared[own_head] = defaultdict(list)
+            rows = comparisons.of(db, project, fork, own_head, also=()).rows.part(db)
+            for row in sorted(rows, key=lambda row: row.series.id):
+                compared[own_head][row.series.device].append(row)
+        crossed = Crossed(compared[own_head][device.name], {})
         if own_base in line.positions:
             span = line.positions[own_base], head_at
             crossed = crossings.cross(db, project, line, device, span, crossed.rows)

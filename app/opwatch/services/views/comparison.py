@@ -1,13 +1,17 @@
 """Two commits side by side, with the rows that the API gives."""
 
+from collections import Counter
+
 from pydantic import Field
 
 from opwatch.services import history
 from opwatch.services.compare import comparisons
 from opwatch.services.views import commit
 from opwatch.services.views.commit import Commit
+from opwatch.services.views.paging import Paging, paging
 from opwatch.store.database import Db
 from opwatch.store.projects import Project
+from opwatch_agent.wire import doubt
 from opwatch_agent.wire.answers import Answer, DeviceMean, Difference
 
 
@@ -20,9 +24,16 @@ class Comparison(Answer):
     lost: int = 0
     devices: list[DeviceMean] = Field(default_factory=list)
     rows: list[Difference] = Field(default_factory=list)
+    paging: Paging = paging(1, None, 0)
+    counts: dict[str, int] = Field(default_factory=dict)
+    """How many series have each verdict, on every page."""
+    folded: dict[str, int] = Field(default_factory=dict, exclude=True)
+    """The same without those that are notable."""
 
 
-def of(db: Db, project: Project, base: str | None, head: str | None) -> Comparison:
+def of(
+    db: Db, project: Project, base: str | None, head: str | None, page: int, size: int | None
+) -> Comparison:
     """Without a head, it is the default branch's newest measured commit."""
     trunk = history.of(db, project).trunk
     head = head or (trunk.sha(trunk.measured[-1]) if trunk.measured else None)
@@ -32,7 +43,9 @@ def of(db: Db, project: Project, base: str | None, head: str | None) -> Comparis
     fork = comparisons.fork_of(db, project, base, head_id)
     base_id = fork.line.commits[fork.position] if fork.position >= 0 else 0
     ends = commit.described(db, project, [base_id, head_id])
-    whole = comparisons.summarised(db, project, base, head)
+    compared = comparisons.between(db, project, base, head)
+    whole, rows = compared.summary, compared.rows
+    part = paging(page, size, len(rows))
     return Comparison(
         base=ends.get(base_id),
         head=ends[head_id],
@@ -40,5 +53,8 @@ def of(db: Db, project: Project, base: str | None, head: str | None) -> Comparis
         doubtful=whole.doubtful,
         lost=whole.lost,
         devices=whole.devices,
-        rows=whole.items,
+        rows=rows.part(db, part.offset, part.end),
+        paging=part,
+        counts=rows.counts,
+        folded=rows.counts - Counter(row.verdict for row in rows.listed if doubt.is_notable(row)),
     )

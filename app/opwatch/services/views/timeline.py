@@ -24,6 +24,7 @@ from opwatch.store.database import Db
 from opwatch.store.projects import Project
 from opwatch.store.runs import StoredRun
 from opwatch.store.series import SeriesFilter, StoredSeries
+from opwatch_agent.wire import doubt
 from opwatch_agent.wire.overview import Rates
 from opwatch_agent.wire.run import Scalar
 
@@ -62,10 +63,10 @@ def of(db: Db, project: Project, case: int, focus: Focus) -> Timeline:
     known = history.of(db, project)
     trunk = known.trunk
     head = history.get_commit(db, project, focus.head, "head") if focus.head else None
-    compared = comparisons.between(db, project, focus.base, focus.head) if focus.head else []
-    judged = [
-        row for row in compared if row.series.id in {stored_series.id for stored_series in drawn}
-    ]
+    judged = []
+    if focus.head:
+        compared = comparisons.between(db, project, focus.base, focus.head).rows
+        judged = sorted(compared.of_series(db, [item.id for item in drawn]), key=doubt.urgency)
 
     branch = _branch_layer(db, known, drawn, focus.branch, head)
     overlay = branch and Overlay(branch=branch.branch or "", has_base=branch.has_base)

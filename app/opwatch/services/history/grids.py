@@ -1,0 +1,78 @@
+"""Reading one device's results as a table of series by commits, without an object for each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opwatch.analysis.verdicts.arrays import Floats, Ints
+from opwatch.store import results
+from opwatch.store.database import Db
+from opwatch.store.results import SPREAD_UNIT, STATUSES
+from opwatch.store.runs import StoredRun
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A cell is a point that is made of good, positive results. It is NaN if there are none."""
+
+    # In rising order, one for each row: the series with such a point in the last column.
+    series_ids: Ints
+    values: Floats
+    spreads: Floats
+    # How many results make the point, and the sum of their logarithms' squared deviations.
+    counts: NDArray[np.int32]
+    scatter: Floats
+    # The other results: wrong, failed, skipped, or without a positive value.
+    others: NDArray[np.void]
+    columns_of_others: Ints
+
+
+def read(db: Db, commit_ids: Sequence[int], runs: Sequence[StoredRun]) -> Grid:
+    """A column for each commit. The runs are of these commits and one epoch, in order of id."""
+    column_of = {commit_id: column for column, commit_id in enumerate(commit_ids)}
+    run_ids = np.array([run.id for run in runs])
+    stored = results.as_array(db, run_ids.tolist())
+    run_columns = np.array([column_of[run.commit_id] for run in runs])
+    columns = run_columns[run_ids.searchsorted(stored["run_id"])]
+    is_good = (stored["status"] == STATUSES.index("ok")) & (stored["value"] > 0)
+    others, columns_of_others = stored[~is_good], columns[~is_good]
+
+    series_ids = np.unique(stored["series_id"][is_good & (columns == len(commit_ids) - 1)])
+    is_kept = is_good & np.isin(stored["series_id"], series_ids)
+    stored, shape = stored[is_kept], (len(series_ids), len(commit_ids))
+    cells = series_ids.searchsorted(stored["series_id"]) * shape[1] + columns[is_kept]
+    counts = np.bincount(cells, minlength=shape[0] * shape[1]).astype(np.int32)
+    has_spread = stored["spread"] >= 0
+    values = _medians(cells, stored["value"], counts.size)
+    spreads = _medians(cells[has_spread], stored["spread"][has_spread] * SPREAD_UNIT, counts.size)
+    is_rerun = counts[cells] > 1
+    scatter = _scatter(cells[is_rerun], np.log(stored["value"][is_rerun]), counts)
+    return Grid(
+        series_ids.astype(np.int64),
+        values.reshape(shape),
+        spreads.reshape(shape),
+        counts.reshape(shape),
+        scatter.reshape(shape),
+        others,
+        columns_of_others,
+    )
+
+
+def _medians(cells: Ints, values: Floats, size: int) -> Floats:
+    medians = np.full(size, np.nan)
+    medians[cells] = values
+    is_shared = np.bincount(cells, minlength=size)[cells] > 1
+    if is_shared.any():
+        cells, values = cells[is_shared], values[is_shared]
+        ordered = values[np.lexsort((values, cells))]
+        shared, counts = np.unique(cells, return_counts=True)
+        starts = counts.cumsum() - counts
+        medians[shared] = (ordered[starts + (counts - 1) // 2] + ordered[starts + counts // 2]) / 2
+    return medians
+
+
+def _scatter(cells: Ints, logs: Floats, counts: NDArray[np.int32]) -> Floats:
+    means = np.bincount(cells, logs, counts.size)[cells] / counts[cells]
+    return np.bincount(cells, (logs - means) ** 2, counts.size).astype(np.float64, copy=False)
