@@ -30,7 +30,7 @@ def runs(rows: list[Row], collector: Collector, options: Options) -> list[Assemb
         rows = _name_devices(rows)
         refuse_to_merge(rows, options)
         if stated := options.for_results():
-            rows = [_edit(row, **stated) for row in rows]
+            rows = [_edit(row, collector, **stated) for row in rows]
         one_device = len({_device_text(row.run) for row in rows} - {""}) <= 1
         return [
             Assembled(
@@ -43,8 +43,9 @@ def runs(rows: list[Row], collector: Collector, options: Options) -> list[Assemb
         raise Invalid(brief(explain(error))) from None
 
 
-def _edit(row: Row, **fields: object) -> Row:
-    return replace(row, result=Result(**row.result.model_dump(exclude_unset=True) | fields))
+def _edit(row: Row, collector: Collector, /, **fields: object) -> Row:
+    given = {name: getattr(row.result, name) for name in row.result.model_fields_set}
+    return replace(row, result=collector.compacted(Result(**given | fields)))
 
 
 def _split_names(rows: list[Row], collector: Collector, options: Options) -> list[Row]:
@@ -59,15 +60,15 @@ def _split_names(rows: list[Row], collector: Collector, options: Options) -> lis
         if len(unmatched) == len(distinct):
             raise Invalid(f"the name pattern misses {share}", "name_pattern")
         collector.warn(f"the name pattern misses {share}. They stay as they are.")
-    return [_with_parts(row, dict(parts[row.result.name] or {})) for row in rows]
+    return [_with_parts(row, collector, dict(parts[row.result.name] or {})) for row in rows]
 
 
-def _with_parts(row: Row, parts: names.Parts) -> Row:
+def _with_parts(row: Row, collector: Collector, parts: names.Parts) -> Row:
     if device := values.device(parts.pop("device", None)):
         row = replace(row, run=row.run.model_copy(update={"device": device}), slot="")
     fields = {key: parts.pop(key) for key in _RESULT_GROUPS if key in parts}
     params = row.result.params | {key: values.scalar(text) for key, text in parts.items()}
-    return _edit(row, **fields, **({"params": params} if params else {}))
+    return _edit(row, collector, **fields, **({"params": params} if params else {}))
 
 
 def _device_text(run: Draft) -> str:
@@ -114,14 +115,16 @@ def _unify_series(rows: list[Row], collector: Collector) -> list[Row]:
         if row.result.unit:
             unit = units.parse(row.result.unit)
             if bases.setdefault(_series(row.result), unit.base) != unit.base:
-                row = _edit(row, metric=f"{row.result.metric or unit.metric} ({unit.base})")
+                row = _edit(
+                    row, collector, metric=f"{row.result.metric or unit.metric} ({unit.base})"
+                )
                 collector.warn(
                     f"{row.result.name!r:.200} changes its unit to {unit.base!r}, which does not "
                     f"convert: those results are the metric {row.result.metric!r}",
                 )
             better = row.result.better or unit.better
             if (first := directions.setdefault(_series(row.result), better)) != better:
-                row = _edit(row, better=first)
+                row = _edit(row, collector, better=first)
                 collector.warn(f"{row.result.name!r:.200} changes direction: {first} stays")
         settled.append(row)
     return settled
@@ -131,11 +134,12 @@ def _group(rows: list[Row], collector: Collector) -> list[list[Row]]:
     """Rows of one commit and device make a run. A series that comes again starts a rerun."""
     groups: list[dict[Hashable, Row]] = []
     current: dict[Hashable, dict[Hashable, Row]] = {}
-    earlier: dict[Hashable, Row] = {}
+    earlier: defaultdict[Hashable, dict[Hashable, Row]] = defaultdict(dict)
+    numbers: dict[Hashable, int] = {}
     for row in rows:
-        run, series = row.run, _series(row.result)
+        run, series = row.run, numbers.setdefault(_series(row.result), len(numbers))
         key = (row.batch, run.commit and run.commit.sha, run.branch, _device_text(run))
-        if (first := earlier.setdefault((key, series), row)) is not row:
+        if (first := earlier[key].setdefault(series, row)) is not row:
             _check_rerun(first.result, row.result, collector)
         if key not in current or series in current[key]:
             if key in current and run.id:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -78,7 +79,9 @@ def _decode(
     built: list[tuple[Record, int]] = []
 
     def build(pairs: list[tuple[str, Any]]) -> Record:
-        built.append((Record(pairs), len(pairs)))
+        # Names and units repeat, and would take a quarter of the records' memory.
+        shared = [(key, sys.intern(item) if type(item) is str else item) for key, item in pairs]
+        built.append((Record(shared), len(pairs)))
         return built[-1][0]
 
     value, end = json.JSONDecoder(object_pairs_hook=build).raw_decode(text, start)

@@ -140,7 +140,7 @@ def prepare(runs: Iterable[Run], limits: Settings) -> list[Upload]:
     prepared = []
     for run in runs:
         try:
-            prepared.append(validation.prepare(run, limits))
+            prepared.append(validation.prepare(run, limits).packed())
         except Invalid as error:
             raise _about(run, error) from None
     return prepared

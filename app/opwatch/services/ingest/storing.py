@@ -30,7 +30,8 @@ def store(
 
     With `epoch_facts`, the run goes into that epoch, as it did when it was first stored.
     """
-    run, documents = upload.run, upload.document["results"]
+    run, document = upload.run, upload.document
+    documents = document["results"]
     project = projects.revise_or_create(db, run.project)
     if earlier := runs.find(db, project.id, upload.public_id):
         if earlier.digest != upload.digest:
@@ -74,7 +75,7 @@ def store(
         "started_at": started_at,
         "received_at": received_at,
     }
-    run_id = runs.add(db, header, upload.document, series_ids)
+    run_id = runs.add(db, header, document, series_ids)
     values = [result.get("value") for result in documents]
     results.add(db, run_id, series_ids, values, upload.spreads, upload.sample_counts, statuses)
     if started:

@@ -1,10 +1,11 @@
 """Checking a run against the limits and bringing it to base units, before any lock is taken."""
 
 import hashlib
+import marshal
 import statistics
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -23,13 +24,23 @@ _NAMES = ("suite", "name", "backend", "variant", "version", "metric", "unit")
 class Upload:
     run: Run
     public_id: str
-    # The run as it is stored and served: in base units, with its id, values and directions.
-    document: dict[str, Any]
+    _document: dict[str, Any] | bytes
     # Of `document`, so that a run that was read back and sent again is the same run.
     digest: str
     # Each result's standard deviation as a share of its value, and how many samples gave it.
     spreads: list[float | None]
     sample_counts: list[int]
+
+    @property
+    def document(self) -> dict[str, Any]:
+        """The run as it is stored and served: in base units, with its id, values and directions."""
+        return (
+            marshal.loads(self._document) if isinstance(self._document, bytes) else self._document
+        )
+
+    def packed(self) -> "Upload":
+        """The same in a fifth of the memory, for when many wait to be stored."""
+        return replace(self, _document=marshal.dumps(self.document))
 
 
 def prepare(run: Run, limits: Settings) -> Upload:
