@@ -218,7 +218,7 @@ def test_any_run_of_the_device_and_variant_mends_a_broken_build(api):
         sha(0),
         "open",
     )
-    assert incident["summary"].startswith("the clang build began to fail")
+    assert incident["summary"].startswith("The clang build began to fail")
     api.upload(make_run(3, result(variant="clang")))
     assert [each["recovered_in"] for each in api.incidents()] == [sha(3)]
 

@@ -225,13 +225,20 @@ class Client(Connection):
         return self.call("GET", project_path(project, f"requests/{number}"), RequestStatus)
 
     def incidents(
-        self, project: str, state: State | None = None, kind: IncidentKind | None = None
+        self,
+        project: str,
+        state: State | None = None,
+        kind: IncidentKind | None = None,
+        *,
+        changes: int | None = None,
     ) -> list[Incident]:
-        query = {"state": state, "kind": kind}
+        """With `changes`, an incident lists only that many, the largest."""
+        query = {"state": state, "kind": kind, "changes": changes}
         return self._items(project_path(project, "incidents"), Page[Incident], query)
 
-    def incident(self, project: str, number: int) -> Incident:
-        return self.call("GET", project_path(project, f"incidents/{number}"), Incident)
+    def incident(self, project: str, number: int, *, changes: int | None = None) -> Incident:
+        path = project_path(project, f"incidents/{number}")
+        return self.call("GET", path, Incident, params={"changes": changes})
 
     def triage(
         self,

@@ -25,7 +25,7 @@ _FIRST_PARAMETERS = {
 }
 _PAGING = {"limit", "cursor"}
 # A server that ignores one of these gives a longer answer, which is just as true.
-_ABBREVIATING = {"rows"}
+_ABBREVIATING = {"rows", "changes"}
 _UNKNOWN_FIELD = "Extra inputs are not permitted"
 
 

@@ -269,6 +269,9 @@ class Incident(Answer):
     unaffected_devices: list[str]
     evidence: list[str]
     changes: list[Change]
+    """The largest first."""
+    change_count: int | None = None
+    """How many changes it has, whether or not `changes` lists them. Null from an older server."""
     note: str | None
     link: str | None
     history: list[Event]

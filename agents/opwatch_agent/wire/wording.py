@@ -41,12 +41,17 @@ def is_worse(series: Series, rose: bool) -> bool:
 
 
 def direction(series: Series, rose: bool) -> str:
+    return direction_of(series.unit, series.metric, series.better, rose)
+
+
+def direction_of(unit: str, metric: str, better: str | None, rose: bool) -> str:
     """Slower or faster for a speed, larger or smaller for a size, and else worse or better."""
-    if _is_size(series.unit, series.metric):
+    is_worse = rose == (better != "higher")
+    if _is_size(unit, metric):
         return "larger" if rose else "smaller"
-    if is_speed(series):
-        return "slower" if is_worse(series, rose) else "faster"
-    return "worse" if is_worse(series, rose) else "better"
+    if is_speed_of(unit, metric, better):
+        return "slower" if is_worse else "faster"
+    return "worse" if is_worse else "better"
 
 
 def amount(ratio: float, series: Series | None = None) -> str:

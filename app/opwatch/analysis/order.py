@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 
@@ -104,7 +104,12 @@ class BranchHistory:
 
 
 def _ran(runs: frozenset[tuple[int, str]], device_id: int, epoch: str | None) -> bool:
-    return any(device == device_id and epoch in (None, run_epoch) for device, run_epoch in runs)
+    return device_id in _devices(runs) if epoch is None else (device_id, epoch) in runs
+
+
+@lru_cache(maxsize=1024)
+def _devices(runs: frozenset[tuple[int, str]]) -> frozenset[int]:
+    return frozenset(device for device, _ in runs)
 
 
 def branch_line(

@@ -15,6 +15,10 @@ from opwatch_agent.wire.answers import Cause, Incident, IncidentKind, IncidentPa
 
 router = APIRouter(prefix="/projects/{project}/incidents", tags=["incidents"])
 
+MostChanges = Annotated[
+    int | None, Query(ge=0, lt=2**31, description="List only this many changes, the largest")
+]
+
 
 @router.get("")
 def list_incidents(
@@ -26,24 +30,32 @@ def list_incidents(
     needs_attention: bool | None = None,
     limit: Limit = 100,
     cursor: Cursor = None,
+    changes: MostChanges = None,
 ) -> IncidentPage:
     """The most recently opened first. `state`, `kind` and `cause` may repeat."""
     wanted = IncidentFilter(state, kind, cause, needs_attention)
-    return listing.page(db, project, wanted, limit, cursor)
+    return listing.page(db, project, wanted, limit, cursor, changes)
 
 
 @router.get("/{incident_id}")
-def read_incident(project: ReadableProject, incident_id: Id, db: Snapshot) -> Incident:
+def read_incident(
+    project: ReadableProject, incident_id: Id, db: Snapshot, changes: MostChanges = None
+) -> Incident:
     """An incident, or the one that it was merged into."""
-    return listing.describe(db, project, [triage.get(db, project, incident_id)])[0]
+    return listing.describe(db, project, [triage.get(db, project, incident_id)], changes)[0]
 
 
 @router.patch("/{incident_id}", openapi_extra=takes(Triage))
 def triage_incident(
-    project: ProjectName, incident_id: Id, actor: Writer, body: Body, database: Store
+    project: ProjectName,
+    incident_id: Id,
+    actor: Writer,
+    body: Body,
+    database: Store,
+    changes: MostChanges = None,
 ) -> Incident:
     edits = parse(Triage, body)
     with database.write() as db:
         locked = projects.lock(db, project)
         incident = triage.apply(db, triage.get(db, locked, incident_id), edits, actor)
-        return listing.describe(db, locked, [incident])[0]
+        return listing.describe(db, locked, [incident], changes)[0]

@@ -26,7 +26,7 @@ def print_summary(database: Database, name: str, settings: Settings) -> None:
         regressions = incident_store.listed(db, project.id, IncidentFilter(kinds=["regression"]))
         standing = [incident for incident in regressions if incident.needs_attention]
         standing.sort(key=lambda incident: -incident.severity)
-        largest = listing.describe(db, projects.get(db, name), standing[:_NAMED])
+        largest = listing.describe(db, projects.get(db, name), standing[:_NAMED], most_changes=0)
     if regressions:
         total = counted(len(regressions), "regression")
         say(f"{name} has had {total}, {len(standing):,} unresolved.")

@@ -98,7 +98,7 @@ def _changes(incident: Incident) -> str:
         "| Case | Device | Before | After | Change | At the head |",
         "| --- | --- | ---: | ---: | ---: | ---: |",
     ]
-    return "\n".join([*head, _bounded(rows, len(incident.changes))]) if rows else ""
+    return "\n".join([*head, _bounded(rows, incident.change_count or 0)]) if rows else ""
 
 
 def _notes(incident: Incident) -> Iterator[str]:

@@ -71,18 +71,8 @@ def of_series(db: Db, series_ids: Iterable[int]) -> list[StoredChange]:
     return _fetch(db, among(db, changes.c.series_id, series_ids))
 
 
-def ranges_of(db: Db, series_ids: Iterable[int]) -> set[tuple[int | None, int]]:
-    """The ids of the last good and the first bad commit of these series' changes."""
-    query = sa.select(*changes.c["last_good_id", "first_bad_id"]).distinct()
-    rows = db.execute(query.where(among(db, changes.c.series_id, series_ids)))
-    return {(good, bad) for good, bad in rows}
-
-
-def of_series_ending_at(
-    db: Db, series_ids: Iterable[int], first_bad_ids: Iterable[int]
-) -> list[StoredChange]:
-    wanted = among(db, changes.c.series_id, series_ids)
-    return _fetch(db, wanted, among(db, changes.c.first_bad_id, first_bad_ids))
+def by_ids(db: Db, ids: Iterable[int]) -> dict[int, StoredChange]:
+    return {change.id: change for change in _fetch(db, among(db, changes.c.id, ids))}
 
 
 def of_incidents(db: Db, incident_ids: Iterable[int]) -> list[StoredChange]:

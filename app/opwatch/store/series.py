@@ -96,14 +96,6 @@ def of_cases(db: Db, case_ids: Iterable[int]) -> list[StoredSeries]:
     return _fetch(db, _SELECT.where(among(db, series.c.shown_case_id, case_ids), _IS_LISTED))
 
 
-def ids_of_cases(db: Db, case_ids: Iterable[int]) -> Sequence[Row]:
-    """The id, case and device id of their series, at a fraction of `of_cases`' cost."""
-    query = sa.select(*series.c["id", "shown_case_id", "device_id"]).where(
-        among(db, series.c.shown_case_id, case_ids), series.c.joined_to.is_(None)
-    )
-    return db.execute(query).all()
-
-
 def _in_families(db: Db) -> sa.ColumnElement[bool]:
     """Whether a series shares a family with one of the parameter `ids`."""
     member = series.alias("member")

@@ -31,6 +31,7 @@ from opwatch_agent.wire.answers import Cause, Change, IncidentKind, State
 router = APIRouter(prefix="/p/{project}/incidents")
 
 _ON_A_PAGE = 25
+_CHANGES_ON_A_PAGE = 50
 _CHOICES = {"states": get_args(State), "kinds": KINDS, "causes": get_args(Cause)}
 _STATES = {
     "unresolved": headlines.CURRENT,
@@ -86,7 +87,7 @@ def show_incident(visit: Visit, db: Snapshot, number: Id) -> Response:
 
 
 def _page(visit: ProjectVisit, db: Db, number: int, draft: Draft, refusal: str = "") -> Response:
-    view = incident.of(db, visit.project, number)
+    view = incident.of(db, visit.project, number, visit.size(_CHANGES_ON_A_PAGE))
     chart = view.timeline
     style = timeline.Style(relative=chart is not None and len(chart.traces) > 1)
     return visit.answer(
@@ -109,7 +110,7 @@ def _page(visit: ProjectVisit, db: Db, number: int, draft: Draft, refusal: str =
 
 @router.get("/{number}/report.md")
 def show_report(visit: Visit, db: Snapshot, number: Id) -> Response:
-    view = incident.of(db, visit.project, number)
+    view = incident.of(db, visit.project, number, visit.size(_CHANGES_ON_A_PAGE))
     return PlainTextResponse(bug_report.markdown(view, visit.links), headers=HEADERS)
 
 

@@ -1,24 +1,22 @@
 """Incidents as people and programs read them, in a fixed number of queries however many."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from opwatch.analysis.order import BranchHistory
-from opwatch.analysis.ratios import size_of
 from opwatch.analysis.verdicts import controls
 from opwatch.services import history
-from opwatch.services.incidents import explanations, status, triage, unaffected, wording
+from opwatch.services.incidents import digests, explanations, status, triage, unaffected, wording
+from opwatch.services.incidents.digests import Digest
 from opwatch.store import changes, commits, devices, incidents, series
 from opwatch.store.changes import StoredChange, Trend
 from opwatch.store.commits import StoredCommit
-from opwatch.store.database import Db
+from opwatch.store.database import Db, Row
 from opwatch.store.incidents import IncidentFilter, StoredIncident
 from opwatch.store.projects import Project
 from opwatch.store.series import StoredSeries
 from opwatch_agent.wire.answers import Change, Event, Incident, IncidentPage
-from opwatch_agent.wire.text import natural_key
-from opwatch_agent.wire.wording import listing
+from opwatch_agent.wire.wording import direction_of, listing
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,8 @@ class _Context:
     commits: dict[int, StoredCommit]
     devices: dict[int, str]
     environments: dict[str, dict[str, str]]
+    # Only the changes that are shown, with their series and trends.
+    changes: dict[int, StoredChange]
     series: dict[int, StoredSeries]
     trends: dict[int, Trend]
     clues: dict[int, str]
@@ -39,45 +39,58 @@ class _Context:
 
 
 def page(
-    db: Db, project: Project, wanted: IncidentFilter, limit: int, before: int | None
+    db: Db,
+    project: Project,
+    wanted: IncidentFilter,
+    limit: int,
+    before: int | None,
+    most_changes: int | None,
 ) -> IncidentPage:
     stored = incidents.listed(db, project.id, wanted, before=before, limit=limit + 1)
-    items = describe(db, project, stored[:limit])
+    items = describe(db, project, stored[:limit], most_changes)
     cursor = str(items[-1].id) if len(stored) > limit else None
     return IncidentPage(items=items, next=cursor, analysed=status.is_analysed(db, project))
 
 
-def describe(db: Db, project: Project, stored: Sequence[StoredIncident]) -> list[Incident]:
+def describe(
+    db: Db, project: Project, stored: Sequence[StoredIncident], most_changes: int | None = None
+) -> list[Incident]:
+    """Each with only its largest changes, or with None all. The rest is about all of them."""
+    if not stored:
+        return []
     ids = [incident.id for incident in stored]
-    rows = changes.of_incidents(db, ids)
-    context = _context(db, project, stored, rows)
-    members = defaultdict(list)
-    for row in rows:
-        if row.series_id in context.series and row.first_bad_id in context.commits:
-            members[row.incident_id].append(row)
+    names = {key: device.name for key, device in devices.of_project(db, project.id).items()}
+    digest_of = digests.of(db, ids, names)
+    context = _context(db, project, stored, digest_of.values(), most_changes, names)
     events = incidents.events(db, ids)
-    pairs = [(incident, members[incident.id]) for incident in stored]
-    unaffected_ids = unaffected.devices(
-        db, context.line, pairs, context.series, list(context.devices)
-    )
+    unaffected_ids = unaffected.devices(db, context.line, stored, digest_of, names)
     return [
-        _incident(incident, own_rows, unaffected_ids[incident.id], events[incident.id], context)
-        for incident, own_rows in pairs
+        _incident(incident, digest_of[key], most_changes, unaffected_ids[key], events[key], context)
+        for key, incident in zip(ids, stored, strict=True)
     ]
 
 
 def _context(
-    db: Db, project: Project, stored: Sequence[StoredIncident], rows: Sequence[StoredChange]
+    db: Db,
+    project: Project,
+    stored: Sequence[StoredIncident],
+    digested: Collection[Digest],
+    most_changes: int | None,
+    device_names: dict[int, str],
 ) -> _Context:
+    shown = (key for it in digested for key in (*it.change_ids[:most_changes], *it.extreme_ids))
+    by_id = changes.by_ids(db, shown)
+    rows, traits = by_id.values(), [row for digest in digested for row in digest.traits]
     ranged: list[StoredIncident | StoredChange] = [*stored, *rows]
     ends = {end for it in ranged for end in (it.last_good_id, it.first_bad_id, it.recovered_in_id)}
-    epochs = {epoch for row in rows for epoch in (row.epoch, row.epoch_before)}
+    epochs = {epoch for row in traits for epoch in (row.epoch, row.epoch_before)}
     series_ids = {row.series_id for row in rows}
     return _Context(
         history.of(db, project).trunk,
         commits.by_ids(db, filter(None, ends)),
-        {key: device.name for key, device in devices.of_project(db, project.id).items()},
+        device_names,
         devices.epoch_environments(db, project.id, epochs),
+        by_id,
         {changed.id: changed for changed in series.by_ids(db, series_ids)},
         changes.trends_of(db, series_ids),
         explanations.leading_clues(db, project, stored),
@@ -86,16 +99,15 @@ def _context(
 
 def _incident(
     stored: StoredIncident,
-    rows: Sequence[StoredChange],
+    digest: Digest,
+    most_changes: int | None,
     unaffected_ids: set[int],
     events: list[Event],
     context: _Context,
 ) -> Incident:
-    described = sorted((_change(row, context) for row in rows), key=_largest_first)
-    affected = sorted(
-        {change.series.device for change in described}
-        or {context.devices[key] for key in stored.device_ids if key in context.devices}
-    )
+    rows = digest.traits
+    device_ids = digest.device_ids or context.devices.keys() & stored.device_ids
+    affected = sorted(context.devices[key] for key in device_ids)
     unaffected_names = sorted({context.devices[key] for key in unaffected_ids} - set(affected))
     good, bad = (
         context.commits.get(end or 0) for end in (stored.last_good_id, stored.first_bad_id)
@@ -104,7 +116,10 @@ def _incident(
         stored.kind,
         stored.cause,
         stored.state,
-        described,
+        digest.names,
+        digest.case_count,
+        {direction_of(row.unit, row.metric, row.better, row.rose) for row in rows},
+        [_change(key, context) for key in digest.extreme_ids],
         {row.kind for row in rows},
         affected,
         good.sha if good else None,
@@ -130,7 +145,8 @@ def _incident(
         devices=affected,
         unaffected_devices=unaffected_names,
         evidence=list(_evidence(stored, rows, facts, unaffected_names)),
-        changes=described,
+        changes=[_change(key, context) for key in digest.change_ids[:most_changes]],
+        change_count=len(digest.change_ids),
         note=triage.newest(events, "note"),
         link=triage.newest(events, "link"),
         history=events,
@@ -142,7 +158,8 @@ def _incident(
     )
 
 
-def _change(row: StoredChange, context: _Context) -> Change:
+def _change(change_id: int, context: _Context) -> Change:
+    row = context.changes[change_id]
     trend = context.trends.get(row.series_id)
     head_level = trend.level if trend and trend.measured else None
     is_known = row.recovered_in_id is not None or (trend is not None and trend.measured)
@@ -160,11 +177,6 @@ def _change(row: StoredChange, context: _Context) -> Change:
     )
 
 
-def _largest_first(change: Change) -> tuple[bool, float, str, str]:
-    item = change.series
-    return item.control, -size_of(change.ratio or 1), natural_key(item.title), item.device
-
-
 def _suspect_count(stored: StoredIncident, line: BranchHistory) -> int | None:
     if stored.last_good_id == stored.first_bad_id:
         return 1
@@ -172,7 +184,7 @@ def _suspect_count(stored: StoredIncident, line: BranchHistory) -> int | None:
     return None if good is None or bad is None else line.distance(good, bad)
 
 
-def _environment_differences(rows: Sequence[StoredChange], context: _Context) -> list[str]:
+def _environment_differences(rows: Sequence[Row], context: _Context) -> list[str]:
     facts = context.environments
     differences: set[str] = set()
     for row in rows:
@@ -185,7 +197,7 @@ def _environment_differences(rows: Sequence[StoredChange], context: _Context) ->
 
 def _evidence(
     stored: StoredIncident,
-    rows: Sequence[StoredChange],
+    rows: Sequence[Row],
     facts: wording.Facts,
     unaffected_names: Sequence[str],
 ) -> Iterator[str]:
@@ -199,7 +211,7 @@ def _evidence(
         yield f"The environment changed: {', '.join(facts.environment)}."
     else:
         yield "No change of driver, toolkit, card or power limit was reported."
-    if any(row.last_good_id == row.first_bad_id for row in rows):
+    if any(row.is_one_commit for row in rows):
         yield "One commit was measured in both environments, so the code was the same."
     builds, control = {row.same_build for row in rows}, {row.control_moved for row in rows}
     if True in builds:

@@ -2,22 +2,21 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from opwatch.analysis.changes.ranges import overlap, suspects
+from opwatch.analysis.changes.ranges import overlap
 from opwatch.analysis.model import Point
 from opwatch.analysis.order import BranchHistory
 from opwatch.analysis.verdicts import controls
 from opwatch.analysis.verdicts.baselines import LEAST_HISTORY
 from opwatch.services.history import points
-from opwatch.services.history.stored_changes import located, suspects_on
-from opwatch.store import changes, series
-from opwatch.store.changes import StoredChange, Trend
-from opwatch.store.database import Db
+from opwatch.services.history.stored_changes import suspects_on
+from opwatch.services.incidents.digests import Digest
+from opwatch.store import series
+from opwatch.store.database import Db, Row
+from opwatch.store.incident_changes import ranges_of_relatives, spans_of_relatives
 from opwatch.store.incidents import StoredIncident
-from opwatch.store.series import StoredSeries
-from opwatch_agent.wire.run import BUILD_RESULT
 
 
 @dataclass(frozen=True)
@@ -41,82 +40,75 @@ class _Doubt:
     ratio: float | None
 
 
-class _Relatives:
-    """The series of some changes' cases on every device, and what they did in some ranges."""
-
-    def __init__(
-        self,
-        db: Db,
-        line: BranchHistory,
-        changed: Mapping[int, StoredSeries],
-        ranges: Collection[range],
-    ) -> None:
-        related = series.ids_of_cases(db, {stored.item.case for stored in changed.values()})
-        # By case, the device of each of its series.
-        self.by_case: defaultdict[int, dict[int, int]] = defaultdict(dict)
-        for series_id, case_id, device_id in related:
-            self.by_case[case_id][series_id] = device_id
-        ids = [series_id for series_id, *_ in related]
-        self.trends = changes.trends_of(db, ids)
-        self._changes: defaultdict[int, list[StoredChange]] = defaultdict(list)
-        ends = {
-            bad
-            for good, bad in changes.ranges_of(db, ids)
-            if (own := suspects_on(line, good, bad))
-            and any(overlap(own, wanted) for wanted in ranges)
-        }
-        for row in changes.of_series_ending_at(db, ids, ends):
-            self._changes[row.series_id].append(row)
-
-    def moved(self, line: BranchHistory, series_id: int, kind: str, shared: range) -> bool:
-        placed = (located(line, row) for row in self._changes[series_id] if row.kind == kind)
-        return any(c and overlap(suspects(c.last_good, c.first_bad), shared) for c in placed)
-
-
 def devices(
     db: Db,
     line: BranchHistory,
-    members: Sequence[tuple[StoredIncident, Sequence[StoredChange]]],
-    changed: Mapping[int, StoredSeries],
-    device_ids: Sequence[int],
+    stored: Sequence[StoredIncident],
+    digest_of: Mapping[int, Digest],
+    device_ids: Collection[int],
 ) -> dict[int, set[int]]:
-    """By incident id, the ids of its unaffected devices. `changed` holds the changes' series."""
-    ranges = {
-        incident.id: positions
-        for incident, _ in members
-        if (positions := suspects_on(line, incident.last_good_id, incident.first_bad_id))
-    }
-    relatives = _Relatives(db, line, changed, ranges.values())
-    measured: defaultdict[int, set[int]] = defaultdict(set)
-    moved: defaultdict[int, set[int]] = defaultdict(set)
-    doubts = []
-    for incident, rows in members:
-        if incident.id not in ranges:
-            continue
-        at, shared = line.positions, ranges[incident.id]
-        end = at.get(incident.recovered_in_id or 0, len(line.commits))
-        sides = {key: around for key in device_ids if (around := _sides(line, key, shared, end))}
-        cases = {(changed[row.series_id].item.case, row.kind): row for row in rows}
-        for (case, kind), row in cases.items():
-            item = changed[row.series_id].item
-            if item.name == BUILD_RESULT and not item.metric:
-                # A device whose builds never broke has no series for them.
-                measured[incident.id].update(sides)
-            for series_id, device_id in relatives.by_case[case].items():
-                around, trend = sides.get(device_id), relatives.trends.get(series_id)
-                if relatives.moved(line, series_id, kind, shared):
-                    moved[incident.id].add(device_id)
-                elif not (around and trend and _covers(trend, shared, at)):
-                    continue
-                elif trend.status == "ok" and not around.is_sparse:
-                    measured[incident.id].add(device_id)
-                else:
-                    ratio = controls.ratio(row.before, row.after)
-                    doubts.append(_Doubt(incident.id, series_id, device_id, around, ratio))
+    """By incident id, the ids of its unaffected devices."""
+    ranges: dict[int, range] = {}
+    # By incident and device id, for each device that may yet prove to be unaffected.
+    sides: dict[tuple[int, int], _Sides] = {}
+    measured: set[tuple[int, int]] = set()
+    for incident in stored:
+        digest = digest_of[incident.id]
+        shared = ranges[incident.id] = suspects_on(
+            line, incident.last_good_id, incident.first_bad_id
+        )
+        end = line.positions.get(incident.recovered_in_id or 0, len(line.commits))
+        own = {
+            (incident.id, key): around
+            for key in (set(device_ids) - digest.device_ids if shared else ())
+            if (around := _sides(line, key, shared, end))
+        }
+        sides |= own
+        if any(row.build is not None for row in digest.traits):
+            # A device whose builds never broke has no series for them.
+            measured.update(own)
+
+    for incident_id, device_id, good, bad in ranges_of_relatives(db, *_ids(sides)):
+        own_range = suspects_on(line, good, bad)
+        if own_range and overlap(own_range, ranges[incident_id]):
+            sides.pop((incident_id, device_id), None)
+
+    def covering(rows: Iterable[Row]) -> Iterator[tuple[Row, _Sides, bool]]:
+        """The spans that cover their incident's range, and whether they leave no doubt."""
+        for row in rows:
+            around = sides.get((row.incident_id, row.device_id))
+            if around and _covers(row, ranges[row.incident_id], line.positions):
+                yield row, around, row.status == "ok" and not around.is_sparse
+
+    doubted: set[tuple[int, int]] = set()
+    for row, _, is_certain in covering(spans_of_relatives(db, *_ids(sides))):
+        (measured if is_certain else doubted).add((row.incident_id, row.device_id))
+    doubts = [
+        _Doubt(
+            row.incident_id,
+            row.series_id,
+            row.device_id,
+            around,
+            controls.ratio(row.before, row.after),
+        )
+        for row, around, is_certain in covering(
+            spans_of_relatives(db, *_ids(doubted), by_series=True)
+        )
+        if not is_certain
+    ]
     for doubt, before, after in _measurements(db, line, doubts):
-        verdicts = moved if _follows(before, after, doubt.ratio) else measured
-        verdicts[doubt.incident_id].add(doubt.device_id)
-    return {incident.id: measured[incident.id] - moved[incident.id] for incident, _ in members}
+        measured.add((doubt.incident_id, doubt.device_id))
+        if _follows(before, after, doubt.ratio):
+            sides.pop((doubt.incident_id, doubt.device_id), None)
+
+    unaffected: dict[int, set[int]] = {incident.id: set() for incident in stored}
+    for incident_id, device_id in measured & sides.keys():
+        unaffected[incident_id].add(device_id)
+    return unaffected
+
+
+def _ids(pairs: Collection[tuple[int, int]]) -> tuple[set[int], set[int]]:
+    return {incident_id for incident_id, _ in pairs}, {device_id for _, device_id in pairs}
 
 
 def _sides(line: BranchHistory, device_id: int, shared: range, end: int) -> _Sides | None:
@@ -128,8 +120,8 @@ def _sides(line: BranchHistory, device_id: int, shared: range, end: int) -> _Sid
     return _Sides(measured[start - 1], measured[stop], is_sparse=start < LEAST_HISTORY)
 
 
-def _covers(trend: Trend, shared: range, at: Mapping[int, int]) -> bool:
-    first, last = at.get(trend.first_commit_id), at.get(trend.last_commit_id)
+def _covers(span: Row, shared: range, at: Mapping[int, int]) -> bool:
+    first, last = at.get(span.first_commit_id), at.get(span.last_commit_id)
     return first is not None and last is not None and first < shared.start and last >= shared[-1]
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from opwatch.analysis.model import ChangeKind
 from opwatch.analysis.ratios import size_of
 from opwatch.services.ingest.identity import MODEL
-from opwatch_agent.wire.answers import Cause, Change, IncidentKind, Series, State
-from opwatch_agent.wire.run import BUILD_RESULT, EPOCH_KEYS
+from opwatch_agent.wire.answers import Cause, Change, IncidentKind, State
+from opwatch_agent.wire.run import EPOCH_KEYS
 from opwatch_agent.wire.text import short
-from opwatch_agent.wire.wording import amount, direction, listing
+from opwatch_agent.wire.wording import amount, listing
 
 _MOST_NAMES = 3
 
@@ -22,7 +22,13 @@ class Facts:
     kind: IncidentKind
     cause: Cause
     state: State
-    changes: Sequence[Change]
+    # The distinct names of its cases, that of the largest change first.
+    names: Sequence[str]
+    case_count: int
+    # Such as "slower".
+    directions: Set[str]
+    # The changes with the smallest and the largest ratio, if any has one.
+    extremes: Sequence[Change]
     change_kinds: Set[ChangeKind]
     devices: Sequence[str]
     last_good: str | None
@@ -49,9 +55,9 @@ def sentence(facts: Facts) -> str:
 
 def _sentence(facts: Facts) -> str:
     on = f"on {listing(facts.devices, 'device')}"
-    if not facts.changes:
+    if not facts.names:
         return f"A change {on} {_place(facts)} no longer shows in the results."
-    cases = _cases([change.series for change in facts.changes])
+    cases = _cases(facts.names, facts.case_count)
     past, infinitive = _verbs(facts)
     if facts.state == "noise":
         seeming = f"be {infinitive}" if facts.kind in ("regression", "improvement") else infinitive
@@ -73,20 +79,12 @@ def _sentence(facts: Facts) -> str:
     return f"{fact}."
 
 
-def _cases(changed: Sequence[Series]) -> str:
+def _cases(names: Sequence[str], count: int) -> str:
     """Their names, and their number where names alone would understate it."""
-    names = list(dict.fromkeys(map(_name, changed)))
-    count = len({(_name(series), series.title) for series in changed})
     if count == len(names) or count <= _MOST_NAMES:
         return listing(names, "case", _MOST_NAMES)
     named = names if len(names) <= _MOST_NAMES else [*names[: _MOST_NAMES - 1], "others"]
     return f"{count:,} cases of {listing(named, 'case', _MOST_NAMES)}"
-
-
-def _name(series: Series) -> str:
-    if series.name == BUILD_RESULT and not series.metric:
-        return " ".join(filter(None, ["the", series.variant, "build"]))
-    return series.name
 
 
 def _verbs(facts: Facts) -> tuple[str, str]:
@@ -102,15 +100,10 @@ def _verbs(facts: Facts) -> tuple[str, str]:
             return "began to give wrong results on and off", "give wrong results on and off"
         case "unstable":
             return "began to flip between levels", "flip between levels"
-    words = {
-        direction(change.series, (change.after or 0) > (change.before or 0))
-        for change in facts.changes
-    }
+    words = set(facts.directions)
     # Times and sizes in one incident have only the general word in common.
     word = words.pop() if len(words) == 1 else "worse" if facts.kind == "regression" else "better"
-    ratios = [(change.ratio, change.series) for change in facts.changes if change.ratio]
-    ratios.sort(key=lambda pair: size_of(pair[0]))
-    if ratios:
+    if ratios := [(change.ratio, change.series) for change in facts.extremes if change.ratio]:
         least, most = amount(*ratios[0]), amount(*ratios[-1])
         is_wide = size_of(ratios[-1][0]) > 2 * size_of(ratios[0][0])
         # The largest amounts are only bounded from below, as in "over 1,000,000×".

@@ -129,7 +129,8 @@ def _messages(
             continue
         to_send.sort(key=lambda stored: stored.number)
         bisections = jobs.bisections(db, project, [stored.id for stored in to_send])
-        for stored, incident in zip(to_send, listing.describe(db, project, to_send), strict=True):
+        described = listing.describe(db, project, to_send, MOST_CHANGES)
+        for stored, incident in zip(to_send, described, strict=True):
             bisection = bisections.get(stored.id)
             yield Message(
                 type=f"incident.{milestone}",
@@ -137,7 +138,7 @@ def _messages(
                 project=project.name,
                 simulated=project.settings.simulated,
                 text=_text(milestone, incident, bisection),
-                incident=incident.model_copy(update={"changes": incident.changes[:MOST_CHANGES]}),
+                incident=incident,
                 bisection=bisection,
             )
 

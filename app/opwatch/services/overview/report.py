@@ -27,6 +27,8 @@ from opwatch_agent.wire.answers import Difference, Incident
 from opwatch_agent.wire.overview import DeviceReport, Mean, ReleaseReport, SuiteReport
 from opwatch_agent.wire.text import natural_key, short
 
+# Of each incident.
+_MOST_CHANGES = 20
 _FAULTS = ("wrong", "failed")
 
 
@@ -245,4 +247,4 @@ def _incidents(
         if incident.number in numbers or stands(incident)
     ]
     chosen.sort(key=lambda incident: trunk.positions.get(incident.first_bad_id, -1))
-    return listing.describe(db, project, chosen)
+    return listing.describe(db, project, chosen, _MOST_CHANGES)

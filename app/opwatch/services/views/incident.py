@@ -60,9 +60,9 @@ class IncidentView(Answer):
     timeline: Timeline | None = None
 
 
-def of(db: Db, project: Project, number: int) -> IncidentView:
+def of(db: Db, project: Project, number: int, most_changes: int | None) -> IncidentView:
     stored = triage.get(db, project, number)
-    incident = listing.describe(db, project, [stored])[0]
+    incident = listing.describe(db, project, [stored], most_changes)[0]
     view = IncidentView(
         incident=incident,
         suspects=[] if stored.gradual else _suspects(db, project, stored),
@@ -77,10 +77,13 @@ def of(db: Db, project: Project, number: int) -> IncidentView:
         return view
 
     span = at.get(stored.last_good_id or 0, at[stored.first_bad_id]), at[stored.first_bad_id]
-    focus = Focus(around=span, last=_CHART_REACH, reference=incident.last_good)
+    largest = {change.series.id for change in incident.changes} if most_changes else None
+    focus = Focus(preferred=largest, around=span, last=_CHART_REACH, reference=incident.last_good)
     chart = timeline.of(db, project, incident.changes[0].series.case, focus)
     items = {change.series.id: change.series for change in incident.changes[:_DISTRIBUTIONS]}
-    rows = {row.series_id: row for row in changes.of_incidents(db, [stored.id])}
+    rows = {
+        row.series_id: row for row in changes.of_series(db, items) if row.incident_id == stored.id
+    }
     sides = _documents(db, [rows[key] for key in items])
     leading = incident.changes[0].series
     distributions = [

@@ -17,7 +17,7 @@ from opwatch.services.compare import comparisons
 from opwatch.services.history import History, long_series, points
 from opwatch.services.history.points import Points
 from opwatch.services.overview import rates
-from opwatch.services.views import commit, timeline_marks
+from opwatch.services.views import commit, line_choice, timeline_marks
 from opwatch.services.views.timeline_model import Dot, Focus, Overlay, Timeline, Trace
 from opwatch.store import browsing, changes, runs, series, tags
 from opwatch.store.database import Db
@@ -57,9 +57,10 @@ def of(db: Db, project: Project, case: int, focus: Focus) -> Timeline:
         raise NotFound(f"{project.name} has no case {case}")
     # The chart takes its unit from the first, so those that have only ever failed come last.
     case_series.sort(key=lambda stored: (not stored.item.metric, stored.device_id, stored.id))
-    drawn = [
-        stored_series for stored_series in case_series if stored_series.id in focus.series
-    ] or case_series
+    drawn = [stored for stored in case_series if stored.id in focus.series]
+    if not drawn and focus.thinned and focus.preferred is not None:
+        drawn = line_choice.choose(db, case_series, focus.preferred)
+    drawn = drawn or case_series
     known = history.of(db, project)
     trunk = known.trunk
     head = history.get_commit(db, project, focus.head, "head") if focus.head else None
@@ -121,6 +122,7 @@ def of(db: Db, project: Project, case: int, focus: Focus) -> Timeline:
     ]
     return Timeline(
         series=[stored_series.item for stored_series in case_series],
+        drawn=[stored.id for stored in drawn],
         branches=[name for name in reversed(known.branches) if name != known.default_branch],
         traces=traces,
         commits={

@@ -15,7 +15,7 @@ from opwatch_agent.wire.run import Scalar
 
 @dataclass(frozen=True)
 class Focus:
-    # The ids of the series to draw. Empty means all.
+    # The ids of the series to draw. Empty means all, or if they are thinned and too many, a few.
     series: Collection[int] = ()
     # How many measured commits: the newest, or on each side of `around`. None means all.
     last: int | None = None
@@ -31,6 +31,8 @@ class Focus:
     head: str | None = None
     thinned: bool = True
     with_conditions: bool = True
+    # The series that should be among those few. None draws all of them, however many.
+    preferred: Collection[int] | None = ()
 
 
 class Dot(Answer):
@@ -99,6 +101,8 @@ class Overlay(Answer):
 class Timeline(Answer):
     series: list[Series]
     """All of the case's, drawn or not."""
+    drawn: list[int]
+    """The ids of those that were asked for, or chosen from too many."""
     branches: list[str]
     traces: list[Trace]
     commits: dict[str, Commit]
