@@ -104,12 +104,11 @@ class Layout:
         section = self.section_at(address)
         if not size or not section or section.writable:
             return None
-        # A string is copied in pieces, and may be a message or a build's path.
-        if len(self.string_at(address) or "") >= min(size, 8) - 1 >= 3 and (
-            size >= 8 or len(self.string_at(address - 4) or "") >= 7
-        ):
-            return None
-        return self._number(self.file.read(section, address, size))
+        content = self.file.read(section, address, size)
+        # A string is copied in pieces, and may be a message or a build's path. A vector of floats
+        # such as 0.7 reads as text too, but repeats itself.
+        is_text = size >= 8 and content[:4] != content[4:8] and _is_string(content)
+        return None if is_text else self._number(content)
 
     def string_at(self, address: int) -> str | None:
         section = self.section_at(address)
