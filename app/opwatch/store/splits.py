@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import sqlalchemy as sa
 
-from opwatch.store.database import Db, Row
-from opwatch.store.dialect import among
+from opwatch.store.database import Db, Query, Row
+from opwatch.store.dialect import among, among_parameter, built_once
 from opwatch.store.tables import runs, series, splits
 
 _started, _dropped = series.alias("started"), series.alias("dropped")
@@ -29,6 +29,17 @@ def add(db: Db, project_id: int, run_id: int, pairs: Mapping[int, int]) -> None:
     ]
     if rows:
         db.execute(sa.insert(splits), rows)
+
+
+def any_of_runs(db: Db, public_run_ids: Iterable[str]) -> bool:
+    """Whether runs with these ids have any, in whichever project. Every upload asks."""
+    return db.execute(_of_runs(db), {"ids": list(public_run_ids)}).first() is not None
+
+
+@built_once
+def _of_runs(db: Db) -> Query:
+    query = sa.select(splits.c.series_id).join_from(runs, splits).limit(1)
+    return query.where(among_parameter(db, runs.c.public_id, "ids"))
 
 
 def unjoined(

@@ -111,7 +111,7 @@ def _timings(line: int, case: re.Match[str], cells: list[str], test: _Test) -> l
             timings.append(_Timing(line, int(case[1][:18]), int(case[2][:18]), placed, {}))
         if timings:
             if cell != "N/A":
-                values.number(cell, f"the cell under `{column}`")
+                values.number(cell, f"the cell under {column!r:.60}")
             timings[-1].figures[column] = cell
     return timings
 

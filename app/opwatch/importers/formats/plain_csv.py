@@ -91,7 +91,7 @@ def _integers(param: str, cells: list[str], commas: bool, collector: Collector) 
         if mark == decimal_mark and cell.count(mark) == 1:
             if digits in others or (is_numeric and others):
                 collector.warn(
-                    f"{cell} in the column `{param}` may have a decimal mark or a thousands "
+                    f"{cell} in the column {param!r:.60} may have a decimal mark or a thousands "
                     f"separator, and is read as a fraction. If it is {digits}, write it so."
                 )
         elif digits in others or is_numeric:

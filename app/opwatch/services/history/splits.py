@@ -99,8 +99,10 @@ def _commits_by_series(db: Db, ids: set[int]) -> dict[int, set[int]]:
     return commits
 
 
-def warnings(db: Db, project_name: str, public_run_ids: Iterable[str]) -> list[str]:
+def warnings(db: Db, project_name: str, public_run_ids: Sequence[str]) -> list[str]:
     """One for each way in which these runs have split series, the latest first."""
+    if not splits.any_of_runs(db, public_run_ids):
+        return []
     project = projects.get(db, project_name)
     groups = defaultdict(list)
     for split in reversed(standing(db, project, public_run_ids=public_run_ids)):
