@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import sqlalchemy as sa
 
+from opwatch.store import packing
 from opwatch.store.database import Db, Query, Row
 from opwatch.store.dialect import among, among_parameter, built_once
-from opwatch.store.tables import runs, series, splits
+from opwatch.store.tables import layouts, runs, series, splits
 
 _started, _dropped = series.alias("started"), series.alias("dropped")
 _STARTED = sa.func.coalesce(_started.c.joined_to, _started.c.id)
@@ -29,6 +30,21 @@ def add(db: Db, project_id: int, run_id: int, pairs: Mapping[int, int]) -> None:
     ]
     if rows:
         db.execute(sa.insert(splits), rows)
+
+
+def dropped_series(db: Db, device_id: int, run_count: int) -> list[int]:
+    """The series that a device's newest runs have, but not at the last one's commit.
+
+    The last to be measured come first.
+    """
+    query = sa.select(runs.c.commit_id, runs.c.dirty, layouts.c.series_ids).join_from(runs, layouts)
+    query = query.where(runs.c.device_id == device_id).order_by(runs.c.id.desc()).limit(run_count)
+    rows = db.execute(query).all()
+    here = {row.series_ids for row in rows if row.commit_id == rows[0].commit_id}
+    current = {series_id for packed in here for series_id in packing.unpack_ids(packed)}
+    earlier = dict.fromkeys(row.series_ids for row in rows if not row.dirty)
+    ids = (series_id for packed in earlier for series_id in packing.unpack_ids(packed))
+    return list(dict.fromkeys(series_id for series_id in ids if series_id not in current))
 
 
 def any_of_runs(db: Db, public_run_ids: Iterable[str]) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from opwatch.analysis.changes import look_alikes
 from opwatch.services.history.splits import as_case
-from opwatch.store import runs, series, splits
+from opwatch.store import series, splits
 from opwatch.store.database import Db
 
 # How many of the device's runs are searched for the dropped series.
@@ -13,20 +13,7 @@ _NEWEST_RUNS = 200
 
 def record(db: Db, project_id: int, device_id: int, run_id: int, started: Collection[int]) -> None:
     """Call it once the device's newest run, which started these series, is stored."""
-    recent = runs.newest(db, project_id, device_id=device_id, limit=_NEWEST_RUNS)
-    commit_id = recent[0].commit_id
-    earlier = [run for run in recent if run.commit_id != commit_id and not run.dirty]
-    if not earlier:
-        return
-    layouts = runs.series_ids(db, recent)
-    here = {run.layout_id for run in recent if run.commit_id == commit_id}
-    continued = {series_id for layout_id in here for series_id in layouts[layout_id]}
-    newest_first = dict.fromkeys(
-        series_id
-        for layout_id in dict.fromkeys(run.layout_id for run in earlier)
-        for series_id in layouts[layout_id]
-        if series_id not in continued
-    )
+    newest_first = splits.dropped_series(db, device_id, _NEWEST_RUNS)
     if not newest_first:
         return
     cases = {
