@@ -205,6 +205,15 @@ def test_the_verdict_follows_whatever_changes_it(api, github, publish):
     assert len(github.statuses) == 6
 
 
+def test_joining_a_renamed_benchmark_to_its_history_gives_the_verdict(api, github, publish):
+    publish(push("first", 2.0, name="add_bias_v2"))
+    assert github.statuses[-1]["state"] != "failure"
+    ids = {series["name"]: series["id"] for series in api.items("series")}
+    api.send("POST", f"series/{ids['add_bias_v2']}/join?confirm=true", {"into": ids["add_bias"]})
+    publish()
+    assert states(github)[1:] == [(sha("first"), "failure")]
+
+
 @on_sqlite
 def test_a_base_that_is_measured_later_gives_the_verdict(github, publish):
     publish(push("first", 2.0, device="b200"))

@@ -51,6 +51,13 @@ def own_ids(db: Db, device_id: int, keys: Iterable[str]) -> dict[str, int]:
     return {row.key: row.id for row in db.execute(query.where(among(db, series.c.key, keys)))}
 
 
+def joins(db: Db, project_id: int) -> list[tuple[int, int]]:
+    """The id of each series that was joined to another, with the id of that one."""
+    query = sa.select(series.c.id, series.c.joined_to).filter_by(project_id=project_id)
+    joined = query.where(series.c.joined_to.is_not(None)).order_by(series.c.id)
+    return [(source, target) for source, target in db.execute(joined)]
+
+
 def holdings(db: Db, device_id: int) -> Holdings:
     query = sa.select(runs.c.layout_id, sa.func.count()).filter_by(device_id=device_id)
     counts = {row[0]: row[1] for row in db.execute(query.group_by(runs.c.layout_id))}

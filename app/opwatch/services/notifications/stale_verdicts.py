@@ -1,7 +1,8 @@
 """Finding the verdicts on GitHub that may no longer be true.
 
 A verdict depends on the runs at its commit and at the ancestors of its merge base, and on the
-project's rules and devices. So a run at the default branch's tip leaves older branches alone.
+project's rules, devices and joined series. So a run at the default branch's tip leaves older
+branches alone.
 """
 
 import hashlib
@@ -15,7 +16,7 @@ from opwatch.services import history
 from opwatch.services.compare import comparisons
 from opwatch.services.notifications import github
 from opwatch.services.notifications.messages import VerdictUpdate
-from opwatch.store import commits, devices, posted_verdicts
+from opwatch.store import commits, devices, joining, posted_verdicts
 from opwatch.store.database import Db
 from opwatch.store.posted_verdicts import PostedVerdict
 from opwatch.store.projects import Project
@@ -81,7 +82,8 @@ def _rules(db: Db, project: Project) -> str:
     fleet = [
         (key, item.name, item.is_active) for key, item in devices.of_project(db, project.id).items()
     ]
-    facts = project.policy_json, project.settings.model_dump_json(), project.generation, fleet
+    settings, joins = project.settings.model_dump_json(), joining.joins(db, project.id)
+    facts = project.policy_json, settings, project.generation, fleet, joins
     return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
 
