@@ -123,6 +123,20 @@ def test_recovered_by_hand_lasts_until_a_newer_commit_still_has_it(api):
     ]
 
 
+def test_each_reopening_is_told_and_so_is_the_recovery_after_it(api):
+    incident = dismiss_gelu(api, "recovered", from_commit(16, 1.5))
+    for number in (28, 29):
+        set_state(api, incident, "recovered")
+        store(api, make_run(number, result("gelu", 1.5)))
+        assert len(needing_attention(api)) == 1
+    # The first fast point is an outlier, and the second is the fix.
+    for number, level in enumerate([1.0, *[1.5] * 12, 1.0, 1.0], start=30):
+        store(api, make_run(number, result("gelu", level)))
+        api.incidents()
+    events = [event for event, _ in outbox(api)]
+    assert events == ["confirmed", "reopened", "reopened", "recovered", "reopened", "recovered"]
+
+
 def test_recovered_by_hand_stays_when_the_next_commits_bear_it_out(api):
     dismiss_gelu(api, "recovered", from_commit(16, 1.5))
     for number in (28, 29):

@@ -137,6 +137,21 @@ def notice(db: Db, project_id: int, event: str, subjects: Iterable[int]) -> None
         db.execute(sa.insert(notices), rows)
 
 
+def forget_recovery(db: Db, project_id: int, incident_id: int) -> None:
+    """Make an incident's reopening, and its next recovery, news again."""
+    with_merged = sa.select(incidents.c.id).where(
+        incidents.c.project_id == project_id,
+        sa.func.coalesce(incidents.c.merged_into, incidents.c.id) == incident_id,
+    )
+    db.execute(
+        sa.delete(notices).where(
+            notices.c.project_id == project_id,
+            notices.c.event.in_(["reopened", "recovered"]),
+            notices.c.subject.in_(with_merged),
+        )
+    )
+
+
 def pull_request_commits(db: Db, project_id: int, after_run_id: int) -> list[tuple[str, str]]:
     """The hash and the branch of each later run on a pull request, in order and without repeats."""
     query = (

@@ -33,7 +33,7 @@ def update(
             continue
         new = status.resolve_state(_assess(old, remnants[old.id], line))
         if old.standing and old.state == "recovered" and new.needs_attention:
-            new = replace(new, reopened=True)
+            new = triage.mark_reopened(db, new)
         if new != old:
             incidents.save(db, [new])
         if _is_recovery_refuted(new, remnants[old.id], line):
