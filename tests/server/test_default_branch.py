@@ -10,6 +10,7 @@ import pytest
 from support.api import make_run, sha
 from support.commands import opwatch
 from support.pages import HOME, read
+from support.surfaces import badge, page_text
 
 RELEASE = Path(__file__).parents[1] / "releases" / "0.1"
 BRANCH_TIP = {"sha": sha("fix"), "committed_at": "2026-02-01T00:00:00Z"}
@@ -39,6 +40,28 @@ def test_master_continues_such_a_history_and_main_still_names_it(api):
     api.upload(make_run(2, branch="master"))
     assert api.get("")["default_branch"] == "master"
     assert charted(api) == charted(api, "main") == [sha(0), sha(1), sha(2)]
+
+
+@pytest.mark.parametrize(("second", "kept"), [("main", [0, 1, 2, 3]), ("master", [0, 1, 2])])
+def test_the_usual_name_that_continued_a_history_stays_in_it(api, second, kept):
+    import_history(api)
+    for number, branch in ((2, "master" if second == "main" else "main"), (3, second)):
+        dated = {"sha": sha(number), "committed_at": f"2026-02-0{number}T00:00:00Z"}
+        api.upload(make_run(dated, branch=branch))
+    assert charted(api) == charted(api, "main") == list(map(sha, kept))
+
+
+def test_a_default_branch_without_runs_is_not_called_well(api):
+    api.upload(make_run(0, branch="develop"))
+    api.configure(default_branch="devlop")
+    api.analyse()
+    assert badge(api) == "not measured"
+    assert "devlop is not measured" in page_text(api)
+    assert "No active device has results" in page_text(api, f"{HOME}/incidents")
+    assert "the default branch is not measured" in page_text(api, "/")
+    api.configure(default_branch="develop")
+    api.analyse()
+    assert badge(api) == "no regressions"
 
 
 @pytest.mark.parametrize(("seen", "default"), [([], "main"), (["trunk"], "trunk")])

@@ -148,8 +148,10 @@ class Project(RuleBasedStateMachine):
 
     @rule()
     def reanalyse(self):
+        messages = surfaces.outbox(self.api)
         assert self.api.request("POST", "reanalyse").is_success
         assert self.api.incidents() == self.incidents
+        assert surfaces.outbox(self.api) == messages
 
     def visible(self, device):
         runs = self.uploaded - self.hidden
@@ -190,6 +192,8 @@ class Project(RuleBasedStateMachine):
     def surfaces_agree_with_each_other_and_the_truth(self):
         self.incidents = self.api.incidents()
         needing = surfaces.needing_attention(self.api)
+        is_measured = any(self.visible(device) for device in DEVICES.keys() - self.retired)
+        assert needing or (surfaces.badge(self.api) == "no regressions") == is_measured
         self.check_changes_are_real()
         self.check_attention(needing)
         self.check_reports_and_outbox(needing)
@@ -227,11 +231,16 @@ class Project(RuleBasedStateMachine):
             verdict = "needs attention" if incident in needing else "needs no attention"
             assert f"{incident['state']}, and it {verdict}" in surfaces.report(self.api, incident)
         messages = surfaces.outbox(self.api)
-        assert len(set(messages)) == len(messages)
+        for number in {number for _, number in messages}:
+            events = " ".join(event for event, about in messages if about == number)
+            assert events.count("confirmed") <= 1
+            assert "recovered recovered" not in events
+        last_word = dict(map(reversed, messages))
+        for incident in needing:
+            if incident["confirmed"] and not series_of(incident) & self.triaged.keys():
+                assert last_word.get(incident["id"]) != "recovered"
         # An id leads to the incident that it was merged into.
-        told = {
-            self.api.get(f"incidents/{number}")["id"] for number in dict(map(reversed, messages))
-        }
+        told = {self.api.get(f"incidents/{number}")["id"] for number in last_word}
         assert {incident["id"] for incident in needing if incident["confirmed"]} <= told
         assert not told & {it["id"] for it in self.incidents if it["kind"] == "improvement"}
 

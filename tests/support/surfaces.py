@@ -63,6 +63,8 @@ def needing_attention(api):
         assert {item["incident"]["kind"] for item in listed["items"][len(ids) :]} <= {"improvement"}
     (project,) = data(api.http, "/")["items"]
     assert sum(project["unresolved"].values()) == len(ids)
-    assert (badge(api) in ("no regressions", "no runs")) == (not ids)
-    assert ("Nothing needs attention" in page_text(api)) == (not ids)
+    assert (badge(api) in ("no regressions", "no runs", "not measured")) == (not ids)
+    is_well = project["measured"] and not ids
+    assert (badge(api) == "no regressions") == is_well
+    assert ("Nothing needs attention" in page_text(api)) == is_well
     return incidents

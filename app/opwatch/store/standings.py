@@ -47,6 +47,11 @@ def cadences(db: Db, device_id: int) -> list[Cadence]:
     return [Cadence(*row) for row in db.execute(query.where(series.c.device_id == device_id))]
 
 
+def is_any_measured(db: Db, project_id: int) -> bool:
+    measured = sa.exists().where(trends.c.project_id == project_id, trends.c.measured)
+    return bool(db.scalar(sa.select(measured)))
+
+
 def set_measured(db: Db, device_id: int, cadence: Cadence, measured: bool) -> set[int]:
     """Returns the ids of the incidents that these series have changes in."""
     alike = (column == value for column, value in zip(_CADENCE[:4], cadence, strict=False))

@@ -48,7 +48,9 @@ def show_badge(visit: Visit, db: Snapshot) -> Response:
         message = counted(glance.unresolved[kind], noun)
     elif not glance.last_run_at:
         message = "no runs"
+    elif not glance.analysed:
+        message = "not analysed yet"
     else:
-        message = "no regressions" if glance.analysed else "not analysed yet"
+        message = "no regressions" if glance.measured else "not measured"
     badge = templates.get_template("badge.svg").render(glance=glance, kind=kind, message=message)
     return Response(badge, media_type="image/svg+xml", headers=HEADERS)

@@ -181,11 +181,13 @@ def _default_branch(project: Project, seen: list[str]) -> tuple[str, set[str]]:
     """The default branch, and every name that stands for it. `seen` is in order of arrival.
 
     A history that began with runs without a branch has been shown as "main". No other branch takes
-    it over, except `master`, which is that same branch under its other usual name.
+    it over, except `master`, which is that same branch under its other usual name. Its runs then
+    stay in the history, even if later ones name `main`.
     """
     if chosen := project.settings.default_branch:
         return chosen, {chosen, UNNAMED}
     lasting = (name for name in seen if name != "detached" and not name.startswith("pull/"))
     first = next(lasting, None)
-    default = next((name for name in (_MAIN, "master") if name in seen), first or _MAIN)
-    return default, {default, UNNAMED} | ({_MAIN} if first == UNNAMED else set())
+    usual = [name for name in seen if name in (_MAIN, "master")]
+    default = _MAIN if _MAIN in usual else next(iter(usual), first or _MAIN)
+    return default, {default, UNNAMED} | ({_MAIN, *usual[:1]} if first == UNNAMED else set())

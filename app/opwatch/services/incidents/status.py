@@ -1,11 +1,11 @@
-"""Whether an incident needs attention, and whether the analysis is current.
+"""Whether an incident needs attention, whether the analysis is current, and whether it sees runs.
 
 Each is defined only here. The API, the pages, the badge, reports and messages read the answers.
 """
 
 from dataclasses import replace
 
-from opwatch.store import backlog
+from opwatch.store import backlog, standings
 from opwatch.store.database import Db
 from opwatch.store.incidents import StoredIncident
 from opwatch.store.projects import Project
@@ -18,6 +18,11 @@ UNRESOLVED: tuple[State, ...] = ("open", "acknowledged")
 def is_analysed(db: Db, project: Project) -> bool:
     """Whether the incidents reflect every run and setting. If not, finding none proves nothing."""
     return not backlog.is_behind(db, project)
+
+
+def is_measured(db: Db, project: Project) -> bool:
+    """Whether an active device has results on the default branch. If not, no incident can open."""
+    return standings.is_any_measured(db, project.id)
 
 
 def is_dismissed(incident: StoredIncident) -> bool:

@@ -47,6 +47,8 @@ class Headlines(Answer):
     """How many of them do, on every page."""
     analysed: bool
     """False while there are runs that the incidents do not yet reflect."""
+    measured: bool
+    """False if no active device has results on the default branch."""
 
     @property
     def incidents(self) -> list[Incident]:
@@ -76,6 +78,7 @@ def listed(
         paging=part,
         needing_attention=sum(incident.needs_attention for incident in matching),
         analysed=status.is_analysed(db, project),
+        measured=status.is_measured(db, project),
     )
 
 

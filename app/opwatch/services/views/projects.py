@@ -19,6 +19,8 @@ class Glance(Answer):
     """How many incidents of each kind need attention."""
     analysed: bool
     """False while there are runs that the incidents do not yet reflect."""
+    measured: bool
+    """False if no active device has results on the default branch."""
 
 
 class Projects(Answer):
@@ -39,6 +41,7 @@ def glances(db: Db, projects: Sequence[Project]) -> Projects:
                 last_run_at=last_run_at,
                 unresolved=counts[project.id],
                 analysed=status.is_analysed(db, project),
+                measured=status.is_measured(db, project),
             )
         )
     return Projects(items=items)
