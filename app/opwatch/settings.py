@@ -1,12 +1,26 @@
 """The server's settings, each read from an OPWATCH_* environment variable."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal, Self
 
 import platformdirs
-from pydantic import Field, PositiveInt
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 LogFormat = Literal["text", "json"]
+
+
+def _pairs(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    pairs = [item.rpartition("=") for item in value.split(",") if item.strip()]
+    if not all(name.strip() for name, _, _ in pairs):
+        raise ValueError("must be NAME=ROLE, or several of those with commas between them")
+    return {name.strip(): role.strip() for name, _, role in pairs}
+
+
+_Roles = Annotated[
+    dict[str, Literal["read", "write", "ci", "admin"]], NoDecode, BeforeValidator(_pairs)
+]
 
 
 def _default_database_url() -> str:
@@ -25,6 +39,17 @@ class Settings(BaseSettings):
     root_path: str = ""
     log_format: LogFormat = "text"
 
+    # People sign in at this OpenID Connect provider, if one is named.
+    oidc_issuer: str = Field(default="", pattern=r"^(https?://\S+)?$")
+    oidc_client_id: str = ""
+    oidc_client_secret: str = Field(default="", repr=False)
+    oidc_scopes: str = "email profile"
+    oidc_role_claim: str = "groups"
+    # Roles by that claim's values, and by verified e-mail domain. Nobody else may sign in.
+    oidc_roles: _Roles = Field(default_factory=dict)
+    oidc_domains: _Roles = Field(default_factory=dict)
+    oidc_session_hours: float = Field(default=24, gt=0, le=720)
+
     max_request_bytes: PositiveInt = 64 * 2**20
     # Numbers, strings, lists and objects in a request, each far larger in memory than in JSON.
     max_values: PositiveInt = 2_000_000
@@ -36,3 +61,9 @@ class Settings(BaseSettings):
     max_auth_failures: PositiveInt = 30
     # At once in one replica. With more, reads could take the connections that uploads need.
     max_heavy_reads: int = Field(default=2, ge=1, le=8)
+
+    @model_validator(mode="after")
+    def _has_whole_provider(self) -> Self:
+        if bool(self.oidc_issuer) != bool(self.oidc_client_id):
+            raise ValueError("sign-in needs both OPWATCH_OIDC_ISSUER and OPWATCH_OIDC_CLIENT_ID")
+        return self

@@ -94,7 +94,7 @@ def test_a_writer_starts_a_bisection_sees_it_queued_and_cancels_it(api, token):
     assert "commits are still suspects" in read(submit(api, f"{INCIDENT}/bisection")).text
     lab = read(api.http.get(f"{HOME}/lab"))
     assert "lab3 Present" in lab.text
-    assert "Bisect #1 b200 ops" in lab.text
+    assert "Bisect #1 job 2 Waiting" in lab.text
     [cancel] = [action for action in lab.values("action") if action.endswith("/cancel")]
     assert "Cancelled by tester" in read(submit(api, cancel, back="incident")).text
     assert api.items("queue") == []

@@ -18,6 +18,7 @@ from opwatch.api import (
     projects,
     runs,
     series,
+    sessions,
 )
 from opwatch.api.failures import FailureLimit
 
@@ -35,6 +36,7 @@ for module in (
     jobs,
     notifications,
     admin,
+    sessions,
 ):
     router.include_router(module.router)
 

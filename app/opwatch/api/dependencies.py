@@ -56,16 +56,18 @@ def _snapshot(database: Store) -> Iterator[Db]:
 Snapshot = Annotated[Db, Depends(_snapshot, scope="function")]
 
 
-async def look_up(request: Request, secret: str) -> Actor:
+async def look_up(
+    request: Request, secret: str, authenticate: Callable[[Db, str], Actor] = tokens.authenticate
+) -> Actor:
     """The bearer of this secret. A valid token is never limited, whoever shares its address."""
 
-    def authenticate(database: Database) -> Actor:
+    def find(database: Database) -> Actor:
         with database.read() as db:
-            return tokens.authenticate(db, secret)
+            return authenticate(db, secret)
 
     try:
         async with request.app.state.admission.connections.take():
-            return await run_in_threadpool(authenticate, request.app.state.database)
+            return await run_in_threadpool(find, request.app.state.database)
     except Unauthenticated:
         request.app.state.failures.record(request.client.host if request.client else "")
         raise

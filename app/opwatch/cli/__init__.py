@@ -20,6 +20,7 @@ _COMMANDS = {
     "detect": "detect:detect",
     "ab": "ab:ab",
     "token": "token:app",
+    "session": "session:app",
     "notify": "notify:app",
     "project": "admin:project_app",
     "device": "admin:device_app",

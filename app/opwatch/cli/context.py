@@ -23,7 +23,8 @@ def load_settings() -> Settings:
         return Settings()
     except ValidationError as error:
         first = error.errors()[0]
-        raise Invalid(first["msg"], f"OPWATCH_{first['loc'][0]}".upper()) from None
+        name = f"OPWATCH_{first['loc'][0]}".upper() if first["loc"] else ""
+        raise Invalid(first["msg"].removeprefix("Value error, "), name) from None
 
 
 def open_database(settings: Settings | None = None) -> closing[Database]:

@@ -4,6 +4,7 @@ from fastapi import FastAPI
 
 from opwatch.api import problems
 from opwatch.pages import assets, errors
+from opwatch.pages.openid import Provider
 from opwatch.pages.routes import (
     across_devices,
     cases,
@@ -21,6 +22,7 @@ from opwatch.pages.routes import (
 
 def install(app: FastAPI) -> None:
     """Add the pages after the API, whose error handlers they wrap."""
+    app.state.provider = Provider(app.state.settings)
     for module in (
         assets,
         sign_in,

@@ -28,9 +28,14 @@ class Draft:
     def unpack(cls, packed: str) -> "Draft":
         return cls(dict(parse_qsl(packed, keep_blank_values=True)))
 
+    @property
+    def fields(self) -> dict[str, str]:
+        """What a form must send to give this draft again."""
+        return self.edits | {f"shown_{name}": text for name, text in self.shown.items()}
+
     def pack(self) -> str:
         """As one field, for the sign-in form to carry."""
-        return urlencode(self.edits | {f"shown_{name}": text for name, text in self.shown.items()})
+        return urlencode(self.fields)
 
     def triage(self) -> Triage:
         try:

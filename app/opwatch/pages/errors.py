@@ -1,6 +1,7 @@
 """Errors as pages, and the sign-in form that answers a missing token."""
 
 import secrets
+from urllib.parse import urlsplit
 
 from fastapi import Request, Response
 
@@ -49,8 +50,16 @@ def sign_in_form(
     known = session.form_key(request)
     key = known or secrets.token_urlsafe(32)
     csrf = session.csrf_token(key)
+    provider = urlsplit(request.app.state.settings.oidc_issuer).hostname
     response = render(
-        request, "sign_in.html", status, back=back, reason=reason, csrf=csrf, draft=draft
+        request,
+        "sign_in.html",
+        status,
+        back=back,
+        reason=reason,
+        csrf=csrf,
+        draft=draft,
+        provider=provider,
     )
     if not known:
         session.set_cookie(request, response, session.NONCE_COOKIE, key)

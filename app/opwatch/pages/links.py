@@ -46,6 +46,10 @@ class Links:
     def site(self, path: str = "", **query: object) -> str:
         return f"{self.root}/{path}{_query(query)}"
 
+    def is_own_page(self, address: str) -> bool:
+        """Whether it is a project's page. No link may send anyone on to another site."""
+        return bool(re.fullmatch(rf"{re.escape(self.site())}p/[!-~]+", address))
+
     def static(self, name: str) -> str:
         return self.site(f"static/{name}", v=assets.version(name))
 

@@ -1,6 +1,6 @@
 """Who is looking, and whether a form came from one of these pages.
 
-The cookie holds the token itself, so a session needs no storage and ends when its token is revoked.
+The cookie holds a token, or the secret of a person's session, so revoking either signs them out.
 Only pages read it: the API never does.
 """
 
@@ -13,7 +13,7 @@ from fastapi import Depends, Request, Response
 from opwatch.api.dependencies import ProjectName, look_up
 from opwatch.errors import Forbidden, TooLarge, Unauthenticated
 from opwatch.pages.links import Links
-from opwatch.services.access import actors
+from opwatch.services.access import actors, sessions, tokens
 from opwatch.services.access.actors import Actor
 
 TOKEN_COOKIE = "opwatch_token"
@@ -23,13 +23,15 @@ _COOKIE_SECONDS = 30 * 24 * 3600
 _LARGEST_FORM = 256 * 1024
 
 
-def set_cookie(request: Request, response: Response, name: str, value: str) -> None:
+def set_cookie(
+    request: Request, response: Response, name: str, value: str, seconds: int = _COOKIE_SECONDS
+) -> None:
     """An empty value removes it."""
     links = Links(request)
     response.set_cookie(
         name,
         value,
-        max_age=_COOKIE_SECONDS if value else 0,
+        max_age=seconds if value else 0,
         path=links.root or "/",
         secure=links.absolute("/").startswith("https:"),
         httponly=True,
@@ -80,8 +82,13 @@ Form = Annotated[dict[str, str], Depends(_form)]
 async def _viewer(request: Request) -> Actor | None:
     scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
     secret = bearer if scheme.lower() == "bearer" else request.cookies.get(TOKEN_COOKIE)
+    # Turning the provider off ends its sessions.
+    is_session = request.app.state.settings.oidc_issuer and (secret or "").startswith(
+        sessions.PREFIX
+    )
+    authenticate = sessions.authenticate if is_session else tokens.authenticate
     try:
-        viewer = await look_up(request, secret) if secret else None
+        viewer = await look_up(request, secret, authenticate) if secret else None
     except Unauthenticated:
         viewer, request.state.lapsed = None, secret == request.cookies.get(TOKEN_COOKIE)
     request.state.viewer = viewer
@@ -95,7 +102,7 @@ async def _reader(request: Request, viewer: Viewer) -> Actor | None:
     if not request.app.state.settings.private:
         return None
     if viewer is None:
-        raise Unauthenticated("this server is private: sign in with a token")
+        raise Unauthenticated("this server is private: sign in to read it")
     return viewer
 
 
@@ -105,7 +112,7 @@ Reader = Annotated[Actor | None, Depends(_reader)]
 
 async def _writer(project: ProjectName, _: Form, viewer: Viewer) -> Actor:
     if viewer is None:
-        raise Unauthenticated("this needs a sign-in with a token that has the role 'write'")
+        raise Unauthenticated("this needs a sign-in that has the role 'write'")
     return actors.require(viewer, "write", project)
 
 

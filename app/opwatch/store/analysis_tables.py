@@ -144,6 +144,8 @@ incidents = sa.Table(
     column("kept", sa.Boolean, default=False),
     column("listed", sa.Boolean),
     column("merged_into", sa.Integer, nullable=True),
+    # Null until a person or the policy has set it. Empty if a person has removed it.
+    column("assignee", sa.Text, nullable=True),
     column("opened_at", UtcTime),
     sa.UniqueConstraint("project_id", "number"),
     sa.Index(None, "project_id", "listed", "state"),
@@ -160,6 +162,21 @@ incident_events = sa.Table(
     column("cause", sa.Text, nullable=True),
     column("note", sa.Text, nullable=True),
     column("link", sa.Text, nullable=True),
+    column("assignee", sa.Text, nullable=True),
+    column("mute", sa.Text, nullable=True),
+)
+
+# What would take back each recent step of triage.
+undos = sa.Table(
+    "undos",
+    metadata,
+    identity(),
+    owner("project_id", "projects"),
+    column("actor", sa.Text),
+    column("summary", sa.Text),
+    column("steps", sa.JSON),
+    column("created_at", UtcTime),
+    sqlite_autoincrement=True,
 )
 
 # The changes that an incident had, as they were, when its state was last set.

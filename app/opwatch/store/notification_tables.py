@@ -15,6 +15,8 @@ addresses = sa.Table(
     column("url", sa.Text),
     # A webhook's signing key, or GitHub's token.
     column("secret", sa.Text),
+    # The incidents that it hears of, or null for all.
+    column("filter", sa.JSON(none_as_null=True), nullable=True),
     # The newest run that has been looked at for a pull request.
     column("through_run_id", sa.Integer),
     # The sender that has leased it. One at a time keeps its deliveries in order.

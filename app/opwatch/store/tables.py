@@ -46,6 +46,8 @@ projects = sa.Table(
     column("created_at", UtcTime),
     # JSON, kept as text so that the many requests that do not need it do not parse it.
     column("policy", sa.Text, nullable=True),
+    # The cases that were muted from their incidents, as JSON. A new policy leaves them alone.
+    column("mutes", sa.Text, nullable=True),
     sqlite_autoincrement=True,
 )
 
@@ -60,6 +62,19 @@ tokens = sa.Table(
     column("project", sa.Text, nullable=True),
     column("created_at", UtcTime),
     column("revoked_at", UtcTime, nullable=True),
+)
+
+# One for each browser in which a person has signed in.
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    identity(),
+    column("digest", sa.Text, unique=True),
+    column("name", sa.Text),
+    column("role", sa.Text),
+    column("teams", sa.JSON),
+    column("created_at", UtcTime),
+    column("expires_at", UtcTime),
 )
 
 devices = sa.Table(

@@ -11,14 +11,16 @@ _ROLES = get_args(Role)
 
 @dataclass(frozen=True)
 class Actor:
-    """The bearer of a token, or the server itself. Nothing else depends on how it was proved."""
+    """A person, the bearer of a token, or the server. Nothing else depends on how it was proved."""
 
-    kind: Literal["token", "server"]
+    kind: Literal["person", "token", "server"]
     # What histories record, and what pages show.
     name: str
     role: Role
     # The one project in which the role holds, or None for all.
     project: str | None = None
+    # The groups that a person's provider lists. Their incidents are the person's too.
+    teams: tuple[str, ...] = ()
 
     def has_role(self, role: Role) -> bool:
         return _ROLES.index(self.role) >= _ROLES.index(role)

@@ -10,7 +10,7 @@ from opwatch.store.database import Db
 from opwatch.store.tokens import Role
 
 
-def _digest(secret: str) -> str:
+def digest(secret: str) -> str:
     # A token has 256 random bits, so a fast hash without salt is as safe as a slow one.
     return hashlib.sha256(secret.encode()).hexdigest()
 
@@ -20,7 +20,7 @@ def create(db: Db, name: str, role: Role = "write", project: str | None = None) 
     if any(token.name == name and not token.revoked_at for token in tokens.every(db)):
         raise Conflict(f"a token named {name!r} exists: revoke it, or choose another name")
     secret = f"opw_{secrets.token_urlsafe(32)}"
-    tokens.add(db, name, _digest(secret), role, project)
+    tokens.add(db, name, digest(secret), role, project)
     return secret
 
 
@@ -30,7 +30,7 @@ def revoke(db: Db, name: str) -> None:
 
 
 def authenticate(db: Db, secret: str) -> Actor:
-    token = tokens.find_live(db, _digest(secret))
+    token = tokens.find_live(db, digest(secret))
     if token is None:
         raise Unauthenticated(
             "the token is unknown or revoked: `opwatch token create NAME` makes a new one"
