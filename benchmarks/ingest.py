@@ -50,7 +50,7 @@ def ingest(where: Databases, server: Server, bare: Server) -> None:
     ratio = statistics.median(ours / theirs for theirs, ours in rounds)
     theirs, ours = map(statistics.median, zip(*rounds, strict=True))
     detail = f"{ours:,.0f} against {theirs:,.0f} results a second, medians of {ROUNDS} rounds"
-    report("ingest over the bare route's rate", ratio, detail, least=0.5)
+    report("ingest over the bare route's rate", ratio, detail, least=0.8)
     # The first round also pays for the schema and the series, which no later result does.
     added = (ROUNDS - 1) * COMMITS_A_ROUND * DEVICES * RESULTS
     per_result = (sizes[-1] - sizes[0]) / added
@@ -76,7 +76,7 @@ def reads_during_import(server: Server, commits: range) -> None:
         f"{len(commits) * DEVICES * RESULTS:,} results took {importing.result():.1f} s"
     )
     report("ms to read a series during an import", statistics.median(busy) * 1e3, detail)
-    report("server's peak MB with the import", servers.peak_megabytes(server.process))
+    report("server's peak MB with the import", servers.peak_megabytes(server.process), most=300)
 
 
 if __name__ == "__main__":

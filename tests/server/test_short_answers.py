@@ -52,6 +52,8 @@ def test_a_chart_of_many_devices_draws_those_that_changed_and_says_so(api):
     assert "12 of 41 series are drawn" in page_text(api, case)
     assert "1 of 41 series are drawn" in page_text(api, f"{case}?series=25")
     assert len(data(api.http, case)["traces"]) == 41
+    assert "Not shown: 17 other devices" in page_text(api)
+    assert len(data(api.http, HOME)["cases"]["items"][0]) == 41
     incident_page = page_text(api, f"{HOME}/incidents/{incident['id']}")
     assert "12 of 41 series" in incident_page
     assert "and 27 more" in incident_page

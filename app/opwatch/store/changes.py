@@ -7,8 +7,9 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from opwatch.store.analysis_tables import changes, excursions, trends
-from opwatch.store.database import Db
+from opwatch.store.database import Db, Row
 from opwatch.store.dialect import among, built_once, upsert
+from opwatch.store.tables import series
 from opwatch_agent.wire import Status
 from opwatch_agent.wire.answers import IncidentKind
 
@@ -135,6 +136,17 @@ def edit_excursions(db: Db, added: set[tuple[int, int]], removed: set[tuple[int,
         db.execute(sa.delete(excursions).filter_by(**key), rows(removed))
     if added:
         db.execute(upsert(db, excursions).on_conflict_do_nothing(), rows(added))
+
+
+def severities(db: Db, case_ids: Iterable[int]) -> Sequence[Row]:
+    """The case, device id, backend and severity of these cases' series, the most severe first."""
+    severity = sa.case((trends.c.measured, trends.c.severity), else_=-1).label("severity")
+    query = (
+        sa.select(*series.c["shown_case_id", "device_id", "backend"], severity)
+        .outerjoin_from(series, trends, trends.c.series_id == series.c.id)
+        .where(among(db, series.c.shown_case_id, case_ids), series.c.joined_to.is_(None))
+    )
+    return db.execute(query.order_by(severity.desc(), series.c.id)).all()
 
 
 def trends_of(db: Db, series_ids: Iterable[int]) -> dict[int, Trend]:

@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -44,5 +44,5 @@ def unpack_samples(packed: bytes, results: int) -> list[list[float]]:
     raw = zlib.decompress(packed)
     counts = np.frombuffer(raw, "<u4", results)
     planes = np.frombuffer(raw, np.uint8, offset=counts.nbytes).reshape(8, -1)
-    values = np.frombuffer(planes.T.tobytes(), "<f8")
-    return [part.tolist() for part in np.split(values, counts.cumsum()[:-1])]
+    values = np.frombuffer(planes.T.tobytes(), "<f8").tolist()
+    return [values[start:end] for start, end in pairwise([0, *counts.cumsum().tolist()])]

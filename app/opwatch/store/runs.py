@@ -246,10 +246,30 @@ def documents(db: Db, of: Sequence[StoredRun]) -> dict[int, tuple[dict[str, Any]
     }
 
 
+def excerpts(
+    db: Db, of: Sequence[StoredRun], wanted: Collection[int]
+) -> dict[int, tuple[dict[str, Any], list[int]]]:
+    """`documents` with only these series' results, which lack their names and values."""
+    held = series_ids(db, of)
+    query = sa.select(run_bodies).where(among(db, run_bodies.c.run_id, [run.id for run in of]))
+    bodies = {row.run_id: row for row in db.execute(query)}
+    cut = {}
+    for run in of:
+        body, ids = bodies[run.id], held[run.layout_id]
+        document, samples = packing.unpack_json(body.document), _samples(body, len(ids))
+        kept = [index for index, series_id in enumerate(ids) if series_id in wanted]
+        document["results"] = [document["results"][i] | {"samples": samples[i]} for i in kept]
+        cut[run.id] = document, [ids[index] for index in kept]
+    return cut
+
+
+def _samples(body: Row, count: int) -> list[list[float]]:
+    return packing.unpack_samples(body.samples, count) if body.samples else [[]] * count
+
+
 def _assemble(row: Row, values: Sequence[float | None]) -> dict[str, Any]:
     document: dict[str, Any] = packing.unpack_json(row.document)
-    count = len(values)
-    samples = packing.unpack_samples(row.samples, count) if row.samples else [[]] * count
+    samples = _samples(row, len(values))
     parts = zip(packing.unpack_json(row.shapes), document["results"], values, samples, strict=True)
     document["results"] = [
         shape | rest | {"value": value, "samples": own_samples or None}

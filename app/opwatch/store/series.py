@@ -92,8 +92,14 @@ def find(db: Db, project_id: int, series_id: int) -> StoredSeries | None:
     return next(iter(_fetch(db, _SELECT.where(series.c.id == target.scalar_subquery()))), None)
 
 
-def of_cases(db: Db, case_ids: Iterable[int]) -> list[StoredSeries]:
-    return _fetch(db, _SELECT.where(among(db, series.c.shown_case_id, case_ids), _IS_LISTED))
+def of_cases(
+    db: Db, case_ids: Iterable[int], device_ids: Iterable[int] | None = None
+) -> list[StoredSeries]:
+    query = _SELECT.where(among(db, series.c.shown_case_id, case_ids), _IS_LISTED)
+    if device_ids is not None:
+        # The sum keeps the planner on the case's index, and off the device's.
+        query = query.where(among(db, series.c.device_id + 0, device_ids))
+    return _fetch(db, query)
 
 
 def _in_families(db: Db) -> sa.ColumnElement[bool]:

@@ -3,9 +3,11 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
+
+import pydantic_core
 
 from opwatch.store.projects import ProjectSettings
 from opwatch_agent.wire import Scalar
@@ -15,6 +17,8 @@ from opwatch_agent.wire.text import natural_key
 MODEL = "model"
 """The fact of an epoch that comes from the device, and not from the environment."""
 
+_NAME_FIELDS = ("suite", "name", "params", "version", "metric", "backend", "variant")
+_LONGEST_REMEMBERED = 2**19
 _LITERAL = re.compile(r"-?\d{1,18}(\.\d{1,20})?(e[-+]\d\d)?|true|false|null", re.ASCII)
 
 
@@ -74,6 +78,22 @@ class Identity(NamedTuple):
             "words": words,
             "sort_key": natural_key(words),
         }
+
+
+def keys_of(results: Sequence[Mapping[str, Any]], settings: ProjectSettings) -> Sequence[str]:
+    """Each result's `Identity.key`. Most runs repeat the names of an earlier one."""
+    names = pydantic_core.to_json([list(map(result.get, _NAME_FIELDS)) for result in results])
+    keys = _remembered_keys if len(names) < _LONGEST_REMEMBERED else _keys
+    return keys(names, settings.model_dump_json(include={"ignored_params", "param_defaults"}))
+
+
+def _keys(names: bytes, param_rules: str) -> Sequence[str]:
+    settings = ProjectSettings.model_validate_json(param_rules)
+    fields = (zip(_NAME_FIELDS, values, strict=True) for values in json.loads(names))
+    return [Identity.of({name: it for name, it in own if it}, settings).key for own in fields]
+
+
+_remembered_keys = lru_cache(maxsize=16)(_keys)
 
 
 def environment_facts(environment: Mapping[str, Scalar]) -> dict[str, str]:

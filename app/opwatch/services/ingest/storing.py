@@ -9,7 +9,7 @@ from opwatch.services import history
 from opwatch.services.access import projects
 from opwatch.services.history import commits
 from opwatch.services.ingest import epochs, splits
-from opwatch.services.ingest.identity import Identity
+from opwatch.services.ingest.identity import Identity, keys_of
 from opwatch.services.ingest.validation import Upload
 from opwatch.store import backlog, devices, results, runs, series
 from opwatch.store import commits as commit_store
@@ -97,10 +97,10 @@ def _resolve_series(
     db: Db, project: Project, device_id: int, documents: Sequence[Mapping[str, Any]]
 ) -> tuple[list[int], list[int]]:
     """The id of each result's series, and the ids of those that are new and so were created."""
-    identities = [Identity.of(result, project.settings) for result in documents]
-    keys = [identity.key for identity in identities]
+    keys = keys_of(documents, project.settings)
     known = series.by_keys(db, device_id, keys)
-    if new := [identity for identity in dict.fromkeys(identities) if identity.key not in known]:
+    unknown = (result for key, result in zip(keys, documents, strict=True) if key not in known)
+    if new := list(dict.fromkeys(Identity.of(result, project.settings) for result in unknown)):
         create_series(db, project, device_id, new)
         known = series.by_keys(db, device_id, keys)
 

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -85,10 +86,15 @@ def _check_limits(run: Run, limits: Settings) -> None:
     results = run.results
     _check_most([len(result.samples or ()) for result in results], "samples", limits, "max_samples")
     _check_most([len(result.params) for result in results], "params", limits, "max_params")
-    lengths = {field: [len(getattr(result, field) or "") for result in results] for field in _NAMES}
-    lengths["params"] = [_longest_name(result.params) for result in results]
-    for field, counts in lengths.items():
-        _check_most(counts, "characters", limits, "max_name_length", field)
+    # Most names repeat, so only a run with one that is too long is searched for its place.
+    texts = set(chain.from_iterable(map(attrgetter(*_NAMES), results)))
+    texts.update(*(result.params for result in results), *(r.params.values() for r in results))
+    if max(len(str(text)) for text in texts) > limits.max_name_length:
+        for field in _NAMES:
+            lengths = [len(getattr(result, field) or "") for result in results]
+            _check_most(lengths, "characters", limits, "max_name_length", field)
+        lengths = [_longest_name(result.params) for result in results]
+        _check_most(lengths, "characters", limits, "max_name_length", "params")
 
 
 def _check_most(
@@ -133,15 +139,15 @@ def _normalise(result: dict[str, Any], field: str) -> None:
 
 
 def _convert(result: dict[str, Any], unit: units.Unit, field: str) -> None:
-    numbers = []
+    numbers, times, over = [], unit.times, unit.over
     for name in ("value", "deviation"):
         if name in result:
             result[name] = unit.to_base(result[name])
             numbers.append(result[name])
     if "samples" in result:
-        result["samples"] = list(map(unit.to_base, result["samples"]))
+        result["samples"] = [sample * times / over for sample in result["samples"]]
         numbers += result["samples"]
-    if unit.times > 1 and max(map(abs, numbers), default=0) > LARGEST_NUMBER:
+    if times > 1 and max(map(abs, numbers), default=0) > LARGEST_NUMBER:
         raise Invalid(f"holds a number beyond {LARGEST_NUMBER:g} {unit.base}", field)
 
 

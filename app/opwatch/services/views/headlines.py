@@ -74,7 +74,7 @@ def listed(
     part = paging(page, size, len(matching))
     shown = part.of(by_urgency(matching) if order == "severity" else matching)
     return Headlines(
-        items=describe(db, project, shown),
+        items=describe(db, project, shown, is_whole=size is None),
         paging=part,
         needing_attention=sum(incident.needs_attention for incident in matching),
         analysed=status.is_analysed(db, project),
@@ -89,11 +89,14 @@ def by_urgency(stored: Iterable[StoredIncident]) -> list[StoredIncident]:
     return sorted(stored, key=urgency)
 
 
-def describe(db: Db, project: Project, stored: Sequence[StoredIncident]) -> list[Headline]:
+def describe(
+    db: Db, project: Project, stored: Sequence[StoredIncident], *, is_whole: bool = True
+) -> list[Headline]:
+    """Unless `is_whole`, an incident lists only its largest change."""
     if not stored:
         return []
     line = history.of(db, project).trunk
-    described = listing.describe(db, project, stored)
+    described = listing.describe(db, project, stored, None if is_whole else 1)
     largest = {
         incident.id: incident.changes[0].series.id for incident in described if incident.changes
     }

@@ -126,9 +126,9 @@ def _documents(
         ]
         for row in rows
     }
-    documents = runs.documents(
-        db, [run for pair in chosen.values() for side in pair for run in side]
-    )
+    needed = {*stored, *series.status_holders(db, stored).values()}
+    by_id = {run.id: run for pair in chosen.values() for side in pair for run in side}
+    documents = runs.excerpts(db, list(by_id.values()), needed)
     return {
         key: ([documents[run.id] for run in before], [documents[run.id] for run in after])
         for key, (before, after) in chosen.items()
