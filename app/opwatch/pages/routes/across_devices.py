@@ -10,7 +10,7 @@ from opwatch.pages.figures import curves as curve_figures
 from opwatch.pages.figures import matrix as matrix_figures
 from opwatch.pages.figures.parts import Part
 from opwatch.pages.visits import PageNumber, ProjectVisit, Visit
-from opwatch.services.overview import cells, curves, matrix, report, rows
+from opwatch.services.overview import curves, matrix, report, rows
 from opwatch.services.views import curves as curve_views
 from opwatch.services.views import matrix as matrix_views
 from opwatch.services.views.curves import Choice, CurvesView
@@ -22,6 +22,8 @@ from opwatch_agent.wire.overview import Cell
 router = APIRouter(prefix="/p/{project}")
 
 _CASES_ON_A_PAGE = 50
+# With many devices a page has fewer cases, down to the least, so that it stays quick to draw.
+_CELLS_ON_A_PAGE, _LEAST_CASES = 1200, 20
 
 Texts = Annotated[list[str], Query(default_factory=list)]
 
@@ -42,6 +44,7 @@ def show_matrix(
 ) -> Response:
     """`show` is `value`, `peak` or a baseline. `baseline` is taken too, as the API has it."""
     project, show = visit.project, show or baseline or "value"
+    fitting = _CELLS_ON_A_PAGE // (1 if device else max(len(visit.styles.names), 1))
     view = MatrixView(
         commit=None, columns=[], rows=[], summarised=0, stale=set(), paging=paging(1, None, 0)
     )
@@ -61,7 +64,7 @@ def show_matrix(
             project,
             selection,
             page,
-            visit.size(_CASES_ON_A_PAGE),
+            visit.size(min(max(fitting, _LEAST_CASES), _CASES_ON_A_PAGE)),
             by_name=order == "name",
             with_rates=show == "peak" or not visit.is_page,
         )
@@ -117,7 +120,6 @@ def show_curves(
         if any(getattr(point, quantity) for line in view.lines for point in line.points)
     ]
     y = y if y in rated else "value"
-    releases, newest = report.releases(db, project), cells.place_of(db, project, None).position
     return visit.answer(
         "curves.html",
         view,
@@ -130,7 +132,7 @@ def show_curves(
         figure=curve_figures.figure(drawn, view.x, y, visit.styles, visit.links),
         speedups=curve_figures.speedups(drawn, view.x, visit.styles, visit.links),
         commits=commits,
-        tags=list(releases),
-        earlier_tags=[tag for tag, position in releases.items() if position < newest],
+        tags=list(report.releases(db, project)),
+        earlier=report.earlier_releases(db, project, None),
         **mistake,
     )

@@ -45,8 +45,8 @@ def read(db: Db, commit_ids: Sequence[int], runs: Sequence[StoredRun]) -> Grid:
     cells = series_ids.searchsorted(stored["series_id"]) * shape[1] + columns[is_kept]
     counts = np.bincount(cells, minlength=shape[0] * shape[1]).astype(np.int32)
     has_spread = stored["spread"] >= 0
-    values = _medians(cells, stored["value"], counts.size)
-    spreads = _medians(cells[has_spread], stored["spread"][has_spread] * SPREAD_UNIT, counts.size)
+    values = medians(cells, stored["value"], counts.size)
+    spreads = medians(cells[has_spread], stored["spread"][has_spread] * SPREAD_UNIT, counts.size)
     is_rerun = counts[cells] > 1
     scatter = _scatter(cells[is_rerun], np.log(stored["value"][is_rerun]), counts)
     return Grid(
@@ -60,17 +60,18 @@ def read(db: Db, commit_ids: Sequence[int], runs: Sequence[StoredRun]) -> Grid:
     )
 
 
-def _medians(cells: Ints, values: Floats, size: int) -> Floats:
-    medians = np.full(size, np.nan)
-    medians[cells] = values
+def medians(cells: Ints, values: Floats, size: int) -> Floats:
+    """For each of `size` cells, the median of the values that fall into it, or NaN."""
+    middles = np.full(size, np.nan)
+    middles[cells] = values
     is_shared = np.bincount(cells, minlength=size)[cells] > 1
     if is_shared.any():
         cells, values = cells[is_shared], values[is_shared]
         ordered = values[np.lexsort((values, cells))]
         shared, counts = np.unique(cells, return_counts=True)
         starts = counts.cumsum() - counts
-        medians[shared] = (ordered[starts + (counts - 1) // 2] + ordered[starts + counts // 2]) / 2
-    return medians
+        middles[shared] = (ordered[starts + (counts - 1) // 2] + ordered[starts + counts // 2]) / 2
+    return middles
 
 
 def _scatter(cells: Ints, logs: Floats, counts: NDArray[np.int32]) -> Floats:

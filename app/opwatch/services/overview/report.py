@@ -1,7 +1,7 @@
 """What changed between two releases, put together from the rows that Compare gives."""
 
 import math
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -30,6 +30,8 @@ from opwatch_agent.wire.text import natural_key, short
 # Of each incident.
 _MOST_CHANGES = 20
 _FAULTS = ("wrong", "failed")
+# How many measured commits a report covers by default where there are no tags.
+_UNTAGGED_COMMITS = 100
 
 
 @dataclass(frozen=True)
@@ -81,16 +83,25 @@ def of(db: Db, project: Project, base: str, head: str) -> ReleaseReport:
 
 
 def default_range(db: Db, project: Project, head: str | None) -> tuple[str, str] | None:
-    """The base and head to offer: from the last tag before the head, or else the first commit."""
+    """The base and the head to offer, or None if the default branch has no runs."""
     known = history.of(db, project)
-    trunk, tagged = known.trunk, releases(db, project)
-    if not trunk.measured:
+    if not known.trunk.measured:
         return None
-    released = (name for name, position in tagged.items() if position == len(trunk.commits) - 1)
+    last = len(known.trunk.commits) - 1
+    released = (name for name, position in releases(db, project).items() if position == last)
     head = head or next(released, known.default_branch)
-    end = _joins_at(trunk, history.get_commit(db, project, head, "head"))
-    earlier = (name for name, position in tagged.items() if position < min(end, trunk.measured[-1]))
-    return next(earlier, trunk.sha(trunk.measured[0])), head
+    return next(iter(earlier_releases(db, project, head)), head), head
+
+
+def earlier_releases(db: Db, project: Project, head: str | None) -> list[str]:
+    """The tags before a head, newest first, or without any a commit some way back."""
+    trunk = history.of(db, project).trunk
+    end = trunk.measured[-1] if trunk.measured else -1
+    if head:
+        end = min(end, _joins_at(trunk, history.get_commit(db, project, head, "head")))
+    tagged = [name for name, position in releases(db, project).items() if position < end]
+    earlier = trunk.measured[: bisect_left(trunk.measured, end)][-_UNTAGGED_COMMITS:]
+    return tagged or [trunk.sha(position) for position in earlier[:1]]
 
 
 def releases(db: Db, project: Project) -> dict[str, int]:

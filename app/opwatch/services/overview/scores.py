@@ -7,7 +7,6 @@ from functools import partial
 from hashlib import sha256
 from itertools import groupby
 from operator import attrgetter
-from statistics import median
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from opwatch.analysis.scores import Chain, Floats, Link, Scores
 from opwatch.errors import NotFound
 from opwatch.services import history
 from opwatch.services.access.projects import did_you_mean
-from opwatch.services.history import devices, points
+from opwatch.services.history import devices, grids, points
 from opwatch.services.incidents.wording import environment_difference
 from opwatch.services.memo import Memo
 from opwatch.store import browsing, results, runs, series
@@ -174,27 +173,18 @@ def _link_block(
 def _values(db: Db, wanted: Sequence[StoredSeries], slot_of_run: dict[int, int]) -> Floats:
     """The value of each series' point in each slot, or NaN unless the point is `ok`.
 
-    It is what `history.points` gives, without the cost of an object for every result.
+    It is what `history.points` gives, without the cost of an object for every result. The series
+    are in order of id.
     """
-    columns_of: defaultdict[int, list[int]] = defaultdict(list)
-    for column, sources in enumerate(points.sources_of(db, wanted).values()):
-        for source in sources:
-            columns_of[source].append(column)
-    column_of = {stored.id: column for column, stored in enumerate(wanted)}
-    table: list[list[float | None]] = [[None] * len(wanted) for _ in set(slot_of_run.values())]
-    reruns: dict[tuple[int, int], list[float]] = {}
-    spoiled = []
-    for series_id, run_id, value, _, _, status in results.of_runs(db, [(columns_of, slot_of_run)]):
-        slot = slot_of_run[run_id]
-        if status == _WRONG:
-            spoiled += [(slot, column) for column in columns_of[series_id]]
-        elif status == _OK and (column := column_of.get(series_id, -1)) >= 0:
-            if (earlier := table[slot][column]) is None:
-                table[slot][column] = value
-            else:
-                reruns.setdefault((slot, column), [earlier]).append(value)
-    for (slot, column), repeated in reruns.items():
-        table[slot][column] = median(repeated)
-    for slot, column in spoiled:
-        table[slot][column] = None
-    return np.array(table, dtype=np.float64)
+    stored = results.as_array(db, list(slot_of_run))
+    run_ids, series_ids = np.array(sorted(slot_of_run)), np.array([one.id for one in wanted])
+    slots = np.array([slot_of_run[key] for key in run_ids])[run_ids.searchsorted(stored["run_id"])]
+    is_good = (stored["status"] == _OK) & np.isin(stored["series_id"], series_ids)
+    cells = slots[is_good] * len(wanted) + series_ids.searchsorted(stored["series_id"][is_good])
+    size = (max(slot_of_run.values()) + 1) * len(wanted)
+    table = grids.medians(cells, stored["value"][is_good], size).reshape(-1, len(wanted))
+    if (is_wrong := stored["status"] == _WRONG).any():
+        for column, sources in enumerate(points.sources_of(db, wanted).values()):
+            spoils = np.isin(stored["series_id"][is_wrong], list(sources))
+            table[slots[is_wrong][spoils], column] = np.nan
+    return table
