@@ -1,17 +1,20 @@
 """Runs: their headers, their layouts and the bodies that complete their documents."""
 
 import hashlib
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
 
+import numpy as np
 import pydantic_core
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from opwatch.store import packing, results, tables
 from opwatch.store.database import Db, Query, Row
-from opwatch.store.dialect import among, among_parameter, built_once
+from opwatch.store.dialect import among, among_parameter, built_once, read_array, select_for_array
 from opwatch.store.tables import layouts, projects, run_bodies, runs, series
 
 # The fields of a result that repeat from run to run, and so live in its layout.
@@ -19,6 +22,8 @@ _SHAPE = (
     *("suite", "name", "backend", "variant", "params", "version", "metric", "unit", "better"),
     *("control", "bytes", "operations"),
 )
+# A result without a value has infinity.
+_VALUE = np.dtype([("commit_id", "i4"), ("epoch", "i4"), ("value", "f8"), ("status", "i2")])
 _STORED_ELSEWHERE = {*_SHAPE, "value", "samples"}
 
 
@@ -96,16 +101,25 @@ def counted_holding(db: Db, series_ids: Iterable[int]) -> list[StoredRun]:
     return _fetch(db, _SELECT.where(held, _COUNTED))
 
 
-def counted_values(db: Db, series_ids: Collection[int]) -> Sequence[Row]:
-    """Rows of commit_id, epoch, value and status, for every result of these series that counts."""
+def counted_values(db: Db, series_ids: Collection[int]) -> NDArray[np.void]:
+    """A `_VALUE` for every result of these series that counts. Epochs are given as numbers."""
+    project = sa.select(series.c.project_id).where(among(db, series.c.id, series_ids))
+    keys = db.scalars(sa.select(tables.epochs.c.key).where(tables.epochs.c.project_id.in_(project)))
     result = tables.results.c
-    query = sa.select(runs.c.commit_id, runs.c.epoch, result.value, result.status).where(
+    epoch = sa.case({key: number for number, key in enumerate(["", *keys])}, value=runs.c.epoch)
+    columns = [
+        runs.c.commit_id,
+        sa.cast(sa.func.coalesce(epoch, 0), sa.Integer),
+        sa.func.coalesce(result.value, math.inf),
+        result.status,
+    ]
+    query = select_for_array(db, columns).where(
         among(db, runs.c.layout_id, layouts_holding(db, series_ids)),
         _COUNTED,
         result.run_id == runs.c.id,
         result.series_id.in_(series_ids),
     )
-    return db.execute(query).all()
+    return read_array(db, query, _VALUE, {})
 
 
 def at_commits(

@@ -12,10 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opwatch.analysis.detector.steps import SMALLEST_STEP
-from opwatch.analysis.model import Judgement, Rule
+from opwatch.analysis.model import Judgement, Point, Rule
 from opwatch.analysis.verdicts import decision
 from opwatch.analysis.verdicts.arrays import Floats, Ints, quantile
-from opwatch.analysis.verdicts.baselines import BASELINE, SENSITIVITY, STANDS_OFF, Baselines
+from opwatch.analysis.verdicts.baselines import (
+    BASELINE,
+    SENSITIVITY,
+    STANDS_OFF,
+    Baseline,
+    Baselines,
+)
 from opwatch.analysis.verdicts.decision import BEYOND_NOISE, MOVED_TOGETHER, NOTABLE, RunMove
 from opwatch.analysis.verdicts.histories import LEAST_HISTORY, Histories, Scale
 
@@ -42,6 +48,8 @@ class Block:
     head_runs: NDArray[np.int32]
     # On each side of the head, the values at up to `REPEATS` commits, the nearest first.
     neighbours: tuple[Floats, Floats]
+    # Whether a commit other than the head follows the base, and so may repeat it.
+    is_base_followed: bool
 
     def costs(self, values: Floats) -> Floats:
         costs: Floats = (np.log(values).T * self.signs.astype(np.float64)).T
@@ -74,11 +82,15 @@ class JudgedBlock:
         shift, from_base = head - level, head - base
         # The larger of the head's distances from its level and from its base, as a cost.
         self.distance: Floats = np.maximum(np.abs(shift), np.abs(from_base))
-        is_simple = (
-            (np.abs(base - level) <= STANDS_OFF * baselines.noise)
-            & (_repeats(block, head, level) < REPEATS)
-            & ~((baselines.points == 1) & block.is_rerun[:, -1])
+        stands_off = np.abs(base - level) > STANDS_OFF * baselines.noise
+        # These are judged without neighbours, and without the single values of the base's reruns.
+        is_alone = (
+            (_repeats(block, head, level) < REPEATS)
+            & ~(stands_off & block.is_base_followed)
+            & ~((stands_off | (baselines.points == 1)) & block.is_rerun[:, -1])
         )
+        is_simple = is_alone & ~stands_off
+        self._needs_only_values = is_alone & (block.head_runs == 1)
         self._is_beyond_noise, is_along, is_noise = _evidence(block, baselines, run, shift)
         is_negligible = np.abs(shift) <= np.minimum(STANDS_OFF * baselines.noise, NOTABLE)
         self.is_unchanged: _Flags = is_simple & (is_negligible & is_noise | (from_base == 0))
@@ -90,24 +102,38 @@ class JudgedBlock:
         )
 
     def judgement(self, row: int, rule: Rule) -> Judgement | None:
-        """The judgement on a series, unless only `decision.decide` can give it."""
+        """The judgement on a series, unless that takes its neighbours or its reruns."""
         baseline = self.baselines.series(row)
         values = self.values[row, -baseline.points :].tolist()
         level, base, head = median(values), values[-1], self.heads.item(row)
         if self.is_unchanged[row]:
             outcome = decision.Outcome("unchanged", "", base if head == base else level)
         elif not (self.is_changed[row] and rule.matters(level, head)):
-            return None
+            return self._decided(row, rule, baseline)
         elif self._is_beyond_noise[row]:
             outcome = decision.Outcome(rule.kind_of(head - level), BEYOND_NOISE, level)
         elif abs(self.run.size) > math.log1p(rule.smallest):
             outcome = decision.Outcome(rule.kind_of(head - level), MOVED_TOGETHER, level)
         else:
-            return None
+            return self._decided(row, rule, baseline)
         positions = tuple(self.positions[row, -baseline.points :].tolist())
         before = decision.Level(level, decision.variance_of_median(len(values)), positions)
         scale = Scale(self.signs.item(row), None)
         return decision.conclude(outcome, rule, scale, baseline, before, head, (base, head))
+
+    def _decided(self, row: int, rule: Rule, baseline: Baseline) -> Judgement | None:
+        if not self._needs_only_values[row]:
+            return None
+        positions, values = self.positions[row].tolist(), self.values[row].tolist()
+        *history, head = (
+            Point(position, "", "ok", value, (value,))
+            for position, value in zip(
+                [*positions, 0], [*values, self.heads.item(row)], strict=True
+            )
+            if not math.isnan(value)
+        )
+        scale = Scale(self.signs.item(row), None)
+        return decision.decide(decision.Case(history, head, rule), scale, baseline, self.run)
 
 
 def _repeats(block: Block, head: Floats, level: Floats) -> Ints:

@@ -21,7 +21,7 @@ _RESULTS_ON_A_PAGE = 200
 def show_commit(
     visit: Visit, viewer: Viewer, db: Snapshot, revision: str, name: str = ""
 ) -> Response:
-    view = commit.of(db, visit.project, name or revision)
+    view = commit.of(db, visit.project, name or revision, is_whole=not visit.is_page)
     lab_offer = requestable.of(db, visit.project, view.commit.sha, viewer)
     return visit.answer("commit.html", view, Table(RunSummary, view.runs), requestable=lab_offer)
 

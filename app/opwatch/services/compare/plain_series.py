@@ -50,6 +50,7 @@ class _Columns:
     epoch: str
     history: list[int]
     is_cut: bool
+    is_base_followed: bool
     # The nearest first.
     before_head: list[int]
     after_head: list[int]
@@ -97,7 +98,8 @@ def _columns(
         near = [at for at in near if at < head] + before[: _NEAR - 1] + after[:_NEAR]
     before, after = before[:REPEATS], after[:REPEATS]
     history, further = measured[max(0, stop - _WINDOW) : stop], set(near) - {*before, *after}
-    return _Columns(epoch, history, stop > _WINDOW, before, after, sorted(further))
+    is_followed = bool(near if head is None else before)
+    return _Columns(epoch, history, stop > _WINDOW, is_followed, before, after, sorted(further))
 
 
 def _of_device(
@@ -157,6 +159,7 @@ def _block(grid: Grid, rows: Ints, signs: Ints, columns: _Columns) -> Block:
         rerun_noise=np.sqrt(grid.scatter[across, newest].sum(axis=1) / freedom.clip(1)),
         rerun_freedom=freedom,
         heads=grid.values[rows, -1],
+        is_base_followed=columns.is_base_followed,
         head_runs=grid.counts[rows, -1],
         neighbours=(
             grid.values[rows, end:middle],

@@ -8,13 +8,14 @@ from collections.abc import Collection, Sequence
 from itertools import repeat
 
 import numpy as np
+from numpy.typing import NDArray
 
 from opwatch.analysis.order import BranchHistory
 from opwatch.analysis.thinning import kept_indices
 from opwatch.services.history import points
 from opwatch.services.history.points import STATUS_PRECEDENCE, Points
 from opwatch.store import runs
-from opwatch.store.database import Db, Row
+from opwatch.store.database import Db
 from opwatch.store.results import STATUSES
 from opwatch.store.series import StoredSeries
 
@@ -50,20 +51,17 @@ def thinned(
 
 def _positions_to_keep(
     line: BranchHistory,
-    rows: Sequence[Row],
+    rows: NDArray[np.void],
     span: tuple[int, int],
     most: int,
     steps: Collection[int],
 ) -> tuple[set[int], int]:
     """Also how many points these results make."""
-    if not rows:
+    if not len(rows):
         return set(), 0
-    commit_ids, epoch_keys, numbers, codes = zip(*rows, strict=True)
+    commit_ids, epochs, statuses = rows["commit_id"].tolist(), rows["epoch"], rows["status"]
     positions = np.fromiter(map(line.positions.get, commit_ids, repeat(-1)), np.int64)
-    numbering = {key: number for number, key in enumerate(set(epoch_keys))}
-    epochs = np.fromiter(map(numbering.__getitem__, epoch_keys), np.int64)
-    statuses = np.array(codes)
-    values = np.where(statuses == _OK, np.array(numbers, dtype=float), np.nan)
+    values = np.where((statuses == _OK) & np.isfinite(rows["value"]), rows["value"], np.nan)
 
     # The results of one commit in one epoch make one point. Those without a value sort last.
     order = np.lexsort((values, epochs, positions))

@@ -54,7 +54,7 @@ def described(db: Db, project: Project, ids: Iterable[int]) -> dict[int, Commit]
     }
 
 
-def of(db: Db, project: Project, revision: str) -> CommitView:
+def of(db: Db, project: Project, revision: str, *, is_whole: bool) -> CommitView:
     commit_id = history.get_commit(db, project, revision, "commit")
     known = history.of(db, project)
     node, line, on_trunk = (
@@ -82,6 +82,8 @@ def of(db: Db, project: Project, revision: str) -> CommitView:
         tags=tags.by_commit(db, project.id).get(commit_id, []),
         previous=line.sha(earlier[-1]) if earlier else None,
         next=line.sha(later[0]) if later else None,
-        incidents=headlines.describe(db, project, headlines.by_urgency(suspected)),
+        incidents=headlines.describe(
+            db, project, headlines.by_urgency(suspected), is_whole=is_whole
+        ),
         runs=runs.summaries(db, project, run_store.at_commits(db, [commit_id], counted_only=False)),
     )

@@ -90,7 +90,7 @@ def by_urgency(stored: Iterable[StoredIncident]) -> list[StoredIncident]:
 
 
 def describe(
-    db: Db, project: Project, stored: Sequence[StoredIncident], *, is_whole: bool = True
+    db: Db, project: Project, stored: Sequence[StoredIncident], *, is_whole: bool
 ) -> list[Headline]:
     """Unless `is_whole`, an incident lists only its largest change."""
     if not stored:
