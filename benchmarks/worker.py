@@ -25,7 +25,7 @@ REAL = {"CUDA.jl": "cuda-jl.data.js", "Metal.jl": "metal-jl.data.js"}
 REAL_TARGET, SYNTHETIC_TARGET = 10, 5
 SYNTHETIC_COMMITS = 600
 # The newest runs are uploaded one at a time, and each is analysed before the next.
-NEW_RUNS = 16
+NEW_RUNS = 8
 
 
 @dataclass(frozen=True)

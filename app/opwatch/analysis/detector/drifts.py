@@ -18,7 +18,7 @@ from opwatch.analysis.detector.ragged import Indices, Values
 
 # By a window's width, how many times its scatter the line must move. Short ones need more,
 # because wandering noise looks straight for a while.
-WINDOWS = {24: 16.0, 48: 10.0, 112: 6.0}
+WINDOWS = {24: 18.0, 48: 11.0, 80: 7.5, 112: 6.0}
 # The least that the line moves within a window, as a logarithm.
 SMALLEST_DRIFT = 0.03
 # Each half of a window has at least this share of the line's slope. A step leaves one half flat.
@@ -27,8 +27,8 @@ HALF_SHARE = 0.5
 SMOOTHING = 5
 # In standard deviations of the noise: the most scatter of the smoothed points about the line,
 # which is 0.55 for independent noise, and the largest jump between them.
-MOST_SCATTER = 1.0
-ABRUPT_SIGMAS = 3.3
+MOST_SCATTER = 0.95
+ABRUPT_SIGMAS = 3.1
 # The noise comes from points this far apart, which share less of it than neighbours do.
 NOISE_LAG = 3
 # How far inside its outermost window a drift may begin or end.
@@ -128,17 +128,19 @@ def _without_steps(
     """Those of the straight windows that are no staircase."""
 
     def moves(values: Values, lag: int) -> Values:
-        """How far points that lie `lag` apart differ, apart from the slope."""
+        """For each window, the differences of points that lie `lag` apart, in order of size."""
         differences = sliding_window_view(values[lag:] - values[:-lag], width - lag)[starts]
-        distances: Values = np.abs(differences - lag * slopes[:, None])
-        return distances
+        differences.sort()
+        return differences
 
-    # The median difference of two Gaussian points is 0.95 standard deviations.
-    noise = np.sort(moves(logs, NOISE_LAG))[:, (width - NOISE_LAG) // 2] / 0.95
+    # The quartiles of the difference of two Gaussian points lie 1.9 standard deviations apart.
+    low, usual, high = moves(logs, NOISE_LAG)[:, (width - NOISE_LAG) * np.arange(1, 4) // 4].T
+    noise = (high - low) / 1.9
+    jumps = moves(smoothed, SMOOTHING)[:, [0, -1]] - usual[:, None] * SMOOTHING / NOISE_LAG
     # A series without noise may still bend a little, or move by the ticks of its timer.
-    bend = np.abs(slopes) * width / 25
-    is_smooth = (scatter <= MOST_SCATTER * noise + bend / 2) & (
-        moves(smoothed, SMOOTHING).max(axis=1) <= np.maximum(ABRUPT_SIGMAS * noise, 2 * bend)
+    bend = np.abs(slopes) * width / 50
+    is_smooth = (scatter <= np.maximum(MOST_SCATTER * noise, bend)) & (
+        np.abs(jumps).max(axis=1) <= np.maximum(ABRUPT_SIGMAS * noise, 4 * bend)
     )
     columns = starts, starts + width, slopes > 0, noise
     return map(_Window, *(column[is_smooth].tolist() for column in columns))
