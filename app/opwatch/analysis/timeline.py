@@ -23,6 +23,8 @@ Ints = NDArray[np.int32]
 class Timeline(Sequence[Point]):
     # NaN where a point is not ok or has no value.
     values: NDArray[np.float64]
+    # NaN where it is not known.
+    spreads: NDArray[np.float64]
     # For each point its position, a number for its epoch, the index of its status in STATUSES,
     # how many values it has, and the number by which `point_at` knows it.
     columns: Ints
@@ -45,7 +47,8 @@ class Timeline(Sequence[Point]):
         ]
         values = [point.value if point.status == "ok" else math.nan for point in points]
         columns = np.array(rows, np.int32).reshape(-1, SOURCE + 1).T
-        return cls(np.array(values, np.float64), columns, points.__getitem__)
+        spreads = np.array([point.spread for point in points], np.float64)
+        return cls(np.array(values, np.float64), spreads, columns, points.__getitem__)
 
     @property
     def positions(self) -> Ints:
@@ -81,11 +84,14 @@ class Timeline(Sequence[Point]):
 
     def __getitem__(self, index: int | slice) -> "Point | Timeline":
         if isinstance(index, slice):
-            return Timeline(self.values[index], self.columns[:, index], self.point_at)
+            return Timeline(
+                self.values[index], self.spreads[index], self.columns[:, index], self.point_at
+            )
         return self.point_at(self.columns.item(SOURCE, index))
 
     def take(self, indices: Sequence[int] | NDArray[np.intp]) -> "Timeline":
-        return Timeline(self.values.take(indices), self.columns.take(indices, 1), self.point_at)
+        values, spreads = self.values.take(indices), self.spreads.take(indices)
+        return Timeline(values, spreads, self.columns.take(indices, 1), self.point_at)
 
     def where(self, is_kept: NDArray[np.bool_]) -> "Timeline":
         return self if is_kept.all() else self.take(is_kept.nonzero()[0])

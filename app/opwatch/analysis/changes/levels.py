@@ -16,7 +16,7 @@ import numpy as np
 from opwatch.analysis.changes.flips import CLEAR, held_flips
 from opwatch.analysis.changes.outcomes import FLIPS
 from opwatch.analysis.changes.scatter import SURROUNDINGS, excursions, local_noise
-from opwatch.analysis.detector.drifts import DRIFT_REACH, Drift, find_drifts
+from opwatch.analysis.detector.drifts import DRIFT_REACH, Drift, find_drifts_in
 from opwatch.analysis.detector.step_search import running
 from opwatch.analysis.detector.steps import REACH, Step, find_steps, find_steps_in
 from opwatch.analysis.memo import Memo
@@ -48,14 +48,18 @@ class Stretch(NamedTuple):
 
 def find_levels(stretches: Sequence[Stretch]) -> list[Detected]:
     """The changes in each stretch. The costly parts are done for all of them at once."""
+    values = [stretch.points.values for stretch in stretches]
     detected = find_steps_in(
-        [stretch.points.values for stretch in stretches],
+        values,
         [stretch.memo for stretch in stretches],
         [stretch.context for stretch in stretches],
     )
     searches = list(map(_Search, stretches, detected))
     findings = iter(judge_alone([trial for search in searches for trial in search.trials()]))
-    return [search.finish(islice(findings, len(search.suspects))) for search in searches]
+    return [
+        search.finish(islice(findings, len(search.suspects)), drifts)
+        for search, drifts in zip(searches, find_drifts_in(values), strict=True)
+    ]
 
 
 def same_build(before: Point, after: Point) -> bool | None:
@@ -78,9 +82,8 @@ class _Search:
         for index in self.suspects:
             yield Trial(self.points[:index], self.points[index], self.rule, self.stretch.memo)
 
-    def finish(self, findings: Iterable[Finding]) -> Detected:
+    def finish(self, findings: Iterable[Finding], drifts: Sequence[Drift]) -> Detected:
         values = self.points.values
-        drifts = find_drifts(values)
         steps = [
             step
             for step in self._steps(findings)

@@ -6,15 +6,16 @@ windows.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from opwatch.analysis.detector.ragged import Indices, Values
+from opwatch.analysis.detector.ragged import Indices, Rows, Values
 
 # By a window's width, how many times its scatter the line must move. Short ones need more,
 # because wandering noise looks straight for a while.
@@ -64,22 +65,24 @@ class _Window(NamedTuple):
     noise: float
 
 
-def find_drifts(values: Values) -> list[Drift]:
-    """The drifts in a series of finite values, in order of their ends. All are above 0."""
-    if len(values) < min(WINDOWS) + 2 * _MARGIN:
-        return []
+def find_drifts_in(every_series: Sequence[Values]) -> list[list[Drift]]:
+    """The drifts in each series of finite values, in order of their ends. All are above 0."""
+    drifts: list[list[Drift]] = [[] for _ in every_series]
+    long = [key for key, row in enumerate(every_series) if len(row) >= min(WINDOWS) + 2 * _MARGIN]
+    if not long:
+        return drifts
+    rows, values = Rows.joining([every_series[key] for key in long])
     # A value that has no logarithm counts as a huge drop, which no line fits.
     logs = np.log(np.maximum(values, np.finfo(np.float64).tiny))
+    # Index i has the median around point i + _MARGIN, and how many such its series has from there.
     smoothed = median_of_five(logs)
-    if smoothed.max() - smoothed.min() < SMALLEST_DRIFT * 2 / 3:
-        return []
-    windows = sorted(_sloping_windows(logs[_MARGIN:-_MARGIN], smoothed))
-    drifts = [
-        _drift(smoothed, first, last)
-        for rises in (True, False)
-        for first, last in _runs([window for window in windows if window.rises == rises])
-    ]
-    return sorted(drifts, key=lambda drift: drift.end)
+    room = (rows.repeat(rows.lengths - 2 * _MARGIN) - rows.columns)[: len(smoothed)]
+    windows = sorted(_sloping_windows(logs[_MARGIN:-_MARGIN], smoothed, room))
+    for rises in (True, False):
+        for first, last in _runs([window for window in windows if window.rises == rises]):
+            row = rows.stops.searchsorted(first.start, "right")
+            drifts[long[row]].append(_drift(smoothed, first, last, rows.starts.item(row)))
+    return [sorted(own, key=attrgetter("end")) for own in drifts]
 
 
 def median_of_five(values: Values) -> Values:
@@ -91,33 +94,37 @@ def median_of_five(values: Values) -> Values:
     return medians
 
 
-def _sloping_windows(logs: Values, smoothed: Values) -> Iterator[_Window]:
+def _sloping_windows(logs: Values, smoothed: Values, room: Indices) -> Iterator[_Window]:
     ticks = np.rint(smoothed / _TICK).astype(np.int64)
     totals = np.zeros((3, len(ticks) + 1), np.int64)
     np.cumsum([ticks, ticks * np.arange(len(ticks)), ticks**2], axis=1, out=totals[:, 1:])
     for width, clearance in WINDOWS.items():
         if width > len(ticks):
             return
-        slopes = _slopes(totals, width)
-        starts = (np.abs(slopes) >= SMALLEST_DRIFT / width).nonzero()[0]
-        if not len(starts):
-            continue
-        slopes, halves = slopes[starts], _slopes(totals, width // 2)
+        slopes = _slopes(totals, width, slice(-width), slice(width, None))
+        is_steep = (np.abs(slopes) >= SMALLEST_DRIFT / width) & (room[: len(slopes)] >= width)
+        starts = is_steep.nonzero()[0]
+        slopes = slopes[starts]
         sums, _, squares = totals[:, starts + width] - totals[:, starts]
         variance = (width * squares - sums**2) * (_TICK / width) ** 2
         scatter = np.sqrt(np.maximum(variance - slopes**2 * (width**2 - 1) / 12, 0))
-        is_straight = (np.abs(slopes) * width >= clearance * scatter) & (
-            np.minimum(halves[starts] / slopes, halves[starts + width // 2] / slopes) >= HALF_SHARE
-        )
+        is_clear = np.abs(slopes) * width >= clearance * scatter
+        starts, slopes, scatter = starts[is_clear], slopes[is_clear], scatter[is_clear]
+        middles = starts + width // 2
+        first_half = _slopes(totals, width // 2, starts, middles)
+        second_half = _slopes(totals, width // 2, middles, starts + width)
+        is_straight = np.minimum(first_half / slopes, second_half / slopes) >= HALF_SHARE
         if is_straight.any():
             lines = starts[is_straight], slopes[is_straight], scatter[is_straight]
             yield from _without_steps(logs, smoothed, width, *lines)
 
 
-def _slopes(totals: NDArray[np.int64], width: int) -> Values:
-    """The slope of the line through each `width` consecutive points."""
-    sums, moments = totals[:2, width:] - totals[:2, :-width]
-    doubled_middles = np.arange(width - 1, width - 1 + 2 * len(sums), 2)
+def _slopes(
+    totals: NDArray[np.int64], width: int, starts: Indices | slice, stops: Indices | slice
+) -> Values:
+    """The slopes of the lines through the `width` points from each start to its stop."""
+    sums, moments = totals[:2, stops] - totals[:2, starts]
+    doubled_middles = 2 * np.arange(totals.shape[1])[starts] + (width - 1)
     slopes: Values = (2 * moments - doubled_middles * sums) * (6 * _TICK / (width**3 - width))
     return slopes
 
@@ -160,17 +167,18 @@ def _runs(windows: list[_Window]) -> list[tuple[_Window, _Window]]:
     return runs
 
 
-def _drift(smoothed: Values, first: _Window, last: _Window) -> Drift:
+def _drift(smoothed: Values, first: _Window, last: _Window, origin: int) -> Drift:
+    """`origin` is where the series starts among the smoothed points of all."""
     lead, before = _bend(smoothed[first.start : first.stop])
     trail, after = _bend(smoothed[last.start : last.stop][::-1])
     return Drift(
         first.rises,
-        _MARGIN + first.start + lead,
-        _MARGIN + last.stop - 1 - trail,
+        _MARGIN + first.start + lead - origin,
+        _MARGIN + last.stop - 1 - trail - origin,
         math.exp(before),
         math.exp(after),
         last.noise * math.exp(after),
-        range(first.start, last.stop + 2 * _MARGIN),
+        range(first.start - origin, last.stop + 2 * _MARGIN - origin),
     )
 
 

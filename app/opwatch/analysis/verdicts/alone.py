@@ -37,33 +37,24 @@ class Finding(NamedTuple):
     noise: float = 0.0
 
 
-class _Prepared(NamedTuple):
-    history: Timeline
-    head: Point
-    rule: Rule
-    # The last few points of the history, and the points that were measured more than once.
-    newest: list[Point]
-    reruns: list[Point]
-
-
 def judge_alone(trials: Sequence[Trial], *, levels: bool = False) -> list[Finding]:
     questions = []
     for whole_history, head, rule, memo in trials:
         history = whole_history[-HISTORY:]
-        newest = list(history[-LEAST_HISTORY:])
-        rerun_at = (history.runs > 1).nonzero()[0].tolist()
-        reruns = [history[index] for index in rerun_at]
-        details = (
-            [point.spread for point in (*newest, head)],
-            [point.values for point in (*reruns, head)],
-            (rerun_at, head.value, head.tested, rule.better, rule.smallest, levels),
-        )
-        inputs = repr(details).encode() + history.values.tobytes()
-        questions.append(Question(memo, inputs, _Prepared(history, head, rule, newest, reruns)))
+        reruns = [(index, history[index].values) for index in _reruns(history)]
+        details = reruns, head.value, head.values, head.spread, head.tested, rule, levels
+        numbers = history.values.tobytes() + history.spreads[-LEAST_HISTORY:].tobytes()
+        trial = Trial(history, head, rule, memo)
+        questions.append(Question(memo, repr(details).encode() + numbers, trial))
     return [Finding(*answer) for answer in recall(questions, lambda new: _judge(new, levels))]
 
 
-def _judge(trials: Sequence[_Prepared], levels: bool) -> list[list[Any]]:
+def _reruns(history: Timeline) -> list[int]:
+    indices: list[int] = (history.runs > 1).nonzero()[0].tolist()
+    return indices
+
+
+def _judge(trials: Sequence[Trial], levels: bool) -> list[list[Any]]:
     by_tested = defaultdict(list)
     for index, trial in enumerate(trials):
         by_tested[max(FEWEST_TESTED, trial.head.tested)].append(index)
@@ -75,7 +66,7 @@ def _judge(trials: Sequence[_Prepared], levels: bool) -> list[list[Any]]:
         for row, (index, trial, scale) in enumerate(zip(indices, alike, scales, strict=True)):
             baseline, head = baselines.series(row), trial.head
             # Without reruns, no head is a change unless it lies beyond the reach of the noise.
-            is_plain = len(head.values) == len(trial.newest[-1].values) == 1
+            is_plain = len(head.values) == trial.history.runs[-1] == 1
             is_near = abs(scale.cost(head.value) - baseline.level) < baseline.own_reach
             if is_plain and is_near and not levels:
                 continue
@@ -85,22 +76,23 @@ def _judge(trials: Sequence[_Prepared], levels: bool) -> list[list[Any]]:
     return answers
 
 
-def _scale(trial: _Prepared) -> Scale:
-    scale = Scale.of([*trial.reruns, trial.head], trial.rule)
+def _scale(trial: Trial) -> Scale:
+    reruns = map(trial.history.__getitem__, _reruns(trial.history))
+    scale = Scale.of([*reruns, trial.head], trial.rule)
     if scale.unit is None and trial.history.values.min() > 0:
         return scale
     return Scale.of([*trial.history, trial.head], trial.rule)
 
 
-def _histories(trials: Sequence[_Prepared], scales: Sequence[Scale]) -> Histories:
+def _histories(trials: Sequence[Trial], scales: Sequence[Scale]) -> Histories:
     # Rows are always as wide, so that no sum is rounded in a way that depends on the other rows.
     costs = np.full((len(trials), HISTORY), np.nan)
     is_rerun = np.zeros(costs.shape, np.bool_)
     for row, (trial, (sign, unit)) in enumerate(zip(trials, scales, strict=True)):
         values = trial.history.values
         costs[row, -len(values) :] = sign * (np.log(values) if unit is None else values / unit)
-        if trial.reruns:
-            is_rerun[row, -len(values) :] = trial.history.runs > 1
-    ends = Histories.of([t.newest for t in trials], [t.head for t in trials], scales)
+        is_rerun[row, -len(values) :] = trial.history.runs > 1
+    newest = [list(trial.history[-LEAST_HISTORY:]) for trial in trials]
+    ends = Histories.of(newest, [t.head for t in trials], scales)
     # Positions matter only between siblings.
     return replace(ends, costs=costs, is_rerun=is_rerun, positions=np.zeros(costs.shape, np.int64))

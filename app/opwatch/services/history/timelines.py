@@ -183,6 +183,7 @@ class _Grid:
         """The points that these series' results make together."""
         at, own = self.results(series_ids)
         values = np.where(own["status"] == OK, own["value"], np.nan)
+        spreads = np.where(own["spread"] < 0, np.nan, own["spread"] * results.SPREAD_UNIT)
         columns = self.places.take(at, 1)
         columns[STATUS], columns[RUNS] = own["status"], ~np.isnan(values)
         columns[SOURCE] = np.arange(len(at))
@@ -198,13 +199,14 @@ class _Grid:
         slots = self.slots[at]
         is_repeated = np.bincount(slots)[slots] > 1
         if not is_repeated.any():
-            return Timeline(values, columns, point_at)
+            return Timeline(values, spreads, columns, point_at)
         reruns: dict[int, list[int]] = {}
         for index in is_repeated.nonzero()[0].tolist():
             reruns.setdefault(slots.item(index), []).append(index)
         for first, *others in reruns.values():
             point = combined[first] = points.combine(list(map(point_at, [first, *others])))
             values[first] = point.value if point.status == "ok" else np.nan
+            spreads[first] = np.nan if point.spread is None else point.spread
             columns[STATUS, first] = STATUSES.index(point.status)
             columns[RUNS, first], is_repeated[first] = len(point.values), False
-        return Timeline(values, columns, point_at).where(~is_repeated)
+        return Timeline(values, spreads, columns, point_at).where(~is_repeated)
