@@ -8,21 +8,35 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opwatch.analysis.changes.detection import MARGIN, affected_range, find_changes
+from opwatch.analysis.changes.detection import (
+    MARGIN,
+    Subject,
+    affected_range,
+    find_changes,
+    find_changes_in,
+)
+from opwatch.analysis.changes.gradual import splice_drifts
+from opwatch.analysis.memo import Memo
+from opwatch.analysis.model import Rule
+from opwatch.analysis.timeline import Timeline
+from opwatch.analysis.verdicts.alone import Trial, judge_alone
+from opwatch.analysis.verdicts.judging import has_value, judge
 from support.series import LOWER, noisy, point, series
 
 POSITION = attrgetter("position")
 
 
 def eventful_series(random, length, epochs):
-    """Steps, brief levels, outliers, reruns and faults, in epochs that follow and cross."""
+    """Steps, drifts, brief levels, outliers, reruns and faults, in epochs that follow and cross."""
     points, level, active = [], 1.0, [0]
     while len(points) < length:
         level *= random.choice([1, 1.02, 0.97, 1.3, 0.77])
         if epochs > 1 and random.random() < 0.4:
             active = random.integers(epochs, size=random.choice([1, 1, 2, 4]))
         status = random.choice(["ok", "wrong", "failed", "skipped"], p=[0.88, 0.04, 0.04, 0.04])
-        for _ in range(random.choice([1, 2, 4, 12, 31, 70])):
+        slope = random.choice([0, 0.002, -0.002], p=[0.8, 0.1, 0.1]) if status == "ok" else 0
+        for _ in range(random.choice([60, 250] if slope else [1, 2, 4, 12, 31, 70])):
+            level *= 1 + slope
             epoch = random.choice(active)
             runs = level * (1 + epoch / 10) * random.lognormal(0, 0.01, 1 + (random.random() < 0.1))
             runs[0] *= 1.4 if random.random() < 0.02 else 1
@@ -36,12 +50,12 @@ def eventful_series(random, length, epochs):
     return sorted(points, key=attrgetter("position", "measured_at"))
 
 
-def changes(points):
-    found = find_changes(points, LOWER)
+def changes(points, memo=None, *, cut_before=False):
+    (found,) = find_changes_in([Subject(Timeline.of(points), LOWER, memo or Memo(), cut_before)])
     return {(c.position, c) for c in found.changes} | {(at, None) for at in found.excursions}
 
 
-def update(known, points, low, high):
+def update(known, points, low, high, memo=None):
     """What a worker does: read a window, widen it until it will do, and replace a range."""
     margin = MARGIN
     while True:
@@ -50,8 +64,15 @@ def update(known, points, low, high):
         window = points[start:stop]
         span = affected_range(window, low, high, cut_before=start > 0, cut_after=stop < len(points))
         if span:
-            fresh = {found for found in changes(window) if span[0] <= found[0] <= span[1]}
-            return fresh | {found for found in known if not span[0] <= found[0] <= span[1]}
+            zone, detected = (
+                range(span[0], span[1] + 1),
+                changes(window, memo, cut_before=start > 0),
+            )
+            kept = {found for found in detected if found[0] in zone}
+            kept |= {found for found in known if found[0] not in zone}
+            old, new = ([change for _, change in side if change] for side in (known, detected))
+            drifts = {(drift.position, drift) for drift in splice_drifts(old, new, zone)}
+            return drifts | {(at, change) for at, change in kept if not (change and change.gradual)}
         margin += 20
 
 
@@ -65,13 +86,40 @@ def test_any_arrival_order_gives_the_findings_of_analysing_from_scratch(seed, ep
     late = [everything[start : start + random.choice([1, 3, 35])] for start in starts]
     withheld = {id(p) for batch in late for p in batch}
     points = [p for p in everything if id(p) not in withheld]
-    known = changes(points)
+    memo = Memo()
+    known = changes(points, memo)
     for batch in (late[index] for index in random.permutation(len(late))):
         for arrival in (p for p in batch if id(p) in withheld):
             withheld.remove(id(arrival))
             insort(points, arrival, key=attrgetter("position", "measured_at"))
-        known = update(known, points, batch[0].position, batch[-1].position)
+        memo = Memo(memo.used)
+        known = update(known, points, batch[0].position, batch[-1].position, memo)
     assert known == changes(points)
+
+
+def test_a_series_has_the_same_changes_whatever_is_analysed_with_it():
+    random = np.random.default_rng(0)
+    every = [eventful_series(random, length, epochs=2) for length in (3, 400, 20, 150, 60)]
+    together = find_changes_in([Subject(Timeline.of(points), LOWER, Memo()) for points in every])
+    assert together == [find_changes(points, LOWER) for points in every]
+    assert any(detected.changes for detected in together)
+
+
+@pytest.mark.parametrize("offset", [0, -1.1])
+def test_points_that_are_judged_at_once_get_the_verdicts_that_they_would_alone(offset):
+    measured = filter(has_value, eventful_series(np.random.default_rng(3), 150, epochs=1))
+    points = [
+        point(p.position, tuple(value + offset for value in p.values), spread=0.01, tested=900)
+        for p in measured
+    ][:150]
+    timeline, rule = Timeline.of(points), Rule("higher", smallest=0.02)
+    trials = [Trial(timeline[:at], points[at], rule, Memo()) for at in range(1, len(points))]
+    findings = judge_alone(trials)
+    for trial, finding in zip(trials, findings, strict=True):
+        judged = judge(list(trial.history), trial.head, rule)
+        if finding.change or judged.verdict in ("regression", "improvement"):
+            assert finding == pytest.approx((judged.verdict, judged.level, judged.noise))
+    assert any(finding.change for finding in findings)
 
 
 def test_a_point_that_is_altered_is_analysed_like_a_new_one():

@@ -37,7 +37,11 @@ def test_the_demo_shows_this_machine_and_finds_what_happened_in_the_simulated_la
     assert all(result["name"] in overviews[0] for result in results)
     assert ["simulated" in html.lower() for html in overviews] == [False, True]
     shas = [commit.sha for commit in lab.graph().commits]
-    steps = [i for i in incidents if i["devices"] != ["sim-h100"]]
+    (drift,) = (incident for incident in incidents if incident["gradual"])
+    ends = [shas.index(drift[end]) for end in ("last_good", "first_bad")]
+    assert ends == pytest.approx([lab.DRIFT.start, lab.DRIFT.stop], abs=10)
+    assert drift["changes"][0]["ratio"] == pytest.approx(lab.DRIFT_TOTAL, abs=0.02)
+    steps = [incident for incident in incidents if incident is not drift]
     assert sorted(
         (shas.index(i["first_bad"]), i["kind"], i["cause"], i["state"]) for i in steps
     ) == [
