@@ -29,6 +29,50 @@ def test_a_providers_own_brackets_are_no_unit():
     ]
 
 
+def test_a_printed_rows_number_is_no_part_of_its_first_argument():
+    rows = "".join(f"{row:<3}  {row + 1000.0}  {row + 0.5:11}\n" for row in range(120))
+    reading = read_text(f"copy:\n          N  Triton (ms)\n{rows}")
+    assert params(reading) == [{"N": row + 1000} for row in range(120)]
+
+
+def test_a_table_that_pandas_wrapped_is_not_dropped_in_silence():
+    wrapped = (
+        "wide:\n     N  Triton (ms)  \\\n0  1.0          2.5\n\n   Torch (ms)\n0         3.5\n"
+    )
+    (warning,) = read_text(text("triton.txt") + wrapped).warnings
+    assert "pandas wrapped" in warning
+
+
+def test_ncus_details_need_no_process_id():
+    header = "ID,Kernel Name,Metric Name,Metric Unit,Metric Value"
+    reading = read_text(f"{header}\n0,k,Duration,ms,1.5\n")
+    assert (reading.format, outcomes(reading)) == ("ncu", [("k", pytest.approx(1.5e-3))])
+
+
+@pytest.mark.parametrize(
+    ("error", "footer", "statuses"),
+    [
+        ("4e+00", "1 FAILED", ["wrong", "ok"]),
+        ("4e-07", "1 FAILED", ["wrong", "wrong"]),
+        ("4e-05", "0 OK", ["ok", "ok"]),
+    ],
+)
+def test_an_old_nccl_logs_failure_goes_to_the_rows_that_explain_it(error, footer, statuses):
+    reading = read_text(
+        "# size count type redop time algbw busbw error time algbw busbw error\n"
+        f"1024 256 float sum 40.5 0.1 0.1 {error} 49.5 0.1 0.1 5e-07\n"
+        f"# Out of bounds values : {footer}\n"
+    )
+    assert [result.status for result in results(reading)] == statuses
+
+
+def test_trtexec_summaries_without_models_are_not_folded_in_silence():
+    summary = "=== Performance summary ===\nGPU Compute Time: min = 1 ms, median = 2 ms\n"
+    assert read_text(summary).warnings == []
+    (warning,) = read_text(summary * 2).warnings
+    assert "name no model" in warning
+
+
 def test_ncus_repeated_launches_are_samples_and_other_grids_are_other_cases():
     header, unit_row, scale, _ = text("ncu-raw.csv").splitlines()
     rows = [header, unit_row, scale, scale.replace("1,250.5", "1,260.5")]

@@ -105,3 +105,9 @@ def test_a_date_that_is_not_whole_gets_a_message(cell):
 def test_verified_is_no_param():
     reading = with_column("verified", "TRUE", "no")
     assert [(r.verified, r.params) for r in results(reading)] == [(True, {}), (False, {})]
+
+
+def test_a_measured_column_that_would_split_each_series_gets_a_warning():
+    header = "name,value,unit,max_len,dropout,Std Dev"
+    (warning,) = read_text(f"{header}\ngemm,1.5,ms,64.0,0.1,0.02\n").warnings
+    assert "'std_dev' counts as a param" in warning

@@ -1,9 +1,11 @@
 """nccl-tests and rccl-tests: a table of message sizes, each timed out of place and in place."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -20,11 +22,13 @@ _ROW = re.compile(r"(\d++)\s++(\d++)\s++([a-z]\w*+)(?:\s++([a-z]++)(?!\S))?+")
 _LOG = re.compile(r"(?:(?<=[\d\s])|(?<=N/A)|^)[A-Za-z][\w.-]{0,100}:\d++:\d++ \[\d++\] .*+")
 _SETTING = re.compile(r"\b(agg iters|graph): (\d++)")
 _DEFAULTS = {"agg iters": "1", "graph": "0"}
-_OUT_OF_BOUNDS = re.compile(r"#\s*+Out of bounds values\s*+:\s*+([1-9]\d*+)")
+_OUT_OF_BOUNDS = re.compile(r"#\s*+Out of bounds values\s*+:\s*+[1-9]")
 _CRASH = re.compile(r"Test (?:NCCL|CUDA|HIP) failure|Test timeout")
 _TIMES = {"time": "time", "cputime": "cpu time"}
 _PLACEMENTS = ("out-of-place", "in-place")
 _ELEMENT_BYTES = {"half": 2, "float": 4, "double": 8, "int": 4, "char": 1}
+# The errors that versions before `#wrong` always allow. Integers must be exact.
+_TOLERANCES = {"half": 1e-2, "bfloat16": 1e-2, "float": 1e-5, "double": 1e-12}
 
 
 @dataclass
@@ -46,7 +50,7 @@ class _Test:
     placements: tuple[str, ...] = _PLACEMENTS
     columns: list[str] = field(default_factory=list)
     timings: list[_Timing] = field(default_factory=list)
-    out_of_bounds: str = ""
+    is_out_of_bounds: bool = False
     crash: str = ""
 
 
@@ -71,8 +75,8 @@ def _tests(source: Source, collector: Collector) -> Iterator[_Test]:
             test.settings = {key.replace(" ", "_"): values.scalar(text) for key, text in stated}
         elif rank := _RANK.match(line):
             test.ranks.append(rank)
-        elif wrong := _OUT_OF_BOUNDS.match(line):
-            test.out_of_bounds = wrong[1]
+        elif _OUT_OF_BOUNDS.match(line):
+            test.is_out_of_bounds = True
         elif _CRASH.search(line):
             test.crash = test.crash or line
         elif (named := _PROGRAM.search(line)) and "concluded" not in line:
@@ -172,27 +176,44 @@ def _add_test(test: _Test, backend: str, collector: Collector) -> None:
     repeats: dict[str, list[_Timing]] = {}
     for timing in test.timings:
         repeats.setdefault(f"{timing.size} {timing.params}", []).append(timing)
+    tolerances = _tolerances(test)
     for timings in repeats.values():
         with collector.at(timings[0].line):
             params = {"size": timings[0].size} | timings[0].params | shared
-            collector.add(run, **case, params=params, **_outcome(timings, test))
+            outcome = _outcome(timings, tolerances.get(params["type"], math.inf))
+            collector.add(run, **case, params=params, **outcome)
     if test.crash:
         collector.add(run, **case, params=shared, status="failed", message=test.crash)
 
 
-def _outcome(timings: list[_Timing], test: _Test) -> dict[str, Any]:
-    def column(name: str) -> list[float]:
-        cells = (timing.figures.get(name, "N/A") for timing in timings)
-        return [values.number(cell) for cell in cells if cell != "N/A"]
+def _column(timings: list[_Timing], name: str) -> list[float]:
+    cells = (timing.figures.get(name, "N/A") for timing in timings)
+    return [values.number(cell) for cell in cells if cell != "N/A"]
 
+
+def _tolerances(test: _Test) -> dict[Scalar, float]:
+    """By type. Before `#wrong` a row had its largest error, and only the footer had a verdict."""
+    if not test.is_out_of_bounds:
+        return {}
+    kinds = [timing.params["type"] for timing in test.timings]
+    limits = {kind: _TOLERANCES.get(str(kind), 0.0) for kind in kinds}
+    is_explained = any(
+        error > limits[kind]
+        for kind, timing in zip(kinds, test.timings, strict=True)
+        for error in _column([timing], "error")
+    )
+    return limits if is_explained else dict.fromkeys(limits, 0.0)
+
+
+def _outcome(timings: list[_Timing], tolerance: float) -> dict[str, Any]:
+    column = partial(_column, timings)
     clock = next(name for name in _TIMES if name in timings[0].figures)
     wrong, errors = column("#wrong"), column("error")
     fault = None
     if any(wrong):
         fault = f"{max(wrong):g} elements are wrong"
-    # Before `#wrong` there was the largest difference, and only the footer judged it.
-    elif test.out_of_bounds and any(errors):
-        fault = f"{test.out_of_bounds} checks failed, and here the error is {max(errors):g}"
+    elif any(error > tolerance for error in errors):
+        fault = f"the test found values out of bounds, and here the error is {max(errors):g}"
     return {
         "metric": _TIMES[clock],
         "unit": "us",

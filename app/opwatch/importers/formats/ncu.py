@@ -16,6 +16,8 @@ from opwatch.importers.source import Format, Source
 from opwatch_agent.wire import Scalar
 
 _MARKS = ("kernel_name", "process_id")
+# What remains of the page `details` when someone has deleted the columns that say little.
+_DETAILS_MARKS = ("id", "kernel_name", "metric_name", "metric_unit", "metric_value")
 _OF_PEAK = "avg.pct_of_peak_sustained"
 # Each figure's names: on the page `details`, there before 2021, and as a metric.
 _FIGURES = {
@@ -96,8 +98,12 @@ def _launches(source: Source, head: Header, collector: Collector) -> Iterator[_L
         yield launch
 
 
+def _header(source: Source) -> Header | None:
+    return csvtext.header(source, *_MARKS) or csvtext.header(source, *_DETAILS_MARKS)
+
+
 def _read(source: Source, collector: Collector) -> None:
-    head = csvtext.header(source, *_MARKS)
+    head = _header(source)
     launches = list(_launches(source, head, collector)) if head else []
     if launches and not any("duration" in launch.figures for launch in launches):
         raise Invalid(
@@ -175,4 +181,4 @@ def _run(launch: _Launch) -> Draft:
     return Draft(device=values.device(name, kind="gpu", vendor="nvidia", arch=arch))
 
 
-FORMAT = Format("ncu", lambda source: bool(csvtext.header(source, *_MARKS)), _read)
+FORMAT = Format("ncu", lambda source: bool(_header(source)), _read)

@@ -23,6 +23,12 @@ _NUMBERS = ("value", "deviation", "repetitions", "bytes", "operations")
 _DATE_ALIASES = ("timestamp", "datetime")
 _DATES = ("committed_at", "started_at", "date", *_DATE_ALIASES)
 _NOT_PARAMS = {"commit", "branch", "device", *_TEXT, *_WORDS, *_NUMBERS, *NOTES, *_DATES}
+# A param with such a heading and fractions below it is most likely measured.
+_MEASURED = re.compile(
+    r"(?:^|_)(?:std(?:ev|dev|err)?|sd|noise|cv|min|max|mean|median|avg|average|p\d\d|time|latency"
+    r"|throughput|bandwidth|[gt]flops|gbps|speedup)(?:_|$)"
+)
+_FRACTION = re.compile(r"\d*+[.,]\d*[1-9]")
 _FLAGS = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0"), False)
 # What a spreadsheet makes of a short hash such as 1234e56.
 _MANGLED_HASH = re.compile(r"\d(?:[.,]\d++)?E\+\d++")
@@ -56,6 +62,13 @@ def _read(source: Source, collector: Collector) -> None:
         for key, cells in columns.items()
         if key not in _NOT_PARAMS
     }
+    for key in integers:
+        cells_of_key = (cell for cell in columns[key] if cell not in integers[key])
+        if _MEASURED.search(key) and any(map(_FRACTION.match, cells_of_key)):
+            collector.warn(
+                f"the column {key!r:.60} counts as a param, so each of its values starts a series. "
+                "If it is measured, delete it, or head it `deviation` or `note`."
+            )
     for row in table:
         with collector.at(row.line):
             tidied = Record({key: _tidy(key, cell, integers) for key, cell in row.items()})

@@ -66,7 +66,10 @@ def _printed(source: Source, collector: Collector) -> Iterator[_Table]:
             # A cell such as (64, 64) holds a space, but not below the end of a heading.
             ends[1:] = [end for end in ends[1:] if _ends_word(header, end)]
             table = _Table(title[:-1].strip(), _cut(header, ends))
-            if len(table.headings) > 1 and ends[-1] == len(header):
+            if header.endswith("\\") or line.endswith("\\"):
+                collector.leave_out(number, "pandas wrapped this wide table. Import the CSV.")
+                table = None
+            elif len(table.headings) > 1 and ends[-1] == len(header):
                 yield table
             else:
                 table = None
@@ -76,7 +79,8 @@ def _printed(source: Source, collector: Collector) -> Iterator[_Table]:
             elif len(line) != ends[-1]:
                 collector.leave_out(number, "the row is cut off")
             else:
-                table.rows.append((number, _cut(line, ends)))
+                # A row's number is set flush left, so from the eleventh it is wider than the first.
+                table.rows.append((number, _cut(line, [len(index), *ends[1:]])))
         else:
             table = None
         title, header = header, line

@@ -26,6 +26,7 @@ _SUMMARIES = {
     "Enqueue Time": "enqueue",
 }
 _FACTS = ("Model", "Load engine", "Precision", "Selected Device", "Compute Capability")
+_UNNAMED = "trtexec"
 _MODEL_FLAGS = ("onnx", "loadEngine", "uff", "deploy", "model")
 # The flags that change what is timed. The others say for how long, or what is printed and saved.
 _CASE_FLAGS = (
@@ -89,6 +90,7 @@ def _logs(source: Source, collector: Collector) -> Iterator[_Log]:
 
 
 def _read(source: Source, collector: Collector) -> None:
+    start = len(collector.rows)
     for log in _logs(source, collector):
         if log.flags is None and not log.facts and not log.seconds:
             continue
@@ -109,13 +111,18 @@ def _read(source: Source, collector: Collector) -> None:
                 unit="s",
                 **_outcome(log),
             )
+    if sum(row.result.name == _UNNAMED for row in collector.rows[start:]) > 1:
+        collector.warn(
+            "several summaries name no model, and count as reruns of one. If they are of "
+            "different models, import each one's whole log."
+        )
 
 
 def _model(log: _Log) -> str:
     """The file's name, since its folder differs between machines."""
     stated = [log.facts.get("Model"), log.facts.get("Load engine")]
     stated += [(log.flags or {}).get(flag) for flag in _MODEL_FLAGS]
-    path = PureWindowsPath(next(filter(None, stated), "trtexec").strip("\"'"))
+    path = PureWindowsPath(next(filter(None, stated), _UNNAMED).strip("\"'"))
     is_generic = path.stem in ("model", "end2end", "deploy") and path.parent.name
     return f"{path.parent.name}/{path.stem}" if is_generic else path.stem
 

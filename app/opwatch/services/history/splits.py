@@ -116,7 +116,7 @@ def warnings(db: Db, project_name: str, public_run_ids: Sequence[str]) -> list[s
 
 def _warning(project: Project, group: Sequence[Split], page: str) -> str:
     split = group[0]
-    others = f", and so have {len(group) - 1:,} more" if group[1:] else ""
+    others = f", and so may {len(group) - 1:,} more" if group[1:] else ""
     command = f"`{_rule_for_all(project, group) or split.command}`"
     return (
         f"a history may have split in two{others}: on {split.new.device}, {split.old.title:.200} "
