@@ -81,7 +81,7 @@ def match_recoveries(
     if head and head.level is not None:
         for move in standing:
             if move.change.epoch == head.epoch:
-                _limit(move, head.level)
+                _read_from_head(move, head.level, is_alone=len(standing) == 1)
 
     outcomes = []
     repaired_at = None
@@ -180,13 +180,18 @@ def _end_those_passed(move: _Move, opposites: list[_Move]) -> None:
                 target.recovered_at = move.change.position
 
 
-def _limit(move: _Move, head_level: float) -> None:
-    """No more of a move is left than the head's level shows, whatever steps were found since."""
+def _read_from_head(move: _Move, head_level: float, *, is_alone: bool) -> None:
+    """No more of a move is left than the head's level shows, whatever steps were found since.
+
+    Nor is less left of one that was partly undone, if no other move could account for that level.
+    """
     left = move.left_at(head_level)
     if left <= move.residue:
         move.left = 0.0
     elif left < move.left - WOBBLE * move.size:
         move.left = left
+    elif is_alone and move.left < move.size:
+        move.left = min(left, move.size)
 
 
 def _still_flips(move: _Move, head: Head | None) -> bool:
