@@ -27,6 +27,13 @@ def test_an_improvement_is_news_and_needs_no_attention(api):
     assert incident["summary"] in page_text(api)
 
 
+def test_a_time_of_0_at_the_head_is_shown_as_not_believable(api):
+    store(api, *history({"add_bias": [*FLAT, *[0.0] * 5], "gelu": steps((1.0, 29))}))
+    assert api.incidents() == []
+    assert "0 s is not believable" in page_text(api)
+    assert "skipped" not in page_text(api)
+
+
 @pytest.mark.parametrize(("end", "stands"), [(1.4, True), (0.9, False)])
 def test_what_is_left_is_read_from_the_heads_level_after_a_drift(api, end, stands):
     drift = [2 * (end / 2) ** (number / 50) for number in range(50)]

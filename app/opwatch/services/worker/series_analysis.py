@@ -140,13 +140,14 @@ def _edits(
     renewed, excursions = {}, set()
     for series, detected in zip(batch, every_detected, strict=True):
         subject = subjects[series.id]
-        window = excerpts[series.id]._replace(points=subject.points)
         low, high = zones.get(series.id, (0, len(line.commits)))
         zone = renewed[series.id] = range(low, high + 1)
         excursions |= {(series.id, line.commits[at]) for at in detected.excursions if at in zone}
         pairs = _pair_with_rows(edits, line, stored[series.id], detected.changes, zone)
         every = [change for change, _ in pairs]
-        trend = _trend(line, series.id, window, every, trends.get(series.id))
+        trend = _trend(
+            line, series.id, excerpts[series.id], subject.points, every, trends.get(series.id)
+        )
         if trend != trends.get(series.id):
             edits.trends[series.id] = trend
             edits.device_ids.add(series.device_id)
@@ -289,9 +290,11 @@ def _trend(
     line: BranchHistory,
     series_id: int,
     window: Excerpt,
+    believable: Timeline,
     every: Sequence[Change],
     known: Trend | None,
 ) -> Trend | None:
+    """The newest point is given as it was measured, and levels come from believable points."""
     if not window.points:
         return known if window.cut_before or window.cut_after else None
     first = line.commits[window.points.positions[0]]
@@ -300,8 +303,8 @@ def _trend(
     newest = window.points[-1]
     if known and line.positions.get(known.last_commit_id, 0) > newest.position and window.cut_after:
         return replace(known, first_commit_id=first)
-    head = head_of(window.points, every)
-    ratio = _recent_ratio(window.points, every, head)
+    head = head_of(believable, every)
+    ratio = _recent_ratio(believable, every, head)
     faulty = newest.status in ("wrong", "failed")
     return Trend(
         series_id,
