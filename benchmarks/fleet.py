@@ -2,14 +2,12 @@
 
 import argparse
 import itertools
-import json
 import statistics
 import tempfile
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from secrets import token_hex
 from typing import Any
 
 import httpx
@@ -64,9 +62,8 @@ def under_load(server: Server) -> None:
         gates = [pool.submit(_refusals, server, question) for question in questions]
         while not all(gate.done() for gate in gates):
             health.append(server.seconds("GET", "/healthz"))
-            run = json.loads(workload.run(0, 0)) | {"id": token_hex(8)}
-            uploads.append(server.http.post("/api/v1/runs", json=run))
-            time.sleep(0.1)
+            uploads.append(server.http.post("/api/v1/runs", content=workload.run(len(uploads), 0)))
+            time.sleep(0.25)
         elapsed = time.perf_counter() - started
     refusals = sum(gate.result() for gate in gates)
     detail = f"{refusals} refused with Retry-After, and asked again"

@@ -34,15 +34,15 @@ MODELS: dict[str, type[BaseModel]] = {}
 async def _file(request: Request, settings: Config) -> bytes:
     limit = settings.max_request_bytes
     _check_size(int(request.headers.get("content-length") or 0), limit)
-    received = bytearray()
+    received = io.BytesIO()
     async for chunk in request.stream():
-        received += chunk
-        _check_size(len(received), limit)
+        received.write(chunk)
+        _check_size(received.tell(), limit)
     match request.headers.get("content-encoding", "identity").lower():
         case "identity":
-            body = bytes(received)
+            body = received.getvalue()
         case "gzip":
-            body = await run_in_threadpool(_gunzip, received, limit)
+            body = await run_in_threadpool(_gunzip, received.getvalue(), limit)
         case _:
             raise Invalid("only gzip is understood", "Content-Encoding")
     request.state.body_size = len(body)
@@ -84,7 +84,7 @@ def takes(model: type[BaseModel]) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
 
 
-def _gunzip(packed: bytearray, limit: int) -> bytes:
+def _gunzip(packed: bytes, limit: int) -> bytes:
     try:
         with gzip.open(io.BytesIO(packed)) as file:
             body = file.read(limit + 1)

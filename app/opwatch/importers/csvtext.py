@@ -40,7 +40,7 @@ def header(source: Source, *required: str) -> Header | None:
     """The first line that names all these columns."""
     if not source.mentions(*(word for name in required for word in name.split("_"))):
         return None
-    lines = enumerate(source.text.split("\n"), 1)
+    lines = enumerate(source.every_line(), 1)
     return next(filter(None, (_as_header(*line, required) for line in lines)), None)
 
 

@@ -18,6 +18,8 @@ _COLOUR = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]")
 _LOG_PREFIX = re.compile(
     r"\d{4}-\d\d-\d\dT[\d:.]++Z(?: |$)|\[\d++,\d++\]<std(?:out|err)>:| *+\d++:(?: |$)|> "
 )
+_LINE = re.compile(r"^.*", re.MULTILINE)
+_PART = 2**18
 _LINE_END = re.compile(r"\r\r?\n|\r")
 
 
@@ -53,13 +55,13 @@ class Source:
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """The lines that are not blank, stripped, with their numbers."""
-        for number, line in enumerate(self.text.split("\n"), 1):
+        for number, line in enumerate(self.every_line(), 1):
             if stripped := line.strip():
                 yield number, stripped
 
     def log_lines(self) -> Iterator[tuple[int, str]]:
         """Like `lines`, but with their indentation, and without a job runner's prefix."""
-        for number, line in enumerate(self.text.split("\n"), 1):
+        for number, line in enumerate(self.every_line(), 1):
             if prefix := _LOG_PREFIX.match(line):
                 line = line[prefix.end() :]
             if line := line.rstrip():
@@ -67,11 +69,15 @@ class Source:
 
     def mentions(self, *words: str) -> bool:
         """Whether the file has these lower-case words in any case, which is quick to tell."""
-        return all(word in self._folded for word in words)
+        return all(any(word in part.lower() for part in self._parts(len(word))) for word in words)
 
-    @cached_property
-    def _folded(self) -> str:
-        return self.text.lower()
+    def _parts(self, overlap: int) -> Iterator[str]:
+        """The text a part at a time, because a whole copy of a large file takes much memory."""
+        starts = range(0, len(self.text), _PART)
+        return (self.text[start : start + _PART + overlap] for start in starts)
+
+    def every_line(self) -> Iterator[str]:
+        return (line[0] for line in _LINE.finditer(self.text))
 
     @cached_property
     def json(self) -> jsontext.Documents:
