@@ -19,7 +19,7 @@ POSITION, EPOCH, STATUS, RUNS, SOURCE = range(5)
 Ints = NDArray[np.int32]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Timeline(Sequence[Point]):
     # NaN where a point is not ok or has no value.
     values: NDArray[np.float64]

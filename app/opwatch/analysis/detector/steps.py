@@ -3,7 +3,7 @@
 import math
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -24,6 +24,9 @@ HALF_WINDOW = LONGEST_WINDOW // 2
 HALF_MIDDLE = 20
 # A step at index i, and every field of it, depends only on values[i - REACH : i + REACH].
 REACH = HALF_WINDOW + HALF_MIDDLE
+# Every new point changes the windows that reach the end. So that they are few, the candidates this
+# near the end share one, of the last REACH points.
+SHARED_END = 70
 
 # The evidence that a step needs, about 4.5 standard errors. It sets the rate of false alarms.
 EVIDENCE_NEEDED = 20.0
@@ -98,6 +101,8 @@ def _windows(candidates: list[int], size: int, first: int) -> Iterator[tuple[int
         high = min(centre + HALF_MIDDLE, (centre + following) // 2)
         if low <= high:
             start, stop = max(centre - HALF_WINDOW, 0), min(centre + HALF_WINDOW, size)
+            if centre >= size - SHARED_END:
+                start = max(size - REACH, 0)
             yield start, stop, range(low, high + 1)
 
 
@@ -160,7 +165,7 @@ def _prune(bounds: list[int], fits: dict[Bounds, Fit]) -> Generator[list[Bounds]
 
     def lacking() -> list[Bounds]:
         # The later ones are needed too, unless a cut moves first.
-        return [triple for triple in _triples(bounds) if triple not in fits]
+        return list(filterfalse(fits.__contains__, _triples(bounds)))
 
     while len(bounds) > 2:
         for i in range(1, len(bounds) - 1):
