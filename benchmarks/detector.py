@@ -12,7 +12,7 @@ import sys
 import time
 from pathlib import Path
 
-from opwatch.analysis.detector.steps import find_steps
+from opwatch.analysis.detector.steps import find_steps_in
 
 F1_TARGETS = {"synthetic": 0.87, "latency": 0.72}
 CLEAN_ALERTED_TARGET = 0.02
@@ -34,8 +34,10 @@ def main() -> None:
     for name, target in F1_TARGETS.items():
         series = scoring["read_lines"](folder / f"{name}.jsonl")
         detected = [
-            {"id": row["id"], "changes": [step.index for step in find_steps(row["values"])]}
-            for row in series
+            {"id": row["id"], "changes": [step.index for step in steps]}
+            for row, steps in zip(
+                series, find_steps_in([row["values"] for row in series]), strict=True
+            )
         ]
         print_scores(name, scoring["score"](series, detected), target)
         timed += [row["values"] for row in series[::TIMED_ONE_IN]]
@@ -58,8 +60,7 @@ def compare_speed(series: list[list[float]]) -> None:
 
 def time_opwatch(series: list[list[float]]) -> float:
     started = time.process_time()
-    for values in series:
-        find_steps(values)
+    find_steps_in(series)
     return time.process_time() - started
 
 
