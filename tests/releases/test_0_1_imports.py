@@ -14,6 +14,7 @@ RELEASE = "ce6bbcf"
 FILES = {
     "min_time": 0,
     "typed_csv": 0,
+    "no_card": 0,
     "compound_unit": 1,
     "one_name_twice": 1,
     "failed_check": 1,
@@ -26,6 +27,7 @@ pytestmark = pytest.mark.slow
 
 def post(api, kind, way, commits, **query):
     place = {"commit": "r1"} if kind == "failed_check" else {}
+    place |= {"device": "lab1"} if kind == "no_card" else {}
     place |= {"id": kind} if way == "by_id" else {}
     content = getattr(misread_files, kind)(commits)
     response = api.request(

@@ -34,6 +34,10 @@ def listed(api):
         ({"name": "copy/64"}, {"name": "copy/64/real_time"}, "the end of the name"),
         ({"name": "Copy-8"}, {"name": "Copy"}, "the end of the name"),
         ({"name": "Copy-8"}, {"name": "Copy-16"}, "the end of the name"),
+        ({"name": "Copy"}, {"name": "copy"}, "letter case"),
+        ({"backend": "Torch"}, {"backend": "torch"}, "letter case"),
+        ({"backend": "Triton"}, {"backend": "Triton [FP16]"}, "the end of the backend"),
+        ({"backend": "ggml-cuda"}, {"backend": "ggml-cpu"}, None),
         ({"name": "copy"}, {"name": "scan"}, None),
         ({"params": {"n": 1, "m": 1}}, {"params": {"n": 2, "m": 2}}, None),
         ({"params": {"n": 1}}, {"params": {"n": 2}, "version": "2"}, None),
@@ -46,6 +50,16 @@ def test_an_upload_warns_of_a_look_alike(api, old, new, difference):
     assert [f"differs only in {difference}." in warning for warning in said] == [True] * bool(
         difference
     )
+
+
+@on_sqlite
+def test_a_renamed_param_is_paired_by_its_values(api):
+    api.upload(make_run(0, *(result(params={"size": n}) for n in (64, 128))))
+    api.upload(make_run(1, *(result(params={"n": n}) for n in (32, 128, 64))))
+    items = data(api.http, SPLITS)["items"]
+    pairs = {(split["old"]["params"]["size"], split["new"]["params"]["n"]) for split in items}
+    assert len(pairs) == 2
+    assert all(old == new for old, new in pairs)
 
 
 @on_sqlite

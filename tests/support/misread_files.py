@@ -43,6 +43,12 @@ def typed_csv(commits):
     return "commit,device,name,rows,value,unit,verified\n" + "".join(rows)
 
 
+def no_card(commits):
+    test = {"backends": "CUDA", "gpu_info": "", "n_gpu_layers": 0, "model_type": "toy"}
+    test |= {"n_prompt": 512, "n_gen": 0, "avg_ts": 310.0}
+    return json.dumps([test | {"build_commit": f"r{n}"} for n in range(commits)])
+
+
 def failed_check(commits):
     failure = "  MUL(type=f32): [MUL] NMSE = 0.4 > 0.0000001 FAIL\n"
     return text("test-backend-ops.txt").replace("  ADD(", f"{failure}  ADD(") * commits

@@ -15,7 +15,8 @@ _MOST_PARAM_SETS = 20
 class Case(NamedTuple):
     id: int
     kind: Hashable
-    """All that must be equal: the suite, the metric, the backend and the like."""
+    """All that must be equal: the suite, the metric, the unit and the like."""
+    backend: str
     name: str
     params: Mapping[str, object]
 
@@ -44,12 +45,14 @@ def pair(started: Iterable[Case], dropped: Iterable[Case]) -> dict[int, int]:
                     pairs[new.pop(case.id).id] = old.pop(queue.popleft()).id
                     break
 
-    # From the surest sign to the least: params or a suffix that came or went, and then changes.
-    for new_names in _param_sets(new.values()):
-        for old_names in _param_sets(old.values()):
-            if _are_close(new_names, old_names):
-                shared = new_names & old_names
-                match(_projection(new_names, shared), _projection(old_names, shared))
+    # From the surest sign to the least: new spellings, what came or went, and then changes.
+    match(_folded, _folded)
+    for projection in (_renamed, _projection):
+        for new_names in _param_sets(new.values()):
+            for old_names in _param_sets(old.values()):
+                if _are_close(new_names, old_names):
+                    shared = new_names & old_names
+                    match(projection(new_names, shared), projection(old_names, shared))
     match(_shortened, _whole)
     match(_whole, _shortened)
     match(_less_one_value, _less_one_value)
@@ -59,6 +62,10 @@ def pair(started: Iterable[Case], dropped: Iterable[Case]) -> dict[int, int]:
 
 def difference(old: Case, new: Case) -> str:
     """How two look-alikes differ, to follow the words "only in"."""
+    if _folded(old) == _folded(new):
+        return "letter case"
+    if old.backend != new.backend:
+        return "the end of the backend"
     names = {*old.params, *new.params}
     changed = sorted(name for name in names if old.params.get(name) != new.params.get(name))
     if not changed:
@@ -75,28 +82,48 @@ def _are_close(first: frozenset[str], second: frozenset[str]) -> bool:
     return first < second or second < first or len(first - second) == len(second - first) == 1
 
 
-def _params(case: Case, names: Iterable[str]) -> Hashable:
-    return frozenset((name, case.params[name]) for name in names)
+def _key(case: Case, param_names: Iterable[str]) -> Hashable:
+    return case.backend, case.name, frozenset((name, case.params[name]) for name in param_names)
+
+
+def _folded(case: Case) -> list[Hashable]:
+    params = frozenset(
+        (key.casefold(), str(value).casefold()) for key, value in case.params.items()
+    )
+    return [(case.backend.casefold(), case.name.casefold(), params)]
+
+
+def _renamed(names: frozenset[str], shared: frozenset[str]) -> _Keys:
+    """A param that has only been renamed keeps its values, in whatever order the cases come."""
+    return lambda case: [
+        (key, frozenset(case.params[name] for name in names - shared))
+        for key in _projection(names, shared)(case)
+    ]
 
 
 def _projection(names: frozenset[str], shared: frozenset[str]) -> _Keys:
-    return lambda case: [(case.name, _params(case, shared))] if case.params.keys() == names else []
+    return lambda case: [_key(case, shared)] if case.params.keys() == names else []
 
 
 def _less_one_value(case: Case) -> list[Hashable]:
-    return [(case.name, name, _params(case, case.params.keys() - {name})) for name in case.params]
+    return [(name, _key(case, case.params.keys() - {name})) for name in case.params]
 
 
 def _whole(case: Case) -> list[Hashable]:
-    return [(case.name, _params(case, case.params))]
+    return [_key(case, case.params)]
 
 
 def _shortened(case: Case) -> list[Hashable]:
+    shorter = [case._replace(name=name) for name in _beginnings(case.name)]
+    shorter += [case._replace(backend=backend) for backend in _beginnings(case.backend)]
+    return [_key(other, case.params) for other in shorter]
+
+
+def _beginnings(name: str) -> list[str]:
     """The name without its last word, its last two words, and so on."""
-    words = list(_WORD.finditer(case.name))[1:][-_MOST_SUFFIX_WORDS:]
+    words = list(_WORD.finditer(name))[1:][-_MOST_SUFFIX_WORDS:]
     ends = (end for word in reversed(words) for end in range(word.start(), word.start() - 4, -1))
-    params = _params(case, case.params)
-    return [(case.name[:end], params) for end in ends if _is_boundary(case.name, end)]
+    return [name[:end] for end in ends if _is_boundary(name, end)]
 
 
 def _is_boundary(name: str, end: int) -> bool:
@@ -105,4 +132,5 @@ def _is_boundary(name: str, end: int) -> bool:
 
 def _stem(case: Case) -> list[Hashable]:
     words = list(_WORD.finditer(case.name))
-    return [(case.name[: word.start()], _params(case, case.params)) for word in words[1:][-1:]]
+    stems = (case._replace(name=case.name[: word.start()]) for word in words[1:][-1:])
+    return [_key(stem, case.params) for stem in stems]

@@ -42,8 +42,8 @@ class Splits(Answer):
 
 
 def as_case(item: Series) -> look_alikes.Case:
-    kind = (item.suite, item.version, item.metric, item.unit, item.backend, item.variant)
-    return look_alikes.Case(item.id, kind, item.name, item.params)
+    kind = (item.suite, item.version, item.metric, item.unit, item.variant)
+    return look_alikes.Case(item.id, kind, item.backend, item.name, item.params)
 
 
 def standing(

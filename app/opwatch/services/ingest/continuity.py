@@ -14,6 +14,9 @@ from opwatch.store.database import Db
 from opwatch.store.projects import Project
 from opwatch_agent.wire import Result, Run, units
 
+# The parts of a series' identity that today's readers may give otherwise.
+_REREAD = ("name", "params", "backend")
+
 
 def on_stored_series(db: Db, project: Project, run: Run, former: Sequence[Result | None]) -> Run:
     """The run, with each result on the series that its former reading started, if there is one."""
@@ -21,7 +24,7 @@ def on_stored_series(db: Db, project: Project, run: Run, former: Sequence[Result
     if device is None:
         return run
     renamed = [
-        result.model_copy(update={"name": old.name, "params": old.params}) if old else result
+        result.model_copy(update={key: getattr(old, key) for key in _REREAD}) if old else result
         for result, old in zip(run.results, former, strict=True)
     ]
     keys = [_key(result, project) for result in run.results]
