@@ -52,7 +52,9 @@ def test_all_series_two_percent_slower_fail_together(api):
     assert "moved together" in failing[-1]["reason"]
     assert propose(api, *slowed(1), label="harmless")["verdict"] == "pass"
     api.configure(smallest_change=0.03)
-    assert api.get("gate", head=sha("head"))["verdict"] == "pass"
+    gate = api.get("gate", head=sha("head"))
+    assert (gate["verdict"], gate["rows"][0]["verdict"]) == ("pass", "inconclusive")
+    assert "moved together, by less than the smallest change" in gate["rows"][0]["reason"]
 
 
 @pytest.mark.parametrize(("control", "verdict"), [(1.02, "pass"), (1.0, "fail")])
@@ -162,3 +164,30 @@ def test_comparisons_in_the_history_of_cuda_jl(api):
     assert row["verdict"] != "unchanged"
     assert row["judged_ratio"] == pytest.approx(1.14, abs=0.02)
     assert "nearby commits" in row["reason"]
+
+
+def test_stalled_samples_at_a_lone_base_do_not_hide_a_gross_slowdown(api):
+    samples = [1.0, 1.1, 9, 30, 1.0, 12, 50, 1.2, 1.1]
+    api.upload(make_run(0, {"name": "total", "unit": "ms", "samples": samples}))
+    head = {"name": "total", "unit": "ms", "samples": [10.0, 10.1, 10.2]}
+    assert propose(api, head, base=0)["verdict"] == "fail"
+
+
+@pytest.mark.parametrize(("value", "verdict"), [(2, "inconclusive"), (5, "regression")])
+def test_one_recent_stall_does_not_hide_every_slowdown_below_it(api, value, verdict):
+    api.upload(*history({"add_bias": [*FLAT[:-3], 30.0, 1.0, 1.0]}))
+    assert propose(api, result(value=value))["rows"][0]["verdict"] == verdict
+
+
+def test_a_time_of_zero_is_doubtful_until_most_runs_measure_work(api):
+    api.upload(*history({"add_bias": FLAT}))
+    answers = [
+        propose(api, result(value=value), id=f"run{number}")
+        for number, value in enumerate([0, 2, 2])
+    ]
+    assert [(answer["verdict"], answer["doubtful"]) for answer in answers] == [
+        ("pass", 1),
+        ("pass", 1),
+        ("fail", 0),
+    ]
+    assert answers[1]["reason"].endswith("(add_bias on h100, whose time is not believable).")

@@ -8,6 +8,8 @@ from opwatch_agent.wire.text import natural_key
 
 DOUBTFUL_SHARE = 0.1
 """An inconclusive row that is this much worse is doubtful."""
+NOTABLE = 0.05
+"""Two values, or two ratios, that differ by this share are never presented as the same."""
 MOST_NOTABLE_ROWS = 200
 """How many rows the short form of the gate's answer holds."""
 _ORDER = (
@@ -36,6 +38,18 @@ def worse_ratio(row: Difference) -> float | None:
     if not (row.ratio and row.judged_ratio):
         return row.ratio or row.judged_ratio
     return (min if row.series.better == "higher" else max)(row.ratio, row.judged_ratio)
+
+
+def are_apart(ratio: float | None, other: float | None) -> bool:
+    return bool(ratio and other and abs(math.log(ratio) - math.log(other)) > NOTABLE)
+
+
+def judged_to_show(row: Difference) -> float | None:
+    """The ratio that was judged, where head over base does not account for the row's verdict."""
+    is_unexplained = row.doubtful and not reaches(
+        worsening(row.series, row.base, row.head), DOUBTFUL_SHARE
+    )
+    return row.judged_ratio if is_unexplained or are_apart(row.ratio, row.judged_ratio) else None
 
 
 def reaches(worse: float, share: float) -> bool:

@@ -31,6 +31,8 @@ OUTLIER = 4.0
 """A point this many times the noise from its level is no part of the noise."""
 OUTLIER_ALLOWANCE = math.log(1.2)
 """The most that is allowed for outliers beyond those that a series has shown more than once."""
+STALL = math.log(3)
+"""A run or a sample that is this far from the others has stalled, and shows nothing of the next."""
 SENSITIVITY = 2.0
 """Kernels feel a slow machine unequally: some move this many times as far as the median."""
 RARE = 0.05
@@ -128,7 +130,7 @@ def measure(
     outliers = np.column_stack(
         [_outliers(excess, own_noise, are_siblings=are_siblings) for excess in excesses]
     )
-    recent = np.fmax.reduce((from_level - common.clip(0))[:, -LEAST_HISTORY:], axis=1)
+    recent = _record((from_level - common.clip(0))[:, -LEAST_HISTORY:], STALL)
     recent += (STANDS_OFF * own_noise).clip(0, OUTLIER_ALLOWANCE)
     recent[histories.is_rerun[:, -1]] = 0
 
@@ -157,7 +159,8 @@ def _reaches(
     siblings = noise[(freedom > 0) & are_siblings]
     has_siblings = len(siblings) >= ENOUGH_HISTORY
     by_siblings = quantile(siblings, 1 - RARE) if has_siblings else np.nan
-    borrowed = np.fmax(histories.sample_noise, by_siblings)
+    # Stalled samples widen the spread without limit, but hardly move the median that is judged.
+    borrowed = np.fmax(histories.sample_noise.clip(0, STALL / OUTLIER), by_siblings)
     borrowed = np.nan_to_num(borrowed, nan=ASSUMED_NOISE).clip(LEAST_NOISE)
 
     both = np.array([noise, np.where(is_short, noise, own_noise)])
@@ -247,12 +250,20 @@ def _reach(
     return reach
 
 
+def _record(residuals: Floats, lead: float) -> Floats:
+    """Each series' largest residual, but at most `lead` above both its level and the runner-up.
+
+    One freak run must not blind a series to every slowdown for as long as it is remembered.
+    """
+    ordered = np.sort(np.nan_to_num(residuals, nan=-np.inf))
+    second = ordered[:, -2].clip(0) if ordered.shape[1] > 1 else 0
+    records: Floats = np.minimum(ordered[:, -1], second + lead)
+    return records
+
+
 def _outliers(residuals: Floats, noise: Floats, *, are_siblings: bool) -> Floats:
     """How far above its level each series' next outlier may lie."""
-    ordered = np.sort(np.nan_to_num(residuals).clip(0))
-    # One freak run must not blind a series to every slowdown for as long as it is remembered.
-    second = ordered[:, -2] if ordered.shape[1] > 1 else 0
-    records = np.minimum(ordered[:, -1], second + OUTLIER_ALLOWANCE)
+    records = _record(residuals, OUTLIER_ALLOWANCE).clip(0)
     has_outlier = records > STANDS_OFF * noise
     # Records keep being broken: a small one may double, and a large one grow by half. A series
     # without siblings has nothing else to go by, so it gets the wider allowance throughout.

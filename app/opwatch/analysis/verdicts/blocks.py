@@ -22,8 +22,9 @@ from opwatch.analysis.verdicts.baselines import (
     Baseline,
     Baselines,
 )
-from opwatch.analysis.verdicts.decision import BEYOND_NOISE, MOVED_TOGETHER, NOTABLE, RunMove
+from opwatch.analysis.verdicts.decision import BEYOND_NOISE, MOVED_TOGETHER, RunMove
 from opwatch.analysis.verdicts.histories import LEAST_HISTORY, Histories, Scale
+from opwatch_agent.wire.doubt import NOTABLE
 
 REPEATS = LEAST_HISTORY - 1
 """With fewer neighbours that repeat it, a head is judged by its own value."""

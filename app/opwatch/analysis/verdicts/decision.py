@@ -17,11 +17,10 @@ from opwatch.analysis.verdicts.baselines import SENSITIVITY, STANDS_OFF, Baselin
 from opwatch.analysis.verdicts.controls import ratio
 from opwatch.analysis.verdicts.histories import LEAST_HISTORY, Scale, rerun_noise
 from opwatch_agent.wire.answers import Verdict
+from opwatch_agent.wire.doubt import NOTABLE, are_apart
 
 NEIGHBOURS = 2 * LEAST_HISTORY
 """How many points on each side of a commit in the history may repeat its value."""
-NOTABLE = 0.05
-"""A head that is this share from both base and level is never unchanged, whatever the noise."""
 
 BEYOND_NOISE = "beyond the noise"
 MOVED_TOGETHER = "most series of this device moved together, beyond their usual noise"
@@ -115,9 +114,8 @@ def conclude(
     base_and_head: tuple[float, float],
 ) -> Judgement:
     """A verdict with all that is said about it. `after` is the level of the head."""
-    judged, shown = ratio(outcome.origin, after), ratio(*base_and_head)
-    is_different = judged and shown and abs(math.log(judged) - math.log(shown)) > NOTABLE
-    aside = _BY_NEIGHBOURS if is_different else ""
+    judged = ratio(outcome.origin, after)
+    aside = _BY_NEIGHBOURS if are_apart(judged, ratio(*base_and_head)) else ""
     # Beyond a factor of about 1e300, the limit would overflow.
     limit = min(_single_run_limit(baseline, before.variance, is_worse=True), 700)
     detectable = limit if scale.unit else abs(math.expm1(scale.sign * limit))
@@ -192,10 +190,11 @@ def _evidence(
         if size > limit:
             return False, "the whole run moved, so it may be the machine: rerun it"
 
-    # Noise lifts some series past the smallest change that matters, so the run must pass it too.
-    smallest = max(SMALLEST_STEP, math.log1p(case.rule.smallest))
-    if run.is_change and along > smallest and size > along / 2:
-        return True, MOVED_TOGETHER
+    if run.is_change and along > SMALLEST_STEP and size > along / 2:
+        # Noise lifts some series past the smallest change that matters, so the run must pass it.
+        if along > math.log1p(case.rule.smallest):
+            return True, MOVED_TOGETHER
+        return False, "most series moved together, by less than the smallest change that matters"
     if clears_noise and len(after.points) == 1:
         if is_worse and size <= baseline.recent:
             return False, "no worse than a few commits ago: rerun it"

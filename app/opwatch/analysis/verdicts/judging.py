@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -135,7 +136,8 @@ def _without_statistics(case: Case) -> Judgement | None:
     if not has_value(head):
         return Judgement("unchanged" if case.history else "new")
     base = next(filter(has_value, reversed(case.history)), None)
-    if not is_plausible(head.value):
+    # The median of a run of 0 and a slow rerun would look like a usual time.
+    if not is_plausible(median_low(head.values)):
         verdict: Verdict = "new"
         if base:
             verdict = "inconclusive" if is_plausible(base.value) else "unchanged"
