@@ -168,3 +168,12 @@ def test_a_mistyped_commit_keeps_the_form(api, path, field):
     assert page.status_code == 404
     assert f'name="{field}" value="&lt;mian&gt;"' in page.text
     assert f'role="alert">{field.capitalize()}: ' in page.text
+
+
+@pytest.mark.parametrize("at", [None, sha(0)])
+def test_a_device_that_has_only_given_wrong_results_is_listed_as_faulty(api, at):
+    api.upload(make_run(0, result("dot4i")))
+    api.upload(make_run(0, {"suite": "ops", "name": "dot4i", "status": "wrong"}, device="rk3588"))
+    answer = api.get("compare-devices", a="h100", b="rk3588", commit=at)
+    [fault] = answer["faults"]
+    assert (answer["items"], fault["series"]["device"], fault["status"]) == ([], "rk3588", "wrong")

@@ -14,7 +14,8 @@ from opwatch.api.spreadsheets import ALSO_CSV, Format, in_format
 from opwatch.services.compare import comparisons, gate
 from opwatch.services.compare.gate import Acceptance
 from opwatch.services.history import devices
-from opwatch_agent.wire.answers import DevicePair, Difference, DifferencePage, Gate, Page
+from opwatch.services.history.devices import DevicePairPage
+from opwatch_agent.wire.answers import DevicePair, Difference, DifferencePage, Gate
 
 router = APIRouter(prefix="/projects/{project}", tags=["comparisons"])
 
@@ -57,10 +58,11 @@ def compare_devices(
     limit: Limit = LARGEST_PAGE,
     cursor: Cursor = None,
     format: Format = "json",
-) -> Page[DevicePair]:
+) -> DevicePairPage:
     """The cases that two devices share: at one commit, or else each at its newest."""
-    pairs = devices.side_by_side(db, project, a, b, commit).pairs
-    return in_format(page_of(pairs, limit, cursor), DevicePair, format)
+    pairs, faults = devices.side_by_side(db, project, a, b, commit)
+    page = DevicePairPage(**dict(page_of(pairs, limit, cursor)), faults=faults)
+    return cast(DevicePairPage, in_format(page, DevicePair, format))
 
 
 @router.get("/gate")

@@ -16,7 +16,7 @@ from opwatch.store.devices import StoredDevice
 from opwatch.store.projects import Project
 from opwatch.store.series import SeriesFilter
 from opwatch_agent.wire import Status
-from opwatch_agent.wire.answers import Answer, DevicePair, Series
+from opwatch_agent.wire.answers import Answer, DevicePair, Page, Series
 from opwatch_agent.wire.text import natural_key
 
 
@@ -25,9 +25,13 @@ class Fault(Answer):
     status: Status
 
 
+class DevicePairPage(Page[DevicePair]):
+    faults: list[Fault]
+    """The shared series whose newest result is wrong or failed. One with no value has no pair."""
+
+
 class SideBySide(NamedTuple):
     pairs: list[DevicePair]
-    # The shared series whose newest result is wrong or failed. One with no good value has no pair.
     faults: list[Fault]
 
 
