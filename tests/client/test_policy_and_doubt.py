@@ -87,3 +87,28 @@ def test_a_long_table_has_the_worst_rows_and_says_how_to_see_all(api, command):
     whole = command("gate", sha("head"), "--all", "--wait=5").out
     assert all(name in whole for name in names)
     assert len(json.loads(command("gate", sha("head"), "--format=json").out)["rows"]) == 130
+
+
+def test_a_row_shows_the_change_that_was_judged_where_its_ratio_would_mislead(api, command):
+    api.upload(*history({"gemm": [*FLAT[:-1], 3.0]}))
+    propose(api, result("gemm", 2.0))
+    [row] = api.items("compare", head=sha("head"))
+    assert row["ratio"] < 1 < row["judged_ratio"]
+    for format in ("table", "markdown", "junit"):
+        text = command("gate", sha("head"), f"--format={format}").out
+        assert "2.0× slower than its baseline" in text
+        assert "Judged" in text
+        assert f"{row['judged_ratio']:.3f}" in text
+    page = api.http.get("/p/ggml/compare", params={"head": sha("head")}).text
+    assert "judged 2.0× slower" in page
+
+
+def test_a_change_on_the_default_branch_names_its_incident(api, command):
+    api.upload(*history({"gemm": [*FLAT, *[2.0] * 6]}))
+    api.analyse()
+    [incident] = api.items("incidents")
+    assert (
+        f"Incident: {incident['id']}," in command("compare", sha(5), "main", "--format=junit").out
+    )
+    page = api.http.get("/p/ggml/compare", params={"base": sha(5), "head": "main"}).text
+    assert f'/incidents/{incident["id"]}">Incident #' in page

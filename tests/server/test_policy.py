@@ -57,6 +57,10 @@ def test_a_rule_without_effect_gets_a_warning(api):
         "rule 2 has the limit '2 GB', which fits none of its series. They are in: s",
         "rule 3 sets nothing",
     ]
+    assert set_rules(api, {"ceiling": "5%"}, {"smallest": "50%"})["warnings"] == [
+        "rule 1 has the ceiling '5%', but for 1 series the smallest change that matters is larger, "
+        "and it wins"
+    ]
 
 
 @on_sqlite
@@ -156,7 +160,8 @@ def test_a_lost_case_fails_unless_it_is_awaited_muted_or_accepted(api):
     set_rules(api, {"match": {"name": "pool"}, "mute": True}, lost="fail")
     assert ask_gate(api, require="h100")["verdict"] == "pending"
     answer = ask_gate(api)
-    assert (answer["verdict"], answer["reason"]) == ("fail", "1 series is lost (conv on h100).")
+    assert answer["verdict"] == "fail"
+    assert answer["reason"] == "1 series is lost (conv on h100), and the policy allows no loss."
     api.send("POST", "acceptances", {"commit": sha("head"), "series": "conv"})
     assert (ask_gate(api)["verdict"], ask_gate(api)["lost"]) == ("pass", 1)
 

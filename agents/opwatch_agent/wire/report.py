@@ -18,7 +18,7 @@ from opwatch_agent.wire.answers import (
 from opwatch_agent.wire.text import counted, short
 
 EXIT_CODES: dict[GateVerdict, int] = {"pass": 0, "fail": 1, "pending": 3, "no_baseline": 3}
-NUMERIC_COLUMNS = ("Base", "Head", "Ratio", "Interval")
+NUMERIC_COLUMNS = ("Base", "Head", "Ratio", "Judged", "Interval")
 
 
 class Estimate(Difference):
@@ -94,6 +94,7 @@ def cells(row: Difference, base: str | None = None) -> dict[str, str]:
     """`base` is the comparison's base. A row that used another commit names it."""
     series = row.series
     interval = row.interval if isinstance(row, Estimate) else None
+    judged = doubt.judged_to_show(row)
     is_older = base and row.base is not None and row.base_commit != base
     return {
         "Case": case(series),
@@ -102,8 +103,10 @@ def cells(row: Difference, base: str | None = None) -> dict[str, str]:
         "Base at": short(row.base_commit or "") if is_older else "",
         "Head": "" if row.head is None else units.show(row.head, series.unit),
         "Ratio": "" if row.ratio is None else _ratio(row.ratio),
+        "Judged": "" if judged is None else _ratio(judged),
         "Interval": "–".join(map(_ratio, interval or ())),
         "Verdict": ", ".join([row.verdict, *flags(row)]),
+        "Incident": str(row.incident or ""),
         "Why": row.reason,
     }
 

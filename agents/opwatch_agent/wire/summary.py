@@ -24,7 +24,7 @@ def sentence(rows: Sequence[Difference], lead: str = "", gate: Gate | None = Non
     if lead or failures:
         return "; ".join(filter(None, [lead, failures, concerns])) + "."
     if any(row.lost and row.fails_gate for row in rows):
-        return f"{concerns}."
+        return f"{concerns}, and the policy allows no loss."
     tested = [row for row in rows if not row.series.control]
     unsure = sum(row.verdict == "inconclusive" and not row.muted for row in tested)
     if unsure and not concerns:
@@ -114,7 +114,8 @@ def _described(row: Difference) -> str:
     if row.implausible:
         return f"{_located(row)}, whose time is not believable"
     if ratio and row.verdict in ("regression", "inconclusive"):
-        return f"{_located(row)}, {wording.change(ratio, row.series)}"
+        against = " than its baseline" if ratio == doubt.judged_to_show(row) else ""
+        return f"{_located(row)}, {wording.change(ratio, row.series)}{against}"
     return _located(row)
 
 

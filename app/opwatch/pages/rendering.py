@@ -43,6 +43,7 @@ templates.filters |= {
     "duration": phrases.duration,
     "fact": phrases.fact,
     "flags": report.flags,
+    "judged_to_show": doubt.judged_to_show,
     "heat": phrases.heat,
     "label": phrases.label,
     "labelled": phrases.labelled,

@@ -33,6 +33,8 @@ class PolicyReview(Answer):
 class _Reach:
     series: int = 0
     units: set[str] = field(default_factory=set)
+    # For how many of them the rule's ceiling is below the smallest change that matters.
+    overruled: int = 0
 
 
 def replace(db: Db, project: Project, policy: Policy) -> PolicyReceipt:
@@ -82,6 +84,9 @@ def _reviews(rulebook: Rulebook, every: list[Series]) -> list[RuleReview]:
         for index in rulebook.matching(item):
             reaches[index].series += 1
             reaches[index].units.add(item.unit)
+        effective = rulebook.resolve(item)
+        if effective.ceiling is not None and effective.ceiling < effective.smallest:
+            reaches[effective.sources["ceiling"].number - 1].overruled += 1
     reviews, hints = [], 0
     for number, (rule, reach) in enumerate(zip(rulebook.policy.rule, reaches, strict=True), 1):
         hints += not reach.series
@@ -105,6 +110,11 @@ def _warning(rule: PolicyRule, reach: _Reach, every: list[Series]) -> str | None
     if rule.limit and not any("limit" in rules.values_of(rule, unit) for unit in reach.units):
         units = ", ".join(sorted(unit or "no unit" for unit in reach.units))
         return f"has the limit {rule.limit!r}, which fits none of its series. They are in: {units}"
+    if reach.overruled:
+        return (
+            f"has the ceiling {rule.ceiling!r}, but for {reach.overruled:,} series "
+            "the smallest change that matters is larger, and it wins"
+        )
     return None
 
 
