@@ -102,16 +102,44 @@ def test_an_overwritten_file_never_raises(folders):
 
 
 @pytest.mark.parametrize("stripped", [[0], [1], [0, 1]])
-def test_a_stripped_library_is_compared_by_what_it_exports(folders, stripped):
+def test_a_stripped_library_keeps_the_names_that_it_exports(folders, stripped):
     for side in stripped:
         subprocess.run(["strip", folders[side] / "lib/libk.so"], check=True)
     explanation = explain(*folders)
     assert [clue.text for clue in explanation.clues] == [CLUE]
     assert [function.name for function in explanation.functions] == ["scale"]
     assert explanation.warnings == [
-        "lib/libk.so is stripped, so only its exported functions were compared."
+        "lib/libk.so is stripped, so its local functions have no names, and were paired by their "
+        "code and order."
     ]
     assert "that could be compared" in explanation.summary
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "aarch64-linux-gnu-gcc"])
+def test_a_local_function_of_a_stripped_library_is_compared(compile_c, compiler):
+    def build(name, text, options="-s"):
+        return compile_c(name, text, f"{compiler} -O2 -shared -fPIC {options}")
+
+    old, slow = build("old.so", HELPER), HELPER.replace("x * x", "999 / x")
+    [clue] = explain(old, build("new.so", slow)).clues
+    assert clue.text == f"{clue.function} has 1 division where it had none."
+    address = clue.function.removeprefix("<unnamed at 0x").removesuffix(">")
+    symbols = subprocess.check_output(["nm", build("whole.so", slow, "")], text=True)
+    assert f"{address} t helper" in symbols
+
+    other = "__attribute__((noinline)) static int third(int x) { return x / 3; }\n"
+    moved = explain(old, build("moved.so", other + "int f(int x) { return -third(x); }" + HELPER))
+    assert moved.clues == []
+    assert [function.change for function in moved.functions] == ["added", "added"]
+
+
+@pytest.mark.parametrize("content", [b"\x7fELF", b".version 8.0"])
+def test_nothing_changed_is_said_only_of_what_was_compared(folders, content):
+    shutil.copy(folders[0] / "lib/libk.so", folders[1] / "lib")
+    assert "could be compared" not in explain(*folders).summary
+    for size, folder in enumerate(folders):
+        (folder / "kernels").write_bytes(content + b" " * size)
+    assert "that could be compared changed" in explain(*folders).summary
 
 
 def test_a_library_counts_once_whatever_its_version_and_links(folders):

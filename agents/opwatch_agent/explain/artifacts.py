@@ -51,9 +51,12 @@ def files_under(folder: Path) -> Files:
     return files
 
 
-def read_pairs(old: Files, new: Files, warnings: list[str]) -> list[FilePair]:
-    """The pairs that can be compared. Each other file is named in `warnings`."""
-    pairs = []
+def read_pairs(old: Files, new: Files, warnings: list[str]) -> tuple[list[FilePair], bool]:
+    """The pairs that can be compared, and whether any other file may differ.
+
+    Each other file is named in `warnings`.
+    """
+    pairs, unreadable = [], False
     unknown: dict[bool, list[str]] = {False: [], True: []}
     for name, before, after in _paired(old, new):
         paths = [path for path in (before, after) if path]
@@ -68,10 +71,11 @@ def read_pairs(old: Files, new: Files, warnings: list[str]) -> list[FilePair]:
         except (UnreadableError, OSError) as error:
             why = f"cannot be read ({error.strerror})" if isinstance(error, OSError) else error
             warnings.append(f"{name} {why}, so it was not compared.")
+            unreadable = True
     for equal, names in unknown.items():
         if names:
             warnings.append(_unknown_format(names, equal))
-    return pairs
+    return pairs, unreadable or bool(unknown[False])
 
 
 def unversioned(name: str) -> str:

@@ -69,9 +69,11 @@ def compare(files: list[FilePair]) -> Difference:
     ]
     matching = _Matching(old, new)
     # Static functions may share a name, so those with equal code find each other first.
-    matching.match(lambda file, function: (file, function.name), namesakes_by_code=True)
+    matching.match(
+        lambda file, function: (file, function.is_named and function.name), namesakes_by_code=True
+    )
     # Then those that moved to another file, were renamed, or have other parameters.
-    matching.match(lambda _, function: function.name)
+    matching.match(lambda _, function: function.name if function.is_named else function)
     matching.match(lambda _, function: _outline(function) or function)
     matching.match(lambda file, function: (file, plain_name(function.name)), only_unique=True)
     renamed = {
@@ -166,6 +168,11 @@ class _Matching:
                 namesakes.match(lambda _, function: _outline(function))
                 self.pairs += namesakes.pairs
                 old, new = namesakes.old, namesakes.new
+                if len(old) != len(new) and not (old or new)[0].function.is_named:
+                    # Some came or went, so their order no longer tells which is which.
+                    self.old += old
+                    self.new += new
+                    continue
             for before, after in zip_longest(old, new):
                 if before and after:
                     self.pairs.append((before, after))

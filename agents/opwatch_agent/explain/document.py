@@ -44,11 +44,12 @@ def explain(
     """`arch` is that of the GPU in question, whose kernels then rank first."""
     problems = list(warnings)
     with _without_cycle_collection():
-        difference = compare(artifacts.read_pairs(old, new, problems))
+        files, files_left_out = artifacts.read_pairs(old, new, problems)
+        difference = compare(files)
     profile = added_time.profile(sampled, difference) if sampled else None
     ranked = ranking.rank_functions(difference, profile, arch)
     clues = ranking.clues(difference, ranked, profile)
-    summary = _summary(difference)
+    summary = _summary(difference, files_left_out)
     if (text := detail.function) is not None:
         ranked = [entry for entry in ranked if text in entry.pair.function.name]
         clues = [clue for clue in clues if text in (clue.function or "")]
@@ -103,10 +104,10 @@ def _describe(entry: ranking.Ranked, detail: Detail, with_code: bool) -> Changed
     )
 
 
-def _summary(difference: Difference) -> str:
+def _summary(difference: Difference, files_left_out: bool) -> str:
     if not difference.changed and not difference.unchanged:
         return "No function could be compared."
-    incomplete = any(
+    incomplete = files_left_out or any(
         code.warnings for file in difference.files for code in (file.before, file.after) if code
     )
     compared = " that could be compared" if incomplete else ""
@@ -120,8 +121,8 @@ def _summary(difference: Difference) -> str:
             parts.append(f"{count:,} {'was' if count == 1 else 'were'} {change}")
     sentence = ", ".join(parts) + "."
     kernels = {pair.function.name for pair in difference.changed if _is_kernel(pair)}
-    if len(kernels) == 1 and not incomplete and any(map(_is_kernel, difference.unchanged)):
-        sentence += " No other kernel changed."
+    if len(kernels) == 1 and any(map(_is_kernel, difference.unchanged)):
+        sentence += f" No other kernel{compared} changed."
     return sentence
 
 

@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 CPU_ARCHES = ("x86-64", "aarch64")
+# A local function of a stripped file is called this, followed by its address.
+UNNAMED = "<unnamed at "
 
 
 class UnreadableError(Exception):
@@ -39,6 +41,10 @@ class Function:
     # The names of the functions inlined into it, as far as debug information tells.
     inlined: Callable[[], Collection[str]] = tuple
 
+    @property
+    def is_named(self) -> bool:
+        return not self.name.startswith(UNNAMED)
+
     @cached_property
     def instructions(self) -> Sequence[Instruction]:
         return self.disassemble()
@@ -61,7 +67,7 @@ class Code:
     compilers: set[str] = field(default_factory=set)
     # One set for each way in which a source file was compiled.
     flags: set[frozenset[str]] = field(default_factory=set)
-    # Whether only exported functions are read, because this file or its counterpart is stripped.
+    # Whether only exported names are read, because this file or its counterpart is stripped.
     exported_only: bool = False
     # Each completes a sentence that begins with the file's name.
     warnings: list[str] = field(default_factory=list)

@@ -150,8 +150,10 @@ def _time_clues(profile: TimeProfile | None) -> Iterator[tuple[float, Clue]]:
                 f"{subject} {_takes(share, profile)}, but its code is identical: it may run a "
                 "different number of times, on other data, or at another address."
             )
-        else:
+        elif time.name:
             text = f"{subject} {_takes(share, profile)}, and its code was not compared."
+        else:
+            text = f"{subject} {_takes(share, profile)}."
         clue = Clue(kind=f"time_{time.code}", function=time.name, file=time.file, text=text)
         yield _GAINED_BUT_IDENTICAL * (1 + share), clue
 
@@ -178,7 +180,8 @@ class _Times:
     def evidence(self, pair: FunctionPair) -> tuple[float, str]:
         """What the samples add to its score, and a sentence on them."""
         profile = self._profile
-        if not profile or pair.function.arch not in CPU_ARCHES:
+        # Samples are counted by name, so they say nothing about one unnamed function.
+        if not profile or pair.function.arch not in CPU_ARCHES or not pair.function.is_named:
             return 0, ""
         time = self._own(pair)
         own = (time.added_share or 0) if time else 0

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from opwatch_agent.explain.model import Code, Function, Instruction, UnreadableError
+from opwatch_agent.explain.model import UNNAMED, Code, Function, Instruction, UnreadableError
 from opwatch_agent.explain.readers import debug_info
 from opwatch_agent.explain.readers.elf import Elf
 from opwatch_agent.explain.readers.layout import Body, Layout
@@ -56,8 +56,7 @@ def read(processor: Processor, file: Elf, code: Code) -> None:
     code.exported_only |= stripped and not file.relocatable
     layout = Layout(file, code, processor.stub_slot)
     if stripped or (not code.exported_only and _lacks_local_symbols(file, layout)):
-        compared = "only its exported functions were" if layout.bodies else "no function of it was"
-        code.warnings.append(f"is stripped, so {compared} compared")
+        code.warnings.append(f"is stripped, so {_loss_by_stripping(layout.bodies)}")
     if sum(body.end - body.start for body in layout.bodies) > MOST_CODE_BYTES:
         raise UnreadableError(f"has more than the limit of {MOST_CODE_BYTES >> 20} MiB of CPU code")
     if any(section.name.startswith(".gnu.lto_") for section in file.sections) and not layout.bodies:
@@ -71,10 +70,24 @@ def read(processor: Processor, file: Elf, code: Code) -> None:
                 listing.name,
                 processor.arch,
                 {"stack": processor.frame_bytes(listing.instructions)},
-                listing.instructions.copy,
+                partial(_without_unnamed_symbols, listing.instructions),
                 inlined=partial(inlining.within, listing.name),
             )
         )
+
+
+def _loss_by_stripping(bodies: list[Body]) -> str:
+    if any(body.name.startswith(UNNAMED) for body in bodies):
+        return "its local functions have no names, and were paired by their code and order"
+    return f"{'only its exported functions were' if bodies else 'no function of it was'} compared"
+
+
+def _without_unnamed_symbols(instructions: list[Instruction]) -> list[Instruction]:
+    """An unnamed function is known by its address alone, which is no change."""
+    return [
+        step._replace(symbol=None) if step.symbol and step.symbol.startswith(UNNAMED) else step
+        for step in instructions
+    ]
 
 
 def _lacks_local_symbols(file: Elf, layout: Layout) -> bool:

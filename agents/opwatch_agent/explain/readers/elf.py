@@ -20,6 +20,8 @@ _SYMBOL = struct.Struct("<IBBHQQ")
 _RELOCATION = struct.Struct("<QIIq")
 _DYNAMIC_ENTRY = struct.Struct("<qQ")
 _NEEDED = 1
+# The version of the unwinding index, and the encodings that linkers use for it.
+_UNWIND_INDEX = b"\x01\x1b\x03\x3b"
 # An object file's sections all begin at 0. They are given addresses this far apart.
 _SECTION_SPACING = 2**36
 
@@ -124,6 +126,17 @@ class Elf:
             for offset, type, index, addend in _RELOCATION.iter_unpack(table):
                 symbol = symbols[index] if index else Symbol("", NO_TYPE, True, None, 0, 0)
                 yield Relocation(offset + (patched.address if patched else 0), type, symbol, addend)
+
+    def unwound_ranges(self) -> Iterator[tuple[int, int]]:
+        """Each function's address and size, from the unwinding tables that stripping leaves."""
+        index, frames = self.section(".eh_frame_hdr"), self.section(".eh_frame")
+        table = self.contents(".eh_frame_hdr")
+        if not index or not frames or not table.startswith(_UNWIND_INDEX):
+            return
+        [count] = struct.unpack_from("<I", table, 8)
+        for start, entry in struct.iter_unpack("<ii", table[12 : 12 + 8 * count]):
+            [size] = struct.unpack("<I", self.read(frames, index.address + entry + 12, 4))
+            yield index.address + start, size
 
     def needed_libraries(self) -> set[str]:
         names = self.contents(".dynstr")

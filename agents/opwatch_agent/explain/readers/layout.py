@@ -3,11 +3,11 @@
 import bisect
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from opwatch_agent.explain import names
-from opwatch_agent.explain.model import Code, Variable
+from opwatch_agent.explain.model import UNNAMED, Code, Variable
 from opwatch_agent.explain.readers import elf
 from opwatch_agent.explain.readers.elf import Elf, Section, Symbol
 
@@ -42,7 +42,9 @@ class Layout:
         relocations = list(file.relocations())
         named = (symbol.name for symbol in [*symbols, *(entry.symbol for entry in relocations)])
         self._names = names.readable(set(named), code.warnings)
-        self.bodies = self._bodies(symbols)
+        unnamed = list(self._unnamed_functions(symbols)) if exported_only else []
+        self._names |= {symbol.name: symbol.name for symbol in unnamed}
+        self.bodies = self._bodies([*symbols, *unnamed])
         self._body_starts = [body.start for body in self.bodies]
         self._objects = sorted(filter(_is_variable, symbols), key=lambda symbol: symbol.address)
         self._object_starts = [symbol.address for symbol in self._objects]
@@ -142,6 +144,13 @@ class Layout:
         address = self._external_addresses.setdefault(symbol.name, fresh)
         self._externals[address] = self._names[symbol.name]
         return address
+
+    def _unnamed_functions(self, exported: list[Symbol]) -> Iterator[Symbol]:
+        named = {symbol.address for symbol in exported if _is_function(symbol)}
+        for address, size in self.file.unwound_ranges():
+            if address not in named:
+                name = f"{UNNAMED}{address:#x}>"
+                yield Symbol(name, elf.FUNCTION, True, self.section_at(address), address, size)
 
     def _bodies(self, symbols: list[Symbol]) -> list[Body]:
         """One for each address, under the first of its names. None overlaps the next."""

@@ -183,6 +183,8 @@ def _plan(
         raise Conflict("only a regression or an improvement can be explained")
     if incident.cause == "environment":
         raise Conflict("the environment changed here, and not the build")
+    if incident.gradual:
+        raise Conflict("it is a drift, so there are no two builds to compare")
     if not (line := bisecting.range_of(commits_known.trunk, incident)):
         raise Conflict(f"its range is not a known stretch of {branch}")
     offers = agents.offers_of(known, branch)
