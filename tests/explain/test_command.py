@@ -118,7 +118,7 @@ def test_a_stripped_library_keeps_the_names_that_it_exports(folders, stripped):
 @pytest.mark.parametrize("compiler", ["gcc", "aarch64-linux-gnu-gcc"])
 def test_a_local_function_of_a_stripped_library_is_compared(compile_c, compiler):
     def build(name, text, options="-s"):
-        return compile_c(name, text, f"{compiler} -O2 -shared -fPIC {options}")
+        return compile_c(name, text, f"{compiler} -O2 -fno-ipa-ra -shared -fPIC {options}")
 
     old, slow = build("old.so", HELPER), HELPER.replace("x * x", "999 / x")
     [clue] = explain(old, build("new.so", slow)).clues

@@ -112,3 +112,20 @@ def test_a_harmless_change_gives_no_clue(toolchain, change, baseline, tmp_path):
     assert [function.name for function in explanation.functions if function.change != "added"] == []
     assert explanation.unchanged
     assert explanation.warnings == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("change", HARMLESS)
+@pytest.mark.parametrize(
+    "toolchain",
+    [
+        Toolchain("kernels.c", "gcc -O3 -s -shared -fPIC -fvisibility=hidden"),
+        Toolchain("kernels.cpp", "aarch64-linux-gnu-g++ -O2 -s"),
+    ],
+    ids=str,
+)
+def test_a_harmless_change_of_a_stripped_file_gives_no_clue(toolchain, change, baseline, tmp_path):
+    flags, edit = HARMLESS[change]
+    explanation = explain(baseline(toolchain), toolchain.build(tmp_path, *flags, edit=edit))
+    assert explanation.clues == []
+    assert explanation.unchanged >= 20

@@ -100,6 +100,8 @@ def test_its_watch_serves_a_confirmation_and_a_bisection(lab, old_python, releas
 
     jobs = [(job["kind"], job["state"]) for job in lab.api.items("jobs")]
     assert jobs == [("bisect", "done"), ("confirm", "done")]
+    refusal = lab.api.request("POST", "incidents/1/explanation")
+    assert (refusal.status_code, "no agent that explains" in refusal.text) == (409, True)
     script = f"""if True:
         from opwatch_agent import Client
         [incident] = Client().incidents({PROJECT!r})
