@@ -83,6 +83,7 @@ def show_timeline(
         base=base,
         head=head,
         thinned=visit.is_page,
+        with_rates=True,
     )
     view = timeline.of(db, visit.project, case, focus)
     # An old link may name only series that have gone. All are drawn then, so all are ticked.

@@ -124,6 +124,8 @@ def broken_stages(db: Db, project: Project, listed: Sequence[StoredRun]) -> dict
 def unusual(db: Db, listed: Sequence[StoredRun]) -> set[int]:
     """The ids of those of these runs that are unusual."""
     jumps = changes.excursions_at(db, {run.commit_id for run in listed})
+    if len(jumps) < UNUSUAL_SERIES:
+        return set()
     layouts = runs.series_ids(db, listed)
     return {
         run.id

@@ -101,7 +101,7 @@ def of(db: Db, project: Project, case: int, focus: Focus) -> Timeline:
         for mark in timeline_marks.tags_of(layer.line, tagged, layer.points, layer.shift)
     ]
     rated = {
-        layer.branch: _newest_rates(db, project, drawn, layer) if focus.with_conditions else {}
+        layer.branch: _newest_rates(db, project, drawn, layer) if focus.with_rates else {}
         for layer in layers
     }
     traces = [

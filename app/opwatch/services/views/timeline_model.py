@@ -31,6 +31,7 @@ class Focus:
     head: str | None = None
     thinned: bool = True
     with_conditions: bool = True
+    with_rates: bool = False
     # The series that should be among those few. None draws all of them, however many.
     preferred: Collection[int] | None = ()
 
