@@ -83,7 +83,7 @@ def row_change(row: Difference) -> str:
 def row_note(row: Difference, report: ReleaseReport) -> str:
     """What must be read with a row's change."""
     notes = ["without its change of environment"] if row.reason == LINKED else []
-    if row.incident in (incident.id for incident in machine_incidents(report)):
+    if row.incident in {incident.id for incident in machine_incidents(report)}:
         notes.append("put down to the machine")
     return ", ".join(notes + [flag for flag in rows_in_words.flags(row) if flag != "doubtful"])
 
