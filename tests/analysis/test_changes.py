@@ -220,6 +220,14 @@ def test_a_collapse_that_is_only_partly_mended_is_two_changes(later):
     ]
 
 
+@pytest.mark.parametrize("later", range(1, 9))
+@pytest.mark.parametrize("burst", [[2.5, 3.0, 2.2], [2.1, 3.4, 2.2, 3.3]])
+def test_a_burst_that_ends_on_a_slower_level_is_a_regression_at_every_point(burst, later):
+    first, *_ = changes(series([*FLAT, *burst, *noisy((1.3, later), seed=1)]))
+    assert (first.kind, first.first_bad) == ("regression", len(FLAT))
+    assert changes(series([*FLAT, *burst, *noisy((1, later), seed=1)])) == []
+
+
 def test_outliers_in_a_row_do_not_hide_the_step_that_they_begin():
     outliers = [2.1, 3.4, 2.2, 3.3]
     (change,) = changes(series([*noisy((1, 12)), *outliers, *noisy((1.2, 7), seed=1)]))

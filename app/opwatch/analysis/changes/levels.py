@@ -137,16 +137,24 @@ class _Search:
         """The jumps and their returns, by index."""
         jumps: dict[int, Step] = {}
         newest = len(self.values) - 1
+        # By where it ends, the first jump of each burst of points that are off the level.
+        bursts: dict[int, Step] = {}
         for index, judged in zip(self.suspects, findings, strict=True):
             if not judged.change:
+                continue
+            # The end of outliers is no change, though it is judged against them.
+            if index in bursts and index not in jumps and self._is_back(bursts[index], index):
                 continue
             is_rerun = self.points.runs[index] > 1
             jump = Step(index, index, index, judged.level, self.values[index], judged.noise)
             end = None if self._flips(jump) else self._return_from(jump)
             if end is not None:
+                is_first = bursts.setdefault(end, jump) is jump
                 if not (is_rerun or self._is_distinct(jump, end)):
-                    jumps |= self._hidden_by(jump, end)
-                    continue
+                    hidden = self._hidden_by(jump, end)
+                    jumps |= hidden
+                    if hidden or not (is_first and self._is_still_off(jump, end)):
+                        continue
                 # Only its own verdict makes a regression of the newest point.
                 if end < newest or judged.change == "regression":
                     jumps[end] = Step(end, end, end, jump.after, jump.before, jump.noise)
@@ -235,6 +243,17 @@ class _Search:
             and max(inside) - min(inside) <= max(2 * STANDS_OFF * jump.noise, abs(size) / 10)
             and all((value - jump.before) / size < 1 / 3 for value in outside)
         )
+
+    def _is_back(self, jump: Step, index: int) -> bool:
+        return abs(self.values[index] - jump.before) <= CLEAR * jump.noise
+
+    def _is_still_off(self, jump: Step, end: int) -> bool:
+        """Whether the newest points came only part of the way back, too lately for the detector."""
+        newest = self.values[end : end + BRIEF]
+        if len(newest) == BRIEF or any(jump.index <= cut <= end for cut in self.starts):
+            return False
+        sign = 1 if jump.after > jump.before else -1
+        return all(sign * (value - jump.before) > CLEAR * jump.noise for value in newest)
 
     def _hidden_by(self, jump: Step, end: int) -> dict[int, Step]:
         """A step that the outliers from `jump` to `end` kept the detector from seeing."""
