@@ -9,6 +9,11 @@ class OpwatchError(Exception):
         self.message = message
         self.field = field
 
+    @property
+    def reason(self) -> str:
+        """What a form says when it is refused for this."""
+        return str(self)
+
 
 class Unauthenticated(OpwatchError):
     status = 401
@@ -24,6 +29,11 @@ class NotFound(OpwatchError):
 
 class Conflict(OpwatchError):
     status = 409
+
+    @property
+    def reason(self) -> str:
+        """Its message names the field already."""
+        return self.message
 
 
 class TooLarge(OpwatchError):

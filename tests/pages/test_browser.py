@@ -18,22 +18,7 @@ from support.pages import HOME, data, tell_story
 from support.processes import ServerProcess
 
 PREFIX = "/perf"
-QUIET_CHROMIUM = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update"),
-]
 MARKUP = "<b>x</b><img src=x>'\"&lt;%{y}"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = needs.program("chromium", "apt-get install chromium")
-    playwright = needs.module("playwright.sync_api", "make setup")
-    with (
-        playwright.sync_playwright() as driver,
-        driver.chromium.launch(executable_path=chromium, args=QUIET_CHROMIUM) as launched,
-    ):
-        yield launched
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +100,9 @@ def test_from_the_overview_to_an_incident_its_chart_a_comparison_and_triage(page
     page.keyboard.press("Enter")
     page.locator("select[name=state]").select_option("acknowledged")
     page.get_by_label("Note").fill("Looking at the launch order.")
-    page.get_by_role("button", name="Save").click()
+    page.get_by_role("button", name="Save and go on").click()
+    page.get_by_role("button", name="Undo").wait_for()
+    page.get_by_role("link", name="Previous").click()
     page.wait_for_selector(".events :text('Looking at the launch order.')")
     assert site.api.get(f"incidents/{site.incident['id']}", lab.PROJECT)["state"] == "acknowledged"
     assert page.evaluate("document.cookie") == ""

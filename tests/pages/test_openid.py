@@ -104,7 +104,7 @@ def test_an_answer_to_another_attempt_is_refused(http, provider):
 
 def test_a_provider_under_another_name_or_out_of_reach_is_named(open_replica, provider):
     provider.advertised_issuer += "/another"
-    assert "mismatching_issuer" in read(open_replica().get("/sign-in/provider"), 401).text
+    assert "/another" in read(open_replica().get("/sign-in/provider"), 401).text
     provider.close()
     assert "no usable answer" in read(open_replica().get("/sign-in/provider"), 503).text
 

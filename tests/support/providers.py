@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ import httpx
 from joserfc import jwt
 from joserfc.jwk import ECKey
 
-from support.processes import BIN, free_port, wait_until
+from support.processes import free_port, wait_until
 
 CLIENT_ID = "opwatch"
 
@@ -22,7 +23,7 @@ def real_provider(*people):
     """`oidc-provider-mock` as a process, which knows the people with these claims."""
     port = free_port()
     known = [word for claims in people for word in ("--user-claims", json.dumps(claims))]
-    command = [BIN / "oidc-provider-mock", "--port", str(port), "--require-nonce", "true", *known]
+    command = [sys.executable, "-m", "oidc_provider_mock", f"--port={port}", "--require-nonce=1"]
     # By another name than the server's, so that browsers treat it as another site.
     issuer = f"http://localhost:{port}"
 
@@ -32,7 +33,7 @@ def real_provider(*people):
         except httpx.TransportError:
             return False
 
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen([*command, *known], stderr=subprocess.DEVNULL) as process:
         try:
             wait_until(is_up, "the provider to start")
             yield issuer

@@ -4,6 +4,7 @@ import gzip
 import json
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -31,6 +32,7 @@ from opwatch_agent.wire.answers import (
 from opwatch_agent.wire.jobs import RequestStatus
 from opwatch_agent.wire.overview import Cell, Curve, Noise, ReleaseReport, Score
 from opwatch_agent.wire.policy import Policy, PolicyReceipt
+from opwatch_agent.wire.triage import Mute, TriageReceipt, UndoReceipt
 
 _AnyPage = TypeVar("_AnyPage", bound=Page[Any])
 
@@ -40,6 +42,11 @@ _COMMITS_PER_REQUEST = 10_000
 
 class _Named(BaseModel):
     name: str
+
+
+def _given(**fields: Any) -> dict[str, Any]:
+    """An older server refuses a field that it lacks, so only those in use are sent."""
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 class Client(Connection):
@@ -231,9 +238,13 @@ class Client(Connection):
         kind: IncidentKind | None = None,
         *,
         changes: int | None = None,
+        needs_attention: bool | None = None,
+        assignee: str | None = None,
+        q: str | None = None,
     ) -> list[Incident]:
-        """With `changes`, an incident lists only that many, the largest."""
-        query = {"state": state, "kind": kind, "changes": changes}
+        """With `changes`, an incident lists only that many, the largest. `q` searches."""
+        query: dict[str, Any] = {"state": state, "kind": kind, "changes": changes}
+        query |= {"needs_attention": needs_attention, "assignee": assignee, "q": q}
         return self._items(project_path(project, "incidents"), Page[Incident], query)
 
     def incident(self, project: str, number: int, *, changes: int | None = None) -> Incident:
@@ -249,10 +260,49 @@ class Client(Connection):
         cause: Cause | None = None,
         note: str | None = None,
         link: str | None = None,
+        assignee: str | None = None,
     ) -> Incident:
-        given = {"state": state, "cause": cause, "note": note, "link": link}
-        body = {field: value for field, value in given.items() if value is not None}
+        body = _given(state=state, cause=cause, note=note, link=link, assignee=assignee)
         return self.call("PATCH", project_path(project, f"incidents/{number}"), Incident, json=body)
+
+    def triage_many(
+        self,
+        project: str,
+        numbers: Iterable[int],
+        *,
+        state: State | None = None,
+        cause: Cause | None = None,
+        note: str | None = None,
+        link: str | None = None,
+        assignee: str | None = None,
+    ) -> TriageReceipt:
+        """Change all of these incidents or none. The receipt's `undo` is for `undo_triage`."""
+        body = _given(state=state, cause=cause, note=note, link=link, assignee=assignee)
+        path = project_path(project, "incidents")
+        return self.call("PATCH", path, TriageReceipt, json=body | {"ids": list(numbers)})
+
+    def undo_triage(self, project: str, undo: int) -> UndoReceipt:
+        return self.call("POST", project_path(project, f"incidents/undo/{undo}"), UndoReceipt)
+
+    def mute(
+        self,
+        project: str,
+        number: int,
+        reason: str,
+        *,
+        until: datetime | None = None,
+        cases: Sequence[int] | None = None,
+    ) -> list[Mute]:
+        """Mute an incident's cases, or some of them. Without `until` it is for good."""
+        body = _given(reason=reason, until=until and until.astimezone().isoformat(), cases=cases)
+        path = project_path(project, f"incidents/{number}/mutes")
+        return self.call("POST", path, Page[Mute], json=body).items
+
+    def mutes(self, project: str) -> list[Mute]:
+        return self._items(project_path(project, "mutes"), Page[Mute], {})
+
+    def unmute(self, project: str, mute_id: str) -> Mute:
+        return self.call("DELETE", project_path(project, f"mutes/{quote(mute_id, safe='')}"), Mute)
 
     def _post(self, path: str, document: bytes, answer: type[Model]) -> Model:
         headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"}

@@ -82,6 +82,13 @@ class Health(Answer):
     analysis_backlog: int
 
 
+def case_title(suite: str, name: str, params: dict[str, Scalar]) -> str:
+    """A case as people read it: "ops/add_bias[batch=200]"."""
+    values = ",".join(f"{key}={value}" for key, value in params.items())
+    name = f"{suite}/{name}" if suite else name
+    return f"{name}[{values}]" if values else name
+
+
 class Series(Answer):
     id: int
     case: int
@@ -102,9 +109,7 @@ class Series(Answer):
     @property
     def title(self) -> str:
         """The case as people read it: "ops/add_bias[batch=200]"."""
-        params = ",".join(f"{key}={value}" for key, value in self.params.items())
-        name = f"{self.suite}/{self.name}" if self.suite else self.name
-        return f"{name}[{params}]" if params else name
+        return case_title(self.suite, self.name, self.params)
 
 
 class Point(Answer):
@@ -246,6 +251,10 @@ class Event(Answer):
     cause: Cause | None = None
     note: str | None = None
     link: str | None = None
+    assignee: str | None = None
+    """Empty if it was removed."""
+    mute: str | None = None
+    """Which cases were muted or unmuted, and why, as a sentence."""
 
 
 class Incident(Answer):
@@ -280,6 +289,8 @@ class Incident(Answer):
     """Whether it is work for someone. Null only from a server that does not say."""
     standing: Standing | None = None
     """What is left of it at the head. Null until it has been analysed."""
+    assignee: str | None = None
+    """A person or a team. The policy's `owner` is the first."""
     clue: str | None = None
     """The leading clue of its explanation, if it has one."""
     gradual: bool = False

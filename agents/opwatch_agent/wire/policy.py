@@ -44,6 +44,9 @@ def _percentage(value: Any) -> str:
     return str(value)
 
 
+Percentage = Annotated[str, PlainValidator(_percentage, json_schema_input_type=str)]
+
+
 def _ceiling(value: Any) -> str:
     return NONE if value == NONE else _percentage(value)
 
@@ -87,7 +90,7 @@ class PolicyRule(_Sparse):
     """Without it, the rule is for every series."""
     ceiling: Annotated[str, PlainValidator(_ceiling, json_schema_input_type=str)] | None = None
     """This much worse than the baseline fails, whatever the noise: "25%"."""
-    smallest: Annotated[str, PlainValidator(_percentage, json_schema_input_type=str)] | None = None
+    smallest: Percentage | None = None
     """A smaller change never fails: "3%"."""
     limit: Annotated[str, PlainValidator(_limit, json_schema_input_type=str)] | None = None
     """A worse value fails, with or without a baseline: "2 ms". It is for series in such a unit."""

@@ -70,8 +70,8 @@ class Links:
     def case(self, case: int, **query: object) -> str:
         return self.page(f"cases/{case}", **query)
 
-    def incident(self, number: int) -> str:
-        return self.page(f"incidents/{number}")
+    def incident(self, number: int, **query: object) -> str:
+        return self.page(f"incidents/{number}", **query)
 
     def run(self, run_id: str) -> str:
         return self.page(f"runs/{quote(run_id, safe='')}")

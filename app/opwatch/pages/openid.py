@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from authlib.common.errors import AuthlibBaseError
+from joserfc.errors import JoseError
 from pydantic import BaseModel
 
 from opwatch.errors import OpwatchError, Unauthenticated, Unavailable
@@ -51,14 +52,14 @@ class Provider:
     async def begin(self, callback: str, back: str) -> tuple[str, Attempt]:
         """The provider's address to send the browser to, and what the browser must bring back."""
         with self._reporting_faults():
+            await self._metadata()
             begun = await self._client.create_authorization_url(callback)
         return begun["url"], Attempt(**begun, back=back)
 
     async def claims(self, callback: str, code: str, attempt: Attempt) -> dict[str, Any]:
         """What the provider says of the person, once its ID token has passed every check."""
         with self._reporting_faults():
-            # Authlib refuses a document whose issuer is not the one that was asked.
-            metadata = await self._client.load_server_metadata()
+            metadata = await self._metadata()
             token = await self._client.fetch_access_token(
                 callback, code=code, code_verifier=attempt.code_verifier
             )
@@ -75,7 +76,19 @@ class Provider:
                 return dict(claims)
             # A provider may keep the address out of the ID token.
             details = await self._client.userinfo(token=token | {"userinfo": claims})
+            if details.get("sub") != claims["sub"]:
+                raise Unauthenticated("the provider's details are about someone else")
             return {**claims, **details}
+
+    async def _metadata(self) -> dict[str, Any]:
+        metadata: dict[str, Any] = await self._client.load_server_metadata()
+        # Authlib checks this itself only from 1.10 on.
+        if metadata["issuer"].rstrip("/") != self._issuer:
+            raise Unauthenticated(
+                f"the provider's issuer is {metadata['issuer']}, "
+                f"but OPWATCH_OIDC_ISSUER is {self._issuer}"
+            )
+        return metadata
 
     @contextmanager
     def _reporting_faults(self) -> Iterator[None]:
@@ -83,7 +96,7 @@ class Provider:
             yield
         except OpwatchError:
             raise
-        except AuthlibBaseError as error:
+        except (AuthlibBaseError, JoseError) as error:
             raise Unauthenticated(f"the sign-in was refused ({error})") from error
         except Exception as error:
             # Authlib passes on the errors of whichever HTTP library it has chosen, and of JSON.

@@ -17,6 +17,7 @@ from opwatch.pages.series_styles import SeriesStyles
 from opwatch.pages.session import Reader
 from opwatch.services.access import actors, projects
 from opwatch.store import devices
+from opwatch.store.database import Db
 from opwatch.store.projects import Project
 
 PageNumber = Annotated[int, Query(ge=1, lt=2**31)]
@@ -69,6 +70,12 @@ def open_visit(
     stored = request.state.project = projects.get(db, project)
     names = [device.name for device in devices.of_project(db, stored.id).values()]
     return ProjectVisit(request, stored, format, SeriesStyles(names))
+
+
+def reopen_visit(request: Request, project: str, db: Db) -> ProjectVisit:
+    """The visit to the page whose form was refused. Its links must not lead to the form."""
+    request.scope["path"] = request.scope["path"].rpartition("/")[0]
+    return open_visit(request, project, None, db)
 
 
 Visit = Annotated[ProjectVisit, Depends(open_visit)]

@@ -43,6 +43,7 @@ class StoredIncident:
     kept: bool = False
     listed: bool = True
     merged_into: int | None = None
+    assignee: str | None = None
     # 0 until it is stored.
     id: int = 0
 
@@ -56,6 +57,9 @@ class IncidentFilter:
     standings: Collection[Standing] = ()
     # Only those that need attention, and the improvements that stand.
     current: bool = False
+    # An empty name stands for nobody.
+    assignees: Collection[str] = ()
+    ids: Collection[int] | None = None
 
 
 _SELECT = sa.select(*(incidents.c[field.name] for field in fields(StoredIncident)))
@@ -112,6 +116,11 @@ def listed(
     if wanted.current:
         is_news = (incidents.c.kind == "improvement") & (incidents.c.standing == "stands")
         query = query.where(incidents.c.needs_attention | is_news)
+    if wanted.assignees:
+        assignee = sa.func.lower(sa.func.coalesce(incidents.c.assignee, ""))
+        query = query.where(assignee.in_([sa.func.lower(name) for name in wanted.assignees]))
+    if wanted.ids is not None:
+        query = query.where(among(db, incidents.c.id, wanted.ids))
     if before is not None:
         query = query.where(incidents.c.number < before)
     return _fetch(db, query.order_by(incidents.c.number.desc()).limit(limit))

@@ -29,6 +29,7 @@ class StoredDestination:
     kind: Kind
     url: str = field(repr=False)
     secret: str = field(repr=False)
+    filter: dict[str, Any] | None
     through_run_id: int
     created_at: datetime
 
@@ -79,6 +80,7 @@ def add_destination(db: Db, now: datetime, **values: Any) -> StoredDestination:
 
 
 def remove_destination(db: Db, destination_id: int) -> None:
+    db.execute(sa.delete(notices).filter_by(event=_known(destination_id)))
     db.execute(sa.delete(addresses).filter_by(id=destination_id))
 
 
@@ -100,7 +102,31 @@ def unnoticed_incidents(db: Db, project_id: int, milestone: Milestone) -> list[i
     return list(db.scalars(query))
 
 
-def _noticed_incidents(project_id: int, milestone: Milestone) -> Query:
+def unknown_to(db: Db, destination: StoredDestination, with_improvements: bool) -> list[int]:
+    """The confirmed incidents that a destination with a filter has not heard of."""
+    is_news = (incidents.c.kind == "improvement") & (incidents.c.standing == "stands")
+    query = sa.select(incidents.c.id).where(
+        incidents.c.project_id == destination.project_id,
+        incidents.c.listed & incidents.c.confirmed & ~incidents.c.imported,
+        incidents.c.needs_attention | is_news if with_improvements else incidents.c.needs_attention,
+        incidents.c.id.not_in(_noticed_incidents(destination.project_id, _known(destination.id))),
+    )
+    return list(db.scalars(query))
+
+
+def known_to(db: Db, destination: StoredDestination) -> set[int]:
+    return set(db.scalars(_noticed_incidents(destination.project_id, _known(destination.id))))
+
+
+def mark_known(db: Db, destination: StoredDestination, incident_ids: Iterable[int]) -> None:
+    notice(db, destination.project_id, _known(destination.id), incident_ids)
+
+
+def _known(destination_id: int) -> str:
+    return f"known to {destination_id}"
+
+
+def _noticed_incidents(project_id: int, milestone: str) -> Query:
     announced = incidents.alias()
     return (
         sa.select(sa.func.coalesce(announced.c.merged_into, announced.c.id))

@@ -1,12 +1,13 @@
 """Projects, their settings, and the lock that orders their writes."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Annotated
 
 import sqlalchemy as sa
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 
 from opwatch.store.analysis_tables import analyses
 from opwatch.store.database import Db, Row
@@ -14,6 +15,9 @@ from opwatch.store.dialect import upsert
 from opwatch.store.tables import projects
 from opwatch_agent.wire.fields import Document, Facts, Key, Text
 from opwatch_agent.wire.policy import Policy
+from opwatch_agent.wire.triage import Mute
+
+MUTES = TypeAdapter(list[Mute])
 
 
 class ProjectSettings(Document):
@@ -40,6 +44,7 @@ class Project:
     revision: int
     generation: str
     policy_json: str | None = None
+    mutes_json: str | None = None
 
 
 _REVISE = (
@@ -52,7 +57,7 @@ _REVISE = (
 
 def _project(row: Row) -> Project:
     settings = ProjectSettings.model_validate(row.settings)
-    return Project(row.id, row.name, settings, row.revision, row.generation, row.policy)
+    return Project(row.id, row.name, settings, row.revision, row.generation, row.policy, row.mutes)
 
 
 def find(db: Db, name: str) -> Project | None:
@@ -105,6 +110,11 @@ def save_policy(db: Db, project: Project, policy: Policy) -> Project:
     text = None if policy == Policy() else policy.model_dump_json()
     db.execute(sa.update(projects).where(projects.c.id == project.id).values(policy=text))
     return replace(project, policy_json=text)
+
+
+def save_mutes(db: Db, project_id: int, mutes: Sequence[Mute]) -> None:
+    text = MUTES.dump_json(list(mutes)).decode() if mutes else None
+    db.execute(sa.update(projects).where(projects.c.id == project_id).values(mutes=text))
 
 
 def invalidate_cached_history(db: Db, project_id: int) -> None:

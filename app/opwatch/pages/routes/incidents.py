@@ -1,92 +1,56 @@
-"""Incidents, their triage and their bisection."""
+"""One incident: its page, its triage, its bisection and muting its cases."""
 
-from dataclasses import replace
-from typing import Literal, get_args
+from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
-from pydantic import BaseModel
 
 from opwatch.api.dependencies import Id, ProjectName, Snapshot, Store
 from opwatch.errors import Conflict, Invalid
 from opwatch.pages import bug_report
 from opwatch.pages.data import Table
-from opwatch.pages.drafts import Draft
+from opwatch.pages.drafts import MUTE_DAYS, Draft
 from opwatch.pages.figures import distribution, function_times, timeline
 from opwatch.pages.links import Links
+from opwatch.pages.list_filter import CHOICES, Listed, ListFilter
 from opwatch.pages.rendering import HEADERS, see_other
-from opwatch.pages.session import Form, Writer
-from opwatch.pages.visits import PageNumber, ProjectVisit, Visit, open_visit
+from opwatch.pages.session import Form, Viewer, Writer
+from opwatch.pages.visits import ProjectVisit, Visit, reopen_visit
 from opwatch.services import jobs
 from opwatch.services.access import projects
 from opwatch.services.access.actors import Actor
-from opwatch.services.history import devices
-from opwatch.services.incidents import triage
-from opwatch.services.views import headlines, incident
-from opwatch.services.views.headlines import KINDS, Order
+from opwatch.services.incidents import bulk, mutes, triage
+from opwatch.services.notifications import events
+from opwatch.services.policy import rules
+from opwatch.services.views import inbox, incident
 from opwatch.store.database import Database, Db
-from opwatch.store.incidents import IncidentFilter
-from opwatch_agent.wire.answers import Cause, Change, IncidentKind, State
+from opwatch.store.incidents import StoredIncident
+from opwatch.store.projects import Project
+from opwatch_agent.wire.answers import Change
 
 router = APIRouter(prefix="/p/{project}/incidents")
 
-_ON_A_PAGE = 25
 _CHANGES_ON_A_PAGE = 50
-_CHOICES = {"states": get_args(State), "kinds": KINDS, "causes": get_args(Cause)}
-_STATES = {
-    "unresolved": headlines.CURRENT,
-    "attention": IncidentFilter(needs_attention=True),
-    "unmeasured": headlines.UNMEASURED,
-    "all": IncidentFilter(),
-} | {state: IncidentFilter([state]) for state in get_args(State)}
-
-
-class _Row(BaseModel):
-    id: int
-    kind: IncidentKind
-    cause: Cause
-    state: State
-    confirmed: bool
-    severity: float
-    summary: str
-    last_good: str | None
-    first_bad: str
-    devices: list[str]
-    note: str | None
-    link: str | None
-    needs_attention: bool | None
-
-
-@router.get("")
-def list_incidents(
-    visit: Visit,
-    db: Snapshot,
-    state: Literal["unresolved", "attention", "unmeasured", "all", State] = "unresolved",
-    kind: Literal["", IncidentKind] = "",
-    cause: Literal["", Cause] = "",
-    device: str = "",
-    order: Order = "severity",
-    page: PageNumber = 1,
-) -> Response:
-    wanted = replace(_STATES[state], kinds=[kind] if kind else [], causes=[cause] if cause else [])
-    view = headlines.listed(
-        db,
-        visit.project,
-        wanted,
-        page,
-        visit.size(_ON_A_PAGE),
-        device_id=devices.get(db, visit.project, device).id if device else None,
-        order=order,
-    )
-    return visit.answer("incidents.html", view, Table(_Row, view.incidents), **_CHOICES)
 
 
 @router.get("/{number}")
-def show_incident(visit: Visit, db: Snapshot, number: Id) -> Response:
-    return _page(visit, db, number, Draft({}))
+def show_incident(
+    visit: Visit, viewer: Viewer, db: Snapshot, number: Id, listed: Listed
+) -> Response:
+    """It takes the list's filter, within which it has a previous and a next."""
+    return _page(visit, viewer, db, number, listed, Draft({}))
 
 
-def _page(visit: ProjectVisit, db: Db, number: int, draft: Draft, refusal: str = "") -> Response:
+def _page(
+    visit: ProjectVisit,
+    viewer: Actor | None,
+    db: Db,
+    number: int,
+    listed: ListFilter,
+    draft: Draft,
+    refusal: str = "",
+) -> Response:
+    project, stored = visit.project, triage.get(db, visit.project, number)
     view = incident.of(db, visit.project, number, visit.size(_CHANGES_ON_A_PAGE))
     chart = view.timeline
     style = timeline.Style(relative=chart is not None and len(chart.traces) > 1)
@@ -104,7 +68,13 @@ def _page(visit: ProjectVisit, db: Db, number: int, draft: Draft, refusal: str =
         refusal=refusal,
         commands=bug_report.commands(view),
         report=bug_report.markdown(view, visit.links),
-        **_CHOICES,
+        listed=listed,
+        neighbours=_neighbours(db, project, stored, listed, viewer),
+        owners=inbox.owners(db, project, viewer),
+        undo=bulk.offered(db, project, viewer),
+        mutes=[mute for mute in rules.of(project).mutes if mute.incident == stored.number],
+        mute_days=list(MUTE_DAYS.items()),
+        **CHOICES,
     )
 
 
@@ -116,17 +86,41 @@ def show_report(visit: Visit, db: Snapshot, number: Id) -> Response:
 
 @router.post("/{number}/triage")
 def triage_incident(
-    request: Request, project: ProjectName, number: Id, actor: Writer, form: Form, database: Store
+    request: Request,
+    project: ProjectName,
+    number: Id,
+    actor: Writer,
+    form: Form,
+    listed: Listed,
+    database: Store,
 ) -> Response:
-    return _submit(request, database, project, number, actor, Draft(form), bisect=False)
+    return _submit(request, database, project, number, actor, form, listed, "save")
 
 
 @router.post("/{number}/bisection")
 def start_bisection(
-    request: Request, project: ProjectName, number: Id, actor: Writer, form: Form, database: Store
+    request: Request,
+    project: ProjectName,
+    number: Id,
+    actor: Writer,
+    form: Form,
+    listed: Listed,
+    database: Store,
 ) -> Response:
-    """Its button is part of the triage form, so what was typed there is saved too."""
-    return _submit(request, database, project, number, actor, Draft(form), bisect=True)
+    return _submit(request, database, project, number, actor, form, listed, "bisect")
+
+
+@router.post("/{number}/mute")
+def mute_cases(
+    request: Request,
+    project: ProjectName,
+    number: Id,
+    actor: Writer,
+    form: Form,
+    listed: Listed,
+    database: Store,
+) -> Response:
+    return _submit(request, database, project, number, actor, form, listed, "mute")
 
 
 @router.post("/{number}/explanation")
@@ -146,25 +140,44 @@ def _submit(
     project: str,
     number: int,
     actor: Actor,
-    draft: Draft,
-    *,
-    bisect: bool,
+    form: dict[str, str],
+    listed: ListFilter,
+    action: Literal["save", "bisect", "mute"],
 ) -> Response:
-    """A refusal gives the incident as it is now, with the draft still in its form."""
+    """Every button is part of the triage form, so each saves what was typed there.
+
+    A refusal gives the incident as it is now, with the draft still in its form.
+    """
+    draft = Draft(form)
+    begin = projects.revise if action == "mute" else projects.lock
     try:
         with database.write() as db:
-            locked = request.state.project = projects.lock(db, project)
+            locked = request.state.project = begin(db, project)
             stored = triage.get(db, locked, number)
+            # It is found first, because the edit may move this incident in the list, or out of it.
+            following = _neighbours(db, locked, stored, listed, actor).next
             if draft.edits:
-                triage.apply(db, stored, draft.triage(), actor)
-            if bisect:
+                [stored] = bulk.apply(db, locked, {number: draft.triage()}, actor).incidents
+            if action == "bisect":
                 jobs.start_bisection(db, locked, number, actor.name)
+            elif action == "mute":
+                mutes.add(db, locked, stored, draft.mute(), actor)
+            else:
+                events.announce_triage(db, locked)
     except (Conflict, Invalid) as refusal:
-        # The page's own links must lead to the incident, not to the address of its form.
-        request.scope["path"] = request.scope["path"].rpartition("/")[0]
-        reason = refusal.message if isinstance(refusal, Conflict) else str(refusal)
         with database.read() as db:
-            page = _page(open_visit(request, project, None, db), db, number, draft, reason)
+            visit = reopen_visit(request, project, db)
+            page = _page(visit, actor, db, number, listed, draft, refusal.reason)
         page.status_code = refusal.status
         return page
-    return see_other(Links(request, locked).incident(stored.number))
+    goes_on = action == "save" and "go_on" in form
+    shown = following if goes_on and following else stored.number
+    return see_other(Links(request, locked).incident(shown, **listed.query))
+
+
+def _neighbours(
+    db: Db, project: Project, stored: StoredIncident, listed: ListFilter, viewer: Actor | None
+) -> inbox.Neighbours:
+    return inbox.neighbours(
+        db, project, stored, listed.incidents(db, project, viewer), listed.order
+    )

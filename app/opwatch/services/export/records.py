@@ -10,13 +10,14 @@ from opwatch_agent.wire.answers import Cause, IncidentKind, State
 from opwatch_agent.wire.explanation import Explanation
 from opwatch_agent.wire.fields import Document, Facts, Key, Moment, Revision, Segment, Size, Text
 from opwatch_agent.wire.policy import Policy
+from opwatch_agent.wire.triage import Mute
 
 # Raise it with any change to these records, and go on reading every earlier version.
 VERSION = 2
 # The fields of an incident's record that are stored just as they are written.
 PLAIN_INCIDENT_FIELDS = (
     *("kind", "cause", "state", "triaged_cause", "triaged_state"),
-    *("confirmed", "kept", "listed", "opened_at", "held_open", "reopened", "gradual"),
+    *("confirmed", "kept", "listed", "opened_at", "held_open", "reopened", "assignee", "gradual"),
 )
 PLAIN_EXPLANATION_FIELDS = (
     *("base", "head", "improvement", "device", "bench", "variant", "slowdown", "created_at"),
@@ -30,6 +31,7 @@ class Header(Document):
     project: Segment
     settings: ProjectSettings
     policy: Policy = Policy()
+    mutes: list[Mute] = Field(default_factory=list)
     branches: list[Key | Literal[""]]
     """In the order in which they were first seen. The empty name is that of runs without one."""
 
@@ -91,6 +93,8 @@ class EventRecord(Document):
     cause: Cause | None
     note: Text | None
     link: Annotated[Text, Field(pattern=r"^(https?://\S+)?$")] | None
+    assignee: Text | None = None
+    mute: Text | None = None
 
 
 class IncidentRecord(Document):
@@ -118,6 +122,7 @@ class IncidentRecord(Document):
     history: list[EventRecord]
     held_open: bool = False
     reopened: bool = False
+    assignee: Text | None = None
     gradual: bool = False
 
 

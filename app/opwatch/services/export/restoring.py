@@ -105,6 +105,7 @@ def _begin(db: Db, header: Header, restored: Restored, holder: str) -> Project:
     backlog.claim(db, project.id, holder, _CLAIM_SECONDS)
     project_store.save_settings(db, project.id, header.settings)
     project_store.save_policy(db, project, header.policy)
+    project_store.save_mutes(db, project.id, header.mutes)
     for branch in header.branches:
         commit_store.record_branch(db, project.id, branch)
     return project

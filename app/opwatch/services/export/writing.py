@@ -49,6 +49,7 @@ def _records(db: Db, project: Project) -> Iterator[Document]:
         project=project.name,
         settings=project.settings,
         policy=rules.of(project).policy,
+        mutes=list(rules.of(project).mutes),
         branches=[branch.name for branch in branches],
     )
     yield from _graph(known, branches)

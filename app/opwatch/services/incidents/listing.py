@@ -153,6 +153,7 @@ def _incident(
         opened_at=stored.opened_at,
         needs_attention=stored.needs_attention,
         standing=stored.standing,
+        assignee=stored.assignee or None,
         gradual=stored.gradual,
         clue=context.clues.get(stored.id),
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from opwatch.errors import Conflict, Invalid, NotFound
 from opwatch.services import history
@@ -21,7 +21,11 @@ from opwatch_agent.wire.fields import Document, Text
 # A dismissal holds for a change until that is this many times the size that was seen.
 GROWTH = 1.5
 
-_Note = Annotated[Text, Field(max_length=10_000)]
+# As an assignee, in an edit or a filter, these stand for the actor and for no assignee.
+ME, NOBODY = "me", "none"
+
+_LONGEST_NOTE = 10_000
+_Note = Annotated[Text, Field(max_length=_LONGEST_NOTE)]
 
 
 class Seen(Document):
@@ -31,23 +35,31 @@ class Seen(Document):
     cause: Cause | None = None
     note: _Note | None = None
     link: _Note | None = None
+    assignee: _Note | None = None
     change_count: int | None = None
     severity: float | None = None
 
 
 class Triage(Document):
-    """What is left out stays as it is. An empty note or link removes it."""
+    """What is left out stays as it is. An empty note, link or assignee removes it."""
 
     state: State | None = None
     cause: Cause | None = None
     note: _Note | None = None
     link: Annotated[Text, Field(max_length=2_000, pattern=r"^(https?://\S+)?$")] | None = None
+    assignee: Annotated[
+        Annotated[Text, Field(max_length=200)] | None,
+        BeforeValidator(lambda name: "" if name is None else name),
+    ] = None
+    """A person or a team. `me` is the caller. `none` and null remove it too."""
     seen: Seen | None = None
     """Refuses the edit, with 409, if it would overwrite or dismiss what its editor has not seen."""
 
     @property
     def edits(self) -> dict[str, Any]:
-        return self.model_dump(exclude_none=True, exclude={"seen"})
+        return self.model_dump(
+            exclude_none=True, include={"state", "cause", "note", "link", "assignee"}
+        )
 
 
 def get(db: Db, project: Project, number: int) -> StoredIncident:
@@ -60,12 +72,18 @@ def get(db: Db, project: Project, number: int) -> StoredIncident:
 def apply(db: Db, incident: StoredIncident, triage: Triage, actor: Actor) -> StoredIncident:
     """Record triage. The caller holds the project's lock."""
     if not triage.edits:
-        raise Invalid("give at least one of `state`, `cause`, `note` and `link`")
+        raise Invalid("give at least one of `state`, `cause`, `note`, `link` and `assignee`")
+    if triage.assignee is not None:
+        name = " ".join(triage.assignee.split())
+        name = {ME: actor.name, NOBODY: ""}.get(name.lower(), name)
+        triage = triage.model_copy(update={"assignee": name})
     if triage.seen:
         _refuse_if_stale(db, incident, triage, triage.seen)
     incidents.add_event(
         db, incident.id, Event(at=datetime.now(UTC), actor=actor.name, **triage.edits)
     )
+    if triage.assignee is not None:
+        incident = replace(incident, assignee=triage.assignee)
     if triage.state:
         incident = record_seen(db, _with_state(incident, triage.state))
     return _keep(db, replace(incident, triaged_cause=triage.cause or incident.triaged_cause))
@@ -77,18 +95,40 @@ def newest(events: Sequence[Event], field: Literal["note", "link"]) -> str | Non
     return next((text for text in given if text is not None), None) or None
 
 
-def _refuse_if_stale(db: Db, incident: StoredIncident, triage: Triage, seen: Seen) -> None:
+def adding_note(db: Db, incident: StoredIncident, triage: Triage) -> Triage:
+    """The same triage, with its note below the one that the incident has."""
+    present = values(db, incident)["note"] if triage.note else ""
+    if not present:
+        return triage
+    note = (
+        present
+        if f"\n\n{present}".endswith(f"\n\n{triage.note}")
+        else f"{present}\n\n{triage.note}"
+    )
+    if len(note) > _LONGEST_NOTE:
+        raise Invalid(f"#{incident.number} would have over {_LONGEST_NOTE:,} characters", "note")
+    return triage.model_copy(update={"note": note})
+
+
+def values(db: Db, incident: StoredIncident) -> dict[str, str]:
+    """The fields that triage sets, as they are now."""
     events = incidents.events(db, [incident.id])[incident.id]
-    present = {
+    return {
         "state": incident.state,
         "cause": incident.cause,
         "note": newest(events, "note") or "",
         "link": newest(events, "link") or "",
+        "assignee": incident.assignee or "",
     }
+
+
+def _refuse_if_stale(db: Db, incident: StoredIncident, triage: Triage, seen: Seen) -> None:
+    present = values(db, incident)
     for field, wanted in triage.edits.items():
         was = getattr(seen, field)
         # A browser does not send a text's white space back as it was given.
         if was is not None and present[field].split() not in (was.split(), wanted.split()):
+            events = incidents.events(db, [incident.id])[incident.id]
             editors = (
                 event.actor for event in reversed(events) if getattr(event, field) is not None
             )
@@ -178,6 +218,7 @@ def absorb(survivor: StoredIncident, loser: StoredIncident) -> StoredIncident:
         survivor,
         kept=survivor.kept or loser.kept,
         triaged_state=(loser if survivor.triaged_state == "open" else survivor).triaged_state,
+        assignee=loser.assignee if survivor.assignee is None else survivor.assignee,
         triaged_head_id=survivor.triaged_head_id or loser.triaged_head_id,
         triaged_cause=survivor.triaged_cause or loser.triaged_cause,
         pinned_last_good_id=pinned.pinned_last_good_id,

@@ -1,13 +1,13 @@
 """Adding, listing and removing the destinations that a project's notifications go to."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import httpx
 from pydantic import AfterValidator, Field, model_validator
 
 from opwatch.errors import Conflict, NotFound
-from opwatch.services.notifications import events, webhooks
+from opwatch.services.notifications import events, filters, webhooks
 from opwatch.services.notifications.messages import Message
 from opwatch.store import notifications
 from opwatch.store.database import Db
@@ -15,6 +15,7 @@ from opwatch.store.notifications import Kind, StoredDestination
 from opwatch.store.projects import Project
 from opwatch_agent.wire.answers import Answer
 from opwatch_agent.wire.fields import Document, Text
+from opwatch_agent.wire.triage import DestinationFilter
 
 GITHUB_API = "https://api.github.com"
 MOST_DESTINATIONS = 20
@@ -39,6 +40,8 @@ class NewDestination(Document):
     """OWNER/NAME, for `github`."""
     token: Annotated[str, Field(max_length=1000, pattern="^[!-~]+$")] | None = None
     """For `github`: one that may write commit statuses and pull requests."""
+    filter: DestinationFilter | None = None
+    """The incidents that it hears of. Without it, it hears of all."""
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -46,7 +49,14 @@ class NewDestination(Document):
             raise ValueError("a github address needs `repository` and `token`")
         if self.kind != "github" and (not self.url or self.repository or self.token):
             raise ValueError(f"a {self.kind} address takes `url` alone")
+        if self.kind == "github" and self.filter_parts:
+            raise ValueError("a github address gets verdicts, not incidents, so it takes no filter")
         return self
+
+    @property
+    def filter_parts(self) -> dict[str, Any] | None:
+        """The parts of the filter that are set, or None if it lets everything through."""
+        return (self.filter and self.filter.model_dump(exclude_defaults=True)) or None
 
 
 class Destination(Answer):
@@ -54,6 +64,7 @@ class Destination(Answer):
     kind: Kind
     target: str
     """The receiver's host, and GitHub's repository. The rest of the address stays secret."""
+    filter: DestinationFilter | None
     waiting: int
     sent: int
     failed: int
@@ -88,7 +99,10 @@ def add(db: Db, project: Project, new: NewDestination) -> AddedDestination:
         url=url,
         secret=key or new.token or "",
         through_run_id=events.newest_run_id(db, project),
+        filter=new.filter_parts,
     )
+    if stored.filter:
+        filters.take_new(db, project, stored)
     return AddedDestination(**dict(describe(db, stored)), secret=key)
 
 
@@ -112,6 +126,7 @@ def describe(db: Db, destination: StoredDestination) -> Destination:
         id=destination.id,
         kind=destination.kind,
         target=url.netloc.decode() + repository,
+        filter=DestinationFilter.model_validate(destination.filter) if destination.filter else None,
         waiting=counts["waiting"],
         sent=counts["sent"],
         failed=counts["failed"],

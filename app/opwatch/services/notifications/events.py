@@ -9,7 +9,7 @@ from typing import Literal, get_args
 
 from opwatch.services import jobs
 from opwatch.services.incidents import listing, status
-from opwatch.services.notifications import explained, stale_verdicts
+from opwatch.services.notifications import explained, filters, stale_verdicts
 from opwatch.services.notifications.messages import Message, VerdictUpdate
 from opwatch.store import devices, explanations, notifications, projects, runs
 from opwatch.store import incidents as incident_store
@@ -32,6 +32,13 @@ _Event = Milestone | Literal["explained"]
 def announce(db: Db, project: Project) -> None:
     """Queue what has happened since the last call, for the project's destinations."""
     if destinations := notifications.destinations_of(db, project.id):
+        enqueue(db, project, destinations)
+
+
+def announce_triage(db: Db, project: Project) -> None:
+    """Tell the destinations that an incident concerns now that it has another assignee."""
+    destinations = notifications.destinations_of(db, project.id)
+    if any(destination.filter for destination in destinations) and status.is_analysed(db, project):
         enqueue(db, project, destinations)
 
 
@@ -78,12 +85,32 @@ def enqueue(db: Db, project: Project, destinations: Sequence[StoredDestination])
     ended += explained.requests_of(db, project, new)
 
     webhooks = [destination for destination in destinations if destination.kind != "github"]
-    for message in _messages(db, project, reached, now) if webhooks else ():
-        for destination in webhooks:
+    unfiltered = [destination for destination in webhooks if not destination.filter]
+    for message in _messages(db, project, reached, now) if unfiltered else ():
+        for destination in unfiltered:
+            notifications.enqueue(db, destination.id, message.model_dump(mode="json"), now)
+    for destination in (destination for destination in webhooks if destination.filter):
+        own = _reached_for(db, project, destination, reached)
+        for message in _messages(db, project, own, now, filtered=True):
             notifications.enqueue(db, destination.id, message.model_dump(mode="json"), now)
     for destination in destinations:
         if destination.kind == "github":
             _queue_verdicts(db, project, destination, ended, accepted, now)
+
+
+def _reached_for(
+    db: Db, project: Project, destination: StoredDestination, reached: dict[_Event, list[int]]
+) -> dict[_Event, list[int]]:
+    """The events for a destination with a filter. It follows what it has heard of to the end."""
+    later = {event: ids for event, ids in reached.items() if ids and event != "confirmed"}
+    known = notifications.known_to(db, destination) if later else set()
+    own: dict[_Event, list[int]] = {"confirmed": filters.take_new(db, project, destination)}
+    for event, ids in later.items():
+        own[event] = [key for key in ids if key in known]
+        if event == "bisected":
+            others = incident_store.by_ids(db, set(ids) - known)
+            own[event] += filters.concerning(db, project, destination, others)
+    return own
 
 
 def pass_over_history(db: Db, project: Project, through_run_id: int, last_number: int) -> None:
@@ -120,11 +147,16 @@ def newest_run_id(db: Db, project: Project) -> int:
 
 
 def _messages(
-    db: Db, project: Project, reached: dict[_Event, list[int]], now: datetime
+    db: Db,
+    project: Project,
+    reached: dict[_Event, list[int]],
+    now: datetime,
+    *,
+    filtered: bool = False,
 ) -> Iterator[Message]:
     for milestone, ids in reached.items():
         incidents = incident_store.by_ids(db, ids) if ids else []
-        to_send = [stored for stored in incidents if _is_worth_sending(stored, milestone)]
+        to_send = [stored for stored in incidents if _is_worth_sending(stored, milestone, filtered)]
         if not to_send:
             continue
         to_send.sort(key=lambda stored: stored.number)
@@ -143,12 +175,13 @@ def _messages(
             )
 
 
-def _is_worth_sending(incident: StoredIncident, milestone: _Event) -> bool:
+def _is_worth_sending(incident: StoredIncident, milestone: _Event, filtered: bool) -> bool:
     if incident.imported:
         return False
     # Nobody has to act on an improvement, and it is bisected only if someone asks.
+    # A filter lets one through as confirmed only if it names that kind.
     if incident.kind == "improvement":
-        return milestone == "bisected"
+        return milestone == "bisected" or (filtered and milestone == "confirmed")
     if milestone == "recovered":
         return incident.state == "recovered"
     return incident.needs_attention

@@ -83,7 +83,7 @@ def _rules(db: Db, project: Project) -> str:
         (key, item.name, item.is_active) for key, item in devices.of_project(db, project.id).items()
     ]
     settings, joins = project.settings.model_dump_json(), joining.joins(db, project.id)
-    facts = project.policy_json, settings, project.generation, fleet, joins
+    facts = project.policy_json, project.mutes_json, settings, project.generation, fleet, joins
     return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
 

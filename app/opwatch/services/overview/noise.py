@@ -101,7 +101,7 @@ def _of_project(db: Db, project: Project) -> list[Noise]:
         run_ids = tuple(run.id for run in runs.at_commits(db, recent, [device_id]))
         # A run changes the figures of its own device alone.
         key = (active[device_id].name, tuple(recent), run_ids, len(own), len(listed))
-        settings = project.settings.model_dump_json(), rules.of(project).policy.model_dump_json()
+        settings = project.settings.model_dump_json(), project.policy_json, project.mutes_json
         compute = partial(_of_device, db, project, line, own, len(listed))
         ranked += _devices.get(db, project, (key, settings), compute)
     return sorted(ranked, key=lambda item: (-item.detectable, -item.noise, item.series.id))

@@ -1,17 +1,18 @@
 """What a project's rules say about one series: `of(project).resolve(series)`."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from opwatch.services.access import projects
-from opwatch.store.projects import Project
+from opwatch.store.projects import MUTES, Project
 from opwatch_agent.wire.answers import Series
 from opwatch_agent.wire.policy import NONE, Policy, PolicyRule, parse_quantity, parse_share
 from opwatch_agent.wire.run import Scalar
+from opwatch_agent.wire.triage import Mute
 
 _FIELDS = ("suite", "name", "metric", "device", "backend", "variant")
 
@@ -38,14 +39,26 @@ class EffectiveRule:
 
 
 class Rulebook:
-    """A policy, on top of the settings `muted` and `smallest_change`, which act as first rules.
+    """A policy, after what acts as first rules: `muted`, `smallest_change` and incidents' mutes.
 
     A set of rules is an integer with a bit for each. Series share their names and devices, so
     each distinct value is matched once, and each distinct set of rules is merged once.
     """
 
-    def __init__(self, policy: Policy, muted: tuple[str, ...] = (), smallest: float = 0.0) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        muted: tuple[str, ...] = (),
+        smallest: float = 0.0,
+        mutes: Sequence[Mute] = (),
+    ) -> None:
         self.policy = policy
+        self.mutes = mutes
+        self._muted_names = {mute.name for mute in mutes}
+        # A series without a metric holds the failures of every metric.
+        self._muted_cases = {
+            (*case_key(mute)[:-1], metric) for mute in mutes for metric in (mute.metric, "")
+        }
         self._muted = muted
         self._smallest = smallest
         self._documents = [rule.model_dump(mode="json") for rule in policy.rule]
@@ -56,6 +69,7 @@ class Rulebook:
 
     def resolve(self, series: Series) -> EffectiveRule:
         muted = bool(self._muted) and projects.matches(series, self._muted)
+        muted |= series.name in self._muted_names and case_key(series) in self._muted_cases
         key = self._rule_set(series), series.unit, muted
         if key not in self._merged:
             self._merged[key] = self._merge(*key)
@@ -96,12 +110,22 @@ class Rulebook:
 def of(project: Project) -> Rulebook:
     """It is built once for each policy, so calling this for every series is cheap."""
     settings = project.settings
-    return _rulebook(project.policy_json, tuple(settings.muted), settings.smallest_change)
+    return _rulebook(
+        project.policy_json, tuple(settings.muted), settings.smallest_change, project.mutes_json
+    )
 
 
 @lru_cache(maxsize=64)
-def _rulebook(policy_json: str | None, muted: tuple[str, ...], smallest: float) -> Rulebook:
-    return Rulebook(Policy.model_validate_json(policy_json or "{}"), muted, smallest)
+def _rulebook(
+    policy_json: str | None, muted: tuple[str, ...], smallest: float, mutes_json: str | None
+) -> Rulebook:
+    mutes = MUTES.validate_json(mutes_json or "[]")
+    return Rulebook(Policy.model_validate_json(policy_json or "{}"), muted, smallest, mutes)
+
+
+def case_key(case: Series | Mute) -> tuple[str, str, str, str]:
+    """What a mute and the series that it covers share."""
+    return case.suite, case.name, json.dumps(case.params, sort_keys=True), case.metric
 
 
 def values_of(rule: PolicyRule, unit: str) -> dict[str, Any]:

@@ -63,16 +63,24 @@ def listed(
     size: int | None,
     *,
     device_id: int | None = None,
-    order: Order = "severity",
 ) -> Headlines:
     matching = incident_store.listed(db, project.id, wanted)
     matching = [
         incident for incident in matching if device_id is None or device_id in incident.device_ids
     ]
-    at = history.of(db, project).trunk.positions
-    matching.sort(key=lambda incident: -at.get(incident.first_bad_id, -1))
+    return page_of(db, project, matching, page, size, "severity")
+
+
+def page_of(
+    db: Db,
+    project: Project,
+    matching: Sequence[StoredIncident],
+    page: int,
+    size: int | None,
+    order: Order,
+) -> Headlines:
     part = paging(page, size, len(matching))
-    shown = part.of(by_urgency(matching) if order == "severity" else matching)
+    shown = part.of(ranked(db, project, matching, order))
     return Headlines(
         items=describe(db, project, shown, is_whole=size is None),
         paging=part,
@@ -80,6 +88,14 @@ def listed(
         analysed=status.is_analysed(db, project),
         measured=status.is_measured(db, project),
     )
+
+
+def ranked(
+    db: Db, project: Project, stored: Iterable[StoredIncident], order: Order
+) -> list[StoredIncident]:
+    at = history.of(db, project).trunk.positions
+    newest = sorted(stored, key=lambda row: (-at.get(row.first_bad_id, -1), -row.number))
+    return by_urgency(newest) if order == "severity" else newest
 
 
 def by_urgency(stored: Iterable[StoredIncident]) -> list[StoredIncident]:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from opwatch.errors import Unavailable
 from opwatch.services import jobs
+from opwatch.services.incidents import mutes
 from opwatch.services.notifications import events, outbox
 from opwatch.services.worker import backlog_pass
 from opwatch.store import backlog, projects
@@ -18,6 +19,7 @@ _IDLE_SECONDS = 0.2
 _RETRY_SECONDS = 1
 _NOTIFY_SECONDS = 1
 _EXPIRY_SECONDS = 30
+_MUTE_SECONDS = 5
 _SENDERS = 4
 
 log = logging.getLogger(__name__)
@@ -27,6 +29,8 @@ def work(database: Database, stop: threading.Event) -> None:
     """Analyse until told to stop. One project's fault does not hold up the others."""
     expiry = threading.Thread(target=_keep_expiring, args=(database, stop), daemon=True)
     expiry.start()
+    arguments = ("Ending mutes", lambda: mutes.expire(database), _MUTE_SECONDS, stop)
+    threading.Thread(target=_repeat, args=arguments, name="mutes", daemon=True).start()
     _repeat("Analysis", lambda: step(database), _IDLE_SECONDS, stop)
     expiry.join()
 
@@ -72,6 +76,7 @@ def _repeat(name: str, task: Callable[[], bool | None], idle: float, stop: threa
 
 def drain(database: Database) -> None:
     """Analyse everything that no other worker holds, and fill the outbox."""
+    mutes.expire(database)
     while step(database):
         pass
     events.sweep(database)

@@ -11,6 +11,7 @@ from opwatch.analysis.changes.ranges import overlap, possible_starts, suspects
 from opwatch.analysis.order import BranchHistory
 from opwatch.services.history.stored_changes import located, suspects_on
 from opwatch.services.incidents import status, triage
+from opwatch.services.policy import rules
 from opwatch.services.worker import dismissals
 from opwatch.services.worker.members import Member, group_members, members_of
 from opwatch.store import changes, incidents
@@ -197,9 +198,18 @@ def _store(
         device_ids=sorted({member.series.device_id for member in grouped}),
         imported=all(member.is_imported for member in grouped),
         listed=True,
+        assignee=_owner(project, grouped) if base.assignee is None else base.assignee,
     )
     if old is None:
         return incidents.add(db, replace(new, number=incidents.last_number(db, project.id) + 1))
     if new != old:
         incidents.save(db, [new])
     return old.id
+
+
+def _owner(project: Project, grouped: Sequence[Member]) -> str | None:
+    """The policy's owner of the largest change that has one."""
+    rulebook = rules.of(project)
+    ranked = sorted(grouped, key=lambda member: (-member.row.severity, member.series.id))
+    measured = (member.series.item for member in ranked if not member.series.item.control)
+    return next(filter(None, (rulebook.resolve(item).owner for item in measured)), None)
