@@ -54,7 +54,7 @@ class Rows:
         # Every row but the quiet ones, which bear on no verdict and no sentence.
         self.listed = sorted((row for part in devices for row in part.listed), key=doubt.urgency)
         self.quiet_count = sum(device.quiet_count for device in devices)
-        self.counts = Counter(row.verdict for row in self.listed)
+        self.counts: Counter[str] = Counter(row.verdict for row in self.listed)
         self.counts += Counter(unchanged=self.quiet_count)
 
     def __len__(self) -> int:
