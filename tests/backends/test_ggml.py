@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import statistics
 import subprocess
 import sys
@@ -16,25 +15,10 @@ from opwatch_agent.measure.measurement import measure
 from opwatch_agent.measure.targets import find_targets, offered
 from opwatch_agent.suites import Options
 from support import needs
+from support.ggml_builds import NEW, OLD, ONE_MASK, build, copy_of
 from support.processes import run
 
-ONE_MASK, OLD, NEW = 5649, 6191, 9222
 SMALL = Options(quick=True, batch=2, reps=1, threads=1)
-
-
-def build(number):
-    return needs.conda_tool(f"ggml-{number}", f"'llama.cpp={number}=cpu*'")
-
-
-def copy_of(number, folder, without=()):
-    """The build's own libraries in another folder, which borrows the rest."""
-    folder.mkdir()
-    for path in (build(number) / "lib").iterdir():
-        if not path.name.startswith("libggml"):
-            (folder / path.name).symlink_to(path)
-        elif path.name not in without:
-            shutil.copy(path, folder, follow_symlinks=False)
-    return folder
 
 
 def in_a_child(code, *arguments):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from contextlib import ExitStack, closing
@@ -12,6 +13,7 @@ from opwatch_agent import Client
 from opwatch_agent.client import ServerTooOldError
 from support import needs, processes
 from support.api import PROJECT, make_run, sha
+from support.ggml_builds import NEW, copy_of
 from support.lab import Lab, Repo, ThreadServer
 
 RELEASE = "ce6bbcf"
@@ -41,17 +43,16 @@ def lab(tmp_path, database, token):
 
 @pytest.fixture
 def old_python(release, lab, tmp_path):
-    """Runs Python in the lab's repository, with the release's `opwatch_agent`."""
+    """Runs Python in the lab's repository, with the `opwatch_agent` of the release or `source`."""
     env = lab.env | {
-        "PYTHONPATH": str(release / "agents"),
         "OPWATCH_AGENT_HOME": str(tmp_path / "agent"),
         "OPWATCH_HOST_LOCK": str(tmp_path / "host.lock"),
     }
 
-    def run(*arguments, status=0):
+    def run(*arguments, status=0, source=release):
         done = subprocess.run(
             [sys.executable, *map(str, arguments)],
-            env=os.environ | env,
+            env=os.environ | env | {"PYTHONPATH": str(source / "agents")},
             cwd=lab.repo.folder,
             capture_output=True,
             text=True,
@@ -107,6 +108,37 @@ def test_its_watch_serves_a_confirmation_and_a_bisection(lab, old_python, releas
         [incident] = Client().incidents({PROJECT!r})
         print(incident.kind, incident.last_good, incident.first_bad)"""
     assert old_python("-c", script).split() == ["regression", *lab.repo.shas[16:18]]
+
+
+def test_its_ggml_series_go_on_when_todays_agent_adds_the_toolkit(lab, old_python, tmp_path):
+    needs.module("gguf", "pip install gguf")
+    lib = copy_of(NEW, tmp_path / "lib")
+    elementwise = "elementwise", "--layout", "outer"
+
+    def measure(python, *cases):
+        options = ["--backend", "ggml", "--lib", lib, "--quick", "--threads", 1, "--reps", 3]
+        python("-m", "opwatch_agent", "run", *cases, *options, "--project", PROJECT)
+
+    def todays_python(*arguments):
+        return old_python(*arguments, source=needs.ROOT)
+
+    base = lab.commit()
+    measure(old_python, *elementwise)
+    # A suite that has no history is the first to report the toolkit.
+    measure(todays_python, "llm", "-k", "rms_norm")
+    head = lab.commit()
+    measure(todays_python, *elementwise)
+    [device] = lab.api.get("gate", head=head)["devices"]
+    assert (device["base"], device["cases"]) == (base, 3)
+
+    main = (lib / "libggml.so").resolve()
+    main.write_bytes(re.sub(rb"(GCC: \([^\0]*\) )\d", rb"\g<1>9", main.read_bytes()))
+    head = lab.commit()
+    measure(todays_python, *elementwise)
+    assert lab.api.get("gate", head=head)["verdict"] == "no_baseline"
+
+    before, added, changed = (point["epoch"] for point in lab.api.points("sub"))
+    assert before == added != changed
 
 
 def test_todays_client_uses_its_server_and_is_told_what_that_lacks(release, tmp_path):

@@ -76,3 +76,24 @@ def test_a_stored_history_continues_though_another_model_reports_first_after_an_
         api.upload(*(run_on(at, "A") for at in range(3)))
     api.upload(*(run_on(at, model) for at, model in enumerate("BAB", start=3)))
     assert epochs(api) == "aaabab"
+
+
+def ggml_run(at, toolkit=None, name="add_bias", variant=""):
+    measured = result(name, backend="ggml-cpu", variant=variant)
+    return make_run(at, measured, environment={"toolkit": toolkit} if toolkit else {})
+
+
+@on_sqlite
+@pytest.mark.parametrize("variant", ["", "other"])
+def test_a_history_continues_though_a_new_case_reports_its_toolkit_first(api, variant):
+    api.upload(ggml_run(0), ggml_run(1, "gcc 14", "mul_mat", variant))
+    api.upload(ggml_run(2, "gcc 14"), ggml_run(3, "gcc 15", "rope", variant), ggml_run(4, "gcc 15"))
+    assert epochs(api) == "aab"
+
+
+@on_sqlite
+def test_a_change_to_the_toolkit_that_another_variant_has_starts_an_epoch(api):
+    api.upload(ggml_run(0), ggml_run(0, name="rope", variant="clang"))
+    api.upload(ggml_run(1, "gcc 14"), ggml_run(1, "clang 19", "rope", "clang"))
+    api.upload(ggml_run(2, "clang 19"))
+    assert epochs(api) == "aab"

@@ -135,6 +135,14 @@ def status_holders(db: Db, ids: Iterable[int]) -> dict[tuple[int, str], int]:
     return {(device, family): holder for device, family, holder in rows}
 
 
+def of_same_builds(db: Db, ids: Iterable[int]) -> list[int]:
+    """The series that share a device, a backend and a variant with any of these."""
+    build = series.c.device_id, series.c.backend, series.c.variant
+    builds = sa.select(*build).where(among(db, series.c.id, ids)).distinct().subquery()
+    same = (column == builds.c[column.name] for column in build)
+    return list(db.scalars(sa.select(series.c.id).join(builds, sa.and_(*same))))
+
+
 def builds_of(db: Db, project_id: int) -> list[StoredSeries]:
     """The series of broken builds and benches."""
     named = (cases.c.name == BUILD_RESULT) | (cases.c.suite == BENCH_SUITE)

@@ -152,8 +152,8 @@ epochs = sa.Table(
     column("environment", sa.JSON),
 )
 
-# The epoch that a device's runs go into, by the key of the facts that they state. The two differ
-# where an epoch began before one of those facts was recorded.
+# The epoch that a device's runs go into, by a key of the facts that they state, and with a toolkit
+# of their backends and variants. An epoch may have begun before one of those facts was recorded.
 device_epochs = sa.Table(
     "device_epochs",
     metadata,

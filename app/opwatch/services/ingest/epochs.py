@@ -8,8 +8,8 @@ first run with new facts may continue the epoch of an earlier run that does not 
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
-from opwatch.services.ingest.identity import MODEL, environment_facts, epoch_key
-from opwatch.store import devices, runs
+from opwatch.services.ingest.identity import MODEL, digest, environment_facts, epoch_key
+from opwatch.store import devices, runs, series
 from opwatch.store.database import Db
 from opwatch.store.runs import StoredRun
 from opwatch_agent.wire import Device, Run, Scalar
@@ -23,7 +23,9 @@ _NEWEST_RUNS = 50
 def assign(db: Db, project_id: int, device_id: int, run: Run, series_ids: Sequence[int]) -> str:
     """The key of the run's epoch, which is stored if it is new."""
     facts = _facts(run.device, run.environment)
-    key = epoch_key(facts)
+    # Builds that share an epoch from before toolkits were recorded may each have another toolkit.
+    builds = sorted({(result.backend, result.variant) for result in run.results})
+    key = digest([facts, builds]) if "toolkit" in facts else epoch_key(facts)
     if epoch := devices.epoch_for(db, device_id, key):
         return epoch
     epoch = _continued(db, project_id, device_id, facts, series_ids) or record(
@@ -51,11 +53,16 @@ def _facts(device: Device, environment: Mapping[str, Scalar]) -> dict[str, str]:
     return facts
 
 
+def _measured(db: Db, series_ids: Sequence[int]) -> list[StoredRun]:
+    return [run for run in runs.counted_holding(db, series_ids) if run.ok_count]
+
+
 def _continued(
     db: Db, project_id: int, device_id: int, facts: Facts, series_ids: Sequence[int]
 ) -> str | None:
     """The epoch of the newest earlier run that differs only in what one of the two does not say."""
-    sharing = [run for run in runs.counted_holding(db, series_ids) if run.ok_count]
+    # New cases go where their build's other cases would, or those could not follow them.
+    sharing = _measured(db, series_ids) or _measured(db, series.of_same_builds(db, series_ids))
     candidates = sharing or runs.newest(db, project_id, device_id=device_id, limit=_NEWEST_RUNS)
     candidates.sort(key=attrgetter("started_at", "id"), reverse=True)
     recorded = devices.epoch_environments(db, project_id, {run.epoch for run in candidates})
