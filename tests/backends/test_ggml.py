@@ -59,6 +59,7 @@ def test_llm_is_right_in_every_type(number):
     (target,) = offered("ggml", build(number))
     results = measure(target, ["llm"], SMALL).results
     assert [(result.message, result.verified) for result in results] == [(None, True)] * 19
+    assert {result.details["calls_per_sample"] for result in results} == {1}
 
 
 @pytest.mark.slow

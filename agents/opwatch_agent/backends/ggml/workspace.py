@@ -97,7 +97,8 @@ class Workspace:
         """A call computes the next of these equal graphs, and takes the time of one of its ops."""
         graphs = itertools.cycle([self._graph(results) for results in layers])
         kernel = self._kernel(lambda: self._compute(next(graphs)), layers[0][0])
-        return replace(kernel, run=lambda calls: kernel.run(calls) / len(layers[0]))
+        # A graph is a batch already, though the time of one op would make it look too short.
+        return replace(kernel, run=lambda calls: kernel.run(calls) / len(layers[0]), one_call=True)
 
     def _graph(self, results: Sequence[Tensor]) -> int:
         graph: int = self.c.ggml_new_graph(self._context)
