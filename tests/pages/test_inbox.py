@@ -98,6 +98,8 @@ def test_a_case_is_muted_from_its_incident_and_unmuted_on_the_policys_page(api, 
     assert "Mine." in read(api.http.post(f"{incident}/mute", data=form), 422).text
     muted = read(api.http.post(f"{incident}/mute", data=form | {"mute_reason": "Flaky."}))
     assert all(text in muted.text for text in ("Muted ops/matmul until", "Flaky.", "Mine."))
+    api.analyse()
+    assert "muted, or no longer in the results" in read(api.http.get(incident)).text
     policy = read(api.http.get(f"{HOME}/policy"))
     read(api.http.post(policy.values("action")[-1], data=policy.fields))
     assert api.items("mutes") == []

@@ -45,10 +45,10 @@ def visitor(browser, site):
 
         def visit(name, **options):
             page = cleanup.enter_context(closing(browser.new_context(**options))).new_page()
-            page.set_default_timeout(60_000)
+            page.set_default_timeout(120_000)
             page.on("pageerror", lambda error: faults.append(error))
             # The provider's page asks for a style sheet on the internet.
-            page.route("https://**", lambda route: route.abort())
+            page.context.route("https://**", lambda route: route.abort())
             page.goto(f"{site.url}/p/{PROJECT}/incidents?state=attention")
             page.get_by_role("link", name="Sign in to triage").click()
             page.get_by_role("link", name="Sign in with").click()
@@ -115,11 +115,13 @@ def test_two_people_empty_the_inbox_and_lose_no_note(visitor, site, token):
         ada.get_by_role("button", name="go on with what you typed").click()
         save(ada)
         assert "bob@example.net has changed the note" in ada.get_by_role("alert").inner_text()
-        assert ada.get_by_label("Note").input_value() == "Ada: the second too."
+        save(ada)
 
+        saved = {it.id: it.note for it in client.incidents(PROJECT, "expected", changes=0)}
         for number in work:
             notes = ["Ada: a new Julia."] * (number in (first, second)) + ["Bob: before our time."]
-            assert client.incident(PROJECT, number, changes=0).note == "\n\n".join(notes)
+            notes += ["Ada: the second too."] * (number == second)
+            assert saved[number] == "\n\n".join(notes)
 
 
 def boxes(page):

@@ -58,6 +58,13 @@ class Draft:
         """As one field, for the sign-in form to carry."""
         return urlencode(self.fields)
 
+    def keep_note(self, present: str | None) -> None:
+        """If someone else has written a note meanwhile, put the typed one below it."""
+        shown, typed = self.shown.get("note"), self.edits.get("note")
+        if present and typed and shown is not None and present.split() != shown.split():
+            added = typed.removeprefix(shown).strip()
+            self.edits["note"] = present if added in present else f"{present}\n\n{added}"
+
     def triage(self) -> Triage:
         with _naming_the_mistake():
             return Triage.model_validate({**self.edits, "seen": self.shown})

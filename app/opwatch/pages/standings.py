@@ -27,6 +27,8 @@ def standing(incident: Incident) -> str:
         return f"still {remnant(incident)} at the head"
     if incident.standing == "undone" and incident.recovered_in:
         return "recovered"
+    if incident.standing == "vanished" and any(event.mute for event in incident.history):
+        return "muted, or no longer in the results"
     return _ENDINGS[incident.standing]
 
 

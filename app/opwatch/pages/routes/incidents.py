@@ -52,6 +52,7 @@ def _page(
 ) -> Response:
     project, stored = visit.project, triage.get(db, visit.project, number)
     view = incident.of(db, visit.project, number, visit.size(_CHANGES_ON_A_PAGE))
+    draft.keep_note(view.incident.note)
     chart = view.timeline
     style = timeline.Style(relative=chart is not None and len(chart.traces) > 1)
     return visit.answer(
