@@ -14,6 +14,7 @@ from opwatch_agent.suites.llm import Layer
 _MOST_LAYERS = 512
 # A graph's operations and bytes together: enough that starting it costs nothing to speak of.
 _PROCESSOR_WORK, _CARD_WORK = 2e9, 2e12
+_QUICK_SHARE = 1 / 20
 
 # Given the number of a copy, adds an op that reads it.
 AddLayer = Callable[[int], Tensor]
@@ -25,6 +26,8 @@ def prepare(backend: GgmlBackend, case: Case) -> Kernel:
         work, case
     )
     budget = _PROCESSOR_WORK if backend.slot.kind == "cpu" else _CARD_WORK
+    if backend.options.quick:
+        budget *= _QUICK_SHARE
     layers = min(_MOST_LAYERS, math.ceil(budget / (case.operations + case.bytes)))
     if case.copies > 1:
         layers = min(layers, case.copies)
