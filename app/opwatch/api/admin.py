@@ -105,7 +105,10 @@ def merge_devices(
 ) -> Effects:
     merge = parse(DeviceMerge, body)
     return _plan_or_apply(
-        database, project, confirm, lambda db, it: devices.merge(db, it, merge.device, merge.into)
+        database,
+        project,
+        confirm,
+        lambda db, stored: devices.merge(db, stored, merge.device, merge.into),
     )
 
 
@@ -120,7 +123,7 @@ def join_series(
 ) -> Effects:
     into = parse(SeriesJoin, body).into
     return _plan_or_apply(
-        database, project, confirm, lambda db, it: series.join(db, it, series_id, into)
+        database, project, confirm, lambda db, stored: series.join(db, stored, series_id, into)
     )
 
 
@@ -138,7 +141,7 @@ def prune(
         database,
         project,
         confirm,
-        lambda db, it: removal.prune(db, it, samples_days, branches_days),
+        lambda db, stored: removal.prune(db, stored, samples_days, branches_days),
     )
 
 

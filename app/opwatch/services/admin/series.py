@@ -144,7 +144,7 @@ def _under_rules(db: Db, device_id: int, rules: ProjectSettings) -> Iterator[_Se
 
 
 def _apply_merges(db: Db, project: Project, device_id: int, merges: Sequence[_SeriesMerge]) -> None:
-    wanted = {it.key: it for merge in merges for it in (merge.home, *sorted(merge.aliases))}
+    wanted = {name.key: name for merge in merges for name in (merge.home, *sorted(merge.aliases))}
     ids = joining.own_ids(db, device_id, wanted)
     if new := [identity for key, identity in wanted.items() if key not in ids]:
         storing.create_series(db, project, device_id, new)
@@ -152,8 +152,13 @@ def _apply_merges(db: Db, project: Project, device_id: int, merges: Sequence[_Se
     targets = {
         member: ids[merge.home.key]
         for merge in merges
-        for member in (*(row.id for row in merge.rows), *(ids[it.key] for it in merge.aliases))
+        for member in (
+            *(row.id for row in merge.rows),
+            *(ids[alias.key] for alias in merge.aliases),
+        )
         if member != ids[merge.home.key]
     }
-    series.describe(db, {ids[it.home.key]: common_facts(it.rows) for it in merges if it.rows})
+    series.describe(
+        db, {ids[merge.home.key]: common_facts(merge.rows) for merge in merges if merge.rows}
+    )
     joining.join(db, device_id, targets)

@@ -172,8 +172,8 @@ def _apply(db: Db, project: Project, record: Record) -> None:
             devices.edit(db, replace(get_device(db, project, name), retired=record.retired))
         case records.JoinRecord():
             joined, home = (
-                Identity.of(it.model_dump(), project.settings)
-                for it in (record.series, record.into)
+                Identity.of(side.model_dump(), project.settings)
+                for side in (record.series, record.into)
             )
             device_id = get_device(db, project, record.device).id
             series_admin.add_alias(db, project, device_id, joined, home)

@@ -78,11 +78,17 @@ def _context(
     most_changes: int | None,
     device_names: dict[int, str],
 ) -> _Context:
-    shown = (key for it in digested for key in (*it.change_ids[:most_changes], *it.extreme_ids))
+    shown = (
+        key
+        for digest in digested
+        for key in (*digest.change_ids[:most_changes], *digest.extreme_ids)
+    )
     by_id = changes.by_ids(db, shown)
     rows, traits = by_id.values(), [row for digest in digested for row in digest.traits]
     ranged: list[StoredIncident | StoredChange] = [*stored, *rows]
-    ends = {end for it in ranged for end in (it.last_good_id, it.first_bad_id, it.recovered_in_id)}
+    ends = {
+        end for row in ranged for end in (row.last_good_id, row.first_bad_id, row.recovered_in_id)
+    }
     epochs = {epoch for row in traits for epoch in (row.epoch, row.epoch_before)}
     series_ids = {row.series_id for row in rows}
     return _Context(

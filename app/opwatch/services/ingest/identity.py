@@ -90,7 +90,9 @@ def keys_of(results: Sequence[Mapping[str, Any]], settings: ProjectSettings) -> 
 def _keys(names: bytes, param_rules: str) -> Sequence[str]:
     settings = ProjectSettings.model_validate_json(param_rules)
     fields = (zip(_NAME_FIELDS, values, strict=True) for values in json.loads(names))
-    return [Identity.of({name: it for name, it in own if it}, settings).key for own in fields]
+    return [
+        Identity.of({name: value for name, value in own if value}, settings).key for own in fields
+    ]
 
 
 _remembered_keys = lru_cache(maxsize=16)(_keys)

@@ -1,4 +1,7 @@
-"""Giving each step of a job to one agent at a time, and taking it back from one that is silent."""
+"""Giving each step of a job to one agent at a time, and taking it back from one that is silent.
+
+A lease lasts for `agents.LEASE`, as long as a silent agent counts as present.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
