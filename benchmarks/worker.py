@@ -25,7 +25,7 @@ REAL = {"CUDA.jl": "cuda-jl.data.js", "Metal.jl": "metal-jl.data.js"}
 REAL_TARGET, SYNTHETIC_TARGET = 10, 5
 SYNTHETIC_COMMITS = 600
 # The newest runs are uploaded one at a time, and each is analysed before the next.
-NEW_RUNS = 8
+NEW_RUNS = 6
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,9 @@ class Workload:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=servers.KINDS)
+    parser.add_argument("--workload", choices=[*REAL, "synthetic"])
     options = parser.parse_args()
-    loads = list(workloads())
+    loads = [load for load in workloads() if options.workload in (None, load.name)]
     with tempfile.TemporaryDirectory() as scratch:
         release = Path(scratch, "release")
         release.mkdir()

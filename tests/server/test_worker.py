@@ -98,7 +98,7 @@ def test_timelines_have_the_points_of_the_rows_whatever_the_cache_holds(api, dat
     api.analyse()
     failure = {"suite": "ops", "name": "steady", "status": "wrong"}
     surfaces.store(api, *runs[30:], make_run(3, failure, result("spiky", 7.0)))
-    assert api.http.patch("/api/v1/runs/5-0", json={"hidden": True}).is_success
+    api.send("PATCH", "runs/5-0", {"hidden": True})
     with database.read() as db:
         project = projects.get(db, PROJECT)
         line, wanted = (

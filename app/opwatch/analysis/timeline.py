@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from opwatch.analysis.model import Point
 from opwatch_agent.wire import Status
 
+# In the order of the numbers under which results store them.
 STATUSES: tuple[Status, ...] = ("ok", "wrong", "failed", "skipped")
 OK, SKIPPED = STATUSES.index("ok"), STATUSES.index("skipped")
 # The rows of `Timeline.columns`.

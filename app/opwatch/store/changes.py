@@ -107,6 +107,12 @@ def save(db: Db, project_id: int, edited: Sequence[StoredChange]) -> None:
         db.execute(sa.update(changes).where(changes.c.id == sa.bindparam("change")), known)
 
 
+def place(db: Db, ids: Sequence[int], incident_id: int | None, control_moved: bool | None) -> None:
+    """Put these changes into an incident, or into none."""
+    update = sa.update(changes).where(among(db, changes.c.id, ids))
+    db.execute(update.values(incident_id=incident_id, control_moved=control_moved))
+
+
 def delete(db: Db, ids: Sequence[int]) -> None:
     if ids:
         db.execute(sa.delete(changes).where(among(db, changes.c.id, ids)))

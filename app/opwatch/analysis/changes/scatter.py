@@ -26,7 +26,8 @@ def local_noise(values: Values) -> Values:
         padded = np.pad(differences, SURROUNDINGS, mode="reflect")
     windows = as_strided(padded, (len(values), 2 * SURROUNDINGS), padded.strides * 2)
     # The median difference of Gaussian neighbours is 0.95 standard deviations.
-    return np.sort(windows)[:, SURROUNDINGS] / 0.95
+    noise: Values = np.sort(windows)[:, SURROUNDINGS] / 0.95
+    return noise
 
 
 def excursions(values: Values, noise: Values, rule: Rule) -> list[int]:

@@ -121,8 +121,9 @@ class Fits:
         old, new = inflation * (pooled / (lengths + SHARED_SPREAD_POINTS)).T
 
         def density(level: Values, variance: Values) -> Values:
-            squares = (self.values - pairs.repeat(level)) ** 2 / pairs.repeat(variance)
-            return np.exp(np.minimum(squares, 200) / -2) + TAIL_WEIGHT / (1 + squares)
+            squares: Values = (self.values - pairs.repeat(level)) ** 2 / pairs.repeat(variance)
+            body: Values = np.exp(np.minimum(squares, 200) / -2)
+            return body + TAIL_WEIGHT / (1 + squares)
 
         odds = np.log(density(self.before, old) / density(self.after, new))
         odds += pairs.repeat(np.log(new / old) / 2)
@@ -170,4 +171,5 @@ def _spread(rows: Rows, distances: Values, step: Values) -> Values:
     exact = rows.count(distances == 0)
     tick = ordered[rows.starts + np.minimum(exact, lengths - 1)]
     by_ticks = np.where(tick <= 2 * step, tick * np.sqrt(1 - exact / lengths), 0)
-    return np.maximum(spread, by_ticks)
+    spreads: Values = np.maximum(spread, by_ticks)
+    return spreads

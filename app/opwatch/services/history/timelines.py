@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from opwatch.analysis.model import Point
 from opwatch.analysis.order import BranchHistory
-from opwatch.analysis.timeline import OK, RUNS, SOURCE, STATUS, STATUSES, Timeline
+from opwatch.analysis.timeline import EPOCH, OK, POSITION, RUNS, SOURCE, STATUS, STATUSES, Timeline
 from opwatch.services.history import points
 from opwatch.store import caches, results, runs
 from opwatch.store.database import Db
@@ -131,10 +131,11 @@ class _Grid:
 
         epochs: dict[str, int] = {}
         slots: dict[tuple[int, str], int] = {}
-        # The first rows of `Timeline.columns`, and a number for each commit in each epoch.
+        # The rows of `Timeline.columns` that a run fixes.
         self.places = np.zeros((SOURCE + 1, len(ordered)), np.int32)
-        self.places[0] = [line.positions[run.commit_id] for run in ordered]
-        self.places[1] = [epochs.setdefault(run.epoch, len(epochs)) for run in ordered]
+        self.places[POSITION] = [line.positions[run.commit_id] for run in ordered]
+        self.places[EPOCH] = [epochs.setdefault(run.epoch, len(epochs)) for run in ordered]
+        # A number for each commit in each epoch. Runs that share one are reruns.
         self.slots = np.array(
             [slots.setdefault((run.commit_id, run.epoch), len(slots)) for run in ordered], np.intp
         )

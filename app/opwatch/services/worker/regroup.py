@@ -1,6 +1,7 @@
 """Grouping changes into incidents, which keep their ids and their triage."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -49,26 +50,34 @@ def regroup(db: Db, project: Project, line: BranchHistory, start: int) -> set[in
         else:
             old = _revive(line, group, grouped, unclaimed)
         homes |= dict.fromkeys(group.members, _store(db, project, line, group, grouped, old))
-    moved = {key: member.control_moved for key, member in members.items()}
-    placed = [
-        (row, replace(row, incident_id=homes.get(row.id), control_moved=moved.get(row.id)))
-        for row in rows
-    ]
-    changes.save(db, project.id, [new for old, new in placed if new != old])
+    moves = defaultdict(list)
+    for row in rows:
+        place = homes.get(row.id), members[row.id].control_moved if row.id in members else None
+        if place != (row.incident_id, row.control_moved):
+            moves[place].append(row.id)
+    for place, change_ids in moves.items():
+        changes.place(db, change_ids, *place)
     return {*known, *homes.values()}
 
 
 def _affected(
     db: Db, project: Project, line: BranchHistory, start: int
 ) -> tuple[list[StoredChange], dict[int, StoredIncident]]:
+    rows: list[StoredChange] = []
+    commits: list[int] = []
     while start > 0:
-        commits = [line.commits[at] for at in line.measured[bisect_left(line.measured, start) :]]
-        rows = changes.ending_at(db, commits)
-        placed = filter(None, (located(line, row) for row in rows))
+        unread = line.measured[
+            bisect_left(line.measured, start) : len(line.measured) - len(commits)
+        ]
+        added = changes.ending_at(db, [line.commits[at] for at in unread])
+        commits += (line.commits[at] for at in unread)
+        rows += added
+        placed = filter(None, (located(line, row) for row in added))
         reach = min(
             (possible_starts(c.last_good, c.first_bad).start for c in placed), default=start
         )
         if reach >= start:
+            rows.sort(key=lambda row: row.id)
             homes = incidents.by_ids(db, {row.incident_id for row in rows if row.incident_id})
             return rows, {
                 incident.id: incident for incident in (*homes, *incidents.ending_at(db, commits))
