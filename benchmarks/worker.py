@@ -101,15 +101,18 @@ def _load(server: Server, history: list[bytes]) -> None:
 
 def _analyse(where: Databases, server: Server, run: bytes) -> float:
     """The processor time of the worker for a run, and of PostgreSQL's processes that serve it."""
-    started = _processor_seconds([server.worker, *where.backends(server.worker)])
+    started = _processor_seconds(where, server.worker)
     server.upload([run])
     server.wait_for_analysis()
-    ended = _processor_seconds([server.worker, *where.backends(server.worker)])
+    ended = _processor_seconds(where, server.worker)
     return sum(seconds - started.get(pid, 0) for pid, seconds in ended.items())
 
 
-def _processor_seconds(processes: list[psutil.Process]) -> dict[int, float]:
-    return {process.pid: sum(process.cpu_times()[:2]) for process in processes}
+def _processor_seconds(where: Databases, worker: psutil.Process) -> dict[int, float]:
+    """By process id. The worker's other threads only poll for notifications, runs or no runs."""
+    (analysis,) = (thread for thread in worker.threads() if thread.id == worker.pid)
+    backends = {process.pid: sum(process.cpu_times()[:2]) for process in where.backends(worker)}
+    return backends | {worker.pid: analysis.user_time + analysis.system_time}
 
 
 if __name__ == "__main__":
