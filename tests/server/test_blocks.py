@@ -7,6 +7,7 @@ import pytest
 from opwatch.analysis.verdicts import judging
 from opwatch.services.compare import comparisons, plain_series
 from opwatch.services.memo import Memo
+from opwatch.services.overview import noise, report
 from support.api import make_run, result, sha
 from support.surfaces import store
 
@@ -95,6 +96,29 @@ def test_blocks_change_no_row(api, monkeypatch, seed):
     for actual, expected in zip(with_blocks, answers(), strict=True):
         assert actual == approximately(expected)
     assert sum(len(plain.ids) for plain in in_blocks) > 3 * SERIES
+
+
+@pytest.mark.only_on("sqlite")
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 4))]
+)
+def test_blocks_change_no_figure_of_a_report_or_of_noise(api, monkeypatch, seed):
+    commits = [18, 4, 40, judging.HISTORY + 12][seed]
+    store(api, *lab_runs(random.Random(seed), commits))
+    if seed == 2:
+        api.send("PUT", "policy", POLICY)
+
+    def answers():
+        caches = (comparisons, "_recent"), (report, "_comparisons")
+        for module, name in (*caches, (noise, "_projects"), (noise, "_devices")):
+            monkeypatch.setattr(module, name, Memo(0))
+        ranked = sorted(api.items("noise"), key=lambda item: item["series"]["id"])
+        return [*ranked, *(api.get("report", base=sha(n), head="main") for n in (1, commits - 2))]
+
+    with_blocks = answers()
+    monkeypatch.setattr(plain_series, "_of_device", lambda *_: [])
+    for actual, expected in zip(with_blocks, answers(), strict=True):
+        assert actual == approximately(expected)
 
 
 @pytest.fixture

@@ -4,6 +4,9 @@ import random
 
 import pytest
 
+from opwatch.services.history import points
+from opwatch.services.overview.noise import by_device
+from opwatch_agent.wire.overview import Noise
 from support.api import commit, make_run, result, sha
 from support.surfaces import store
 
@@ -53,3 +56,29 @@ def test_a_new_run_and_a_new_policy_show_at_once(api):
     assert "only 4 points" in api.items("noise")[0]["advice"]
     api.send("PUT", "policy", {"rule": [{"match": {"name": "*"}, "ceiling": "4%"}]})
     assert {item["detectable"] for item in api.items("noise")} == {0.04}
+
+
+@sqlite_only
+def test_a_policy_does_not_make_a_series_look_trustworthy(api):
+    measure(api)
+    rules = [
+        {"match": {"name": "loud"}, "ceiling": "4%"},
+        {"match": {"name": "quiet"}, "mute": True},
+    ]
+    api.send("PUT", "policy", {"rule": rules})
+    items = {item["series"]["name"]: Noise(**item) for item in api.items("noise")}
+    assert "can pass the policy's ceiling" in items["loud"].advice
+    assert (items["quiet"].detectable < 0.05, by_device([items["quiet"]])[0].quiet) == (True, 0)
+
+
+@sqlite_only
+def test_quiet_series_are_ranked_without_reading_their_points(api, monkeypatch):
+    measure(api, noises={"loud": 0.08, "quiet": 0.003})
+    newest, read = points.newest, set()
+
+    def noting(db, line, wanted, count):
+        read.update(stored.item.name for stored in wanted)
+        return newest(db, line, wanted, count)
+
+    monkeypatch.setattr(points, "newest", noting)
+    assert (len(api.items("noise")), read) == (2, {"loud", "peak"})

@@ -24,13 +24,17 @@ def mean_slowdown(
     Only times and rates count, so memory saved never offsets time lost. Controls do not count.
     `more_logs` are the logarithms of further slowdowns.
     """
-    logs = [
+    logs = [*log_slowdowns(ratios), *more_logs]
+    return MeanSlowdown(math.exp(fmean(logs)) if logs else None, len(logs))
+
+
+def log_slowdowns(ratios: Iterable[tuple[Series, float | None]]) -> list[float]:
+    """Of the series that count in a mean."""
+    return [
         -math.log(ratio) if series.better == "higher" else math.log(ratio)
         for series, ratio in ratios
         if ratio and not series.control and wording.is_speed(series)
     ]
-    logs += more_logs
-    return MeanSlowdown(math.exp(fmean(logs)) if logs else None, len(logs))
 
 
 def speed_ratios(rows: Iterable[Difference]) -> Iterable[tuple[Series, float | None]]:

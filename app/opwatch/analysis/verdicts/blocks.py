@@ -78,7 +78,8 @@ class JudgedBlock:
         self.bases = self.values[:, -1]
 
         in_level = np.arange(self.values.shape[1], 0, -1) <= baselines.points[:, None]
-        level = block.costs(quantile(np.where(in_level, self.values, np.nan)))
+        self.levels = quantile(np.where(in_level, self.values, np.nan))
+        level = block.costs(self.levels)
         head, base = block.costs(self.heads), block.costs(self.bases)
         shift, from_base = head - level, head - base
         # The larger of the head's distances from its level and from its base, as a cost.

@@ -1,7 +1,8 @@
 """Making rows from a judged block, and finding the series that need none until they are read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,14 @@ from opwatch.store.projects import Project
 from opwatch.store.series import StoredSeries
 from opwatch_agent.wire import wording
 from opwatch_agent.wire.answers import Difference
+
+
+class QuietSpeeds(NamedTuple):
+    suite: str
+    # As logarithms.
+    slowdowns: Floats
+    # As shares of the bases.
+    noises: Floats
 
 
 class BlockRows:
@@ -40,16 +49,20 @@ class BlockRows:
         self.quiet_ids = plain.ids[self._is_quiet]
         self.listed_ids = plain.ids[~self._is_quiet]
 
-    def quiet_slowdowns(self) -> Floats:
-        """The logarithms of the quiet times' and rates' slowdowns."""
+    def quiet_speeds(self) -> Iterator[QuietSpeeds]:
+        """What the rows of the quiet times and rates would give to a mean, kind by kind."""
         judged = self._judged
-        is_speed = np.repeat(
-            [wording.is_speed_of(kind.unit, kind.metric, kind.better) for kind in self.kinds],
-            [len(kind.ids) for kind in self.kinds],
-        )
-        rows = is_speed & self._is_quiet
-        slowdowns: Floats = judged.signs[rows] * np.log(judged.heads[rows] / judged.bases[rows])
-        return slowdowns
+        slowdowns = judged.signs * np.log(judged.heads / judged.bases)
+        noises = judged.baselines.noise * judged.levels / judged.bases
+        stop = 0
+        for kind in self.kinds:
+            start, stop = stop, stop + len(kind.ids)
+            rows = start + self._is_quiet[start:stop].nonzero()[0]
+            if len(rows) and wording.is_speed_of(kind.unit, kind.metric, kind.better):
+                yield QuietSpeeds(kind.suite, slowdowns[rows], noises[rows])
+
+    def quiet_slowdowns(self) -> Floats:
+        return np.concatenate([[], *(speeds.slowdowns for speeds in self.quiet_speeds())])
 
     def row(self, project: Project, stored: StoredSeries) -> Difference | None:
         """None if its verdict is not clear without its points. A quiet series' always is."""

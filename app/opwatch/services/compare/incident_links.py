@@ -17,7 +17,7 @@ def linked(
     db: Db, trunk: BranchHistory, base_id: int, head_id: int, rows: Mapping[int, Difference]
 ) -> dict[int, Difference]:
     """By series id, the rows whose change lies between the commits on the default branch."""
-    base, head = (_joins_at(trunk, commit_id) for commit_id in (base_id, head_id))
+    base, head = (joins_at(trunk, commit_id) for commit_id in (base_id, head_id))
     kinds = {key: kind for key, row in rows.items() if (kind := _kind(row, is_forward=base < head))}
     if base == head or not kinds:
         return {}
@@ -44,7 +44,7 @@ def linked(
     }
 
 
-def _joins_at(trunk: BranchHistory, commit_id: int) -> int:
+def joins_at(trunk: BranchHistory, commit_id: int) -> int:
     """The position of a commit on the default branch, or else of its merge base, or else -1."""
     if commit_id in trunk.positions:
         return trunk.positions[commit_id]

@@ -83,6 +83,16 @@ def read(
     ]
 
 
+def read_newest(db: Db, line: BranchHistory, device: int) -> list[PlainSeries]:
+    """With a head that is yet to come, and repeats the device's newest commit on the line."""
+    newest = line.graph[line.commits[line.measured_by(device)[-1]]]
+    epoch = min(epoch for device_id, epoch in newest.measured if device_id == device)
+    measured = line.measured_by(device, epoch)
+    columns = _Columns(epoch, measured[-_WINDOW:], len(measured) > _WINDOW, False, [], [], [])
+    commits = [line.commits[position] for position in columns.history]
+    return list(_of_device(db, device, columns, commits, runs.at_commits(db, commits, [device])))
+
+
 def _columns(
     line: BranchHistory, fork: int, head_id: int, device: int, epoch: str
 ) -> _Columns | None:
@@ -114,6 +124,8 @@ def _of_device(
     if has_other_epoch or not own_runs:
         return
     grid = grids.read(db, commits, own_runs)
+    if head == base:
+        grid = grid.repeated()
 
     # A failure or a skip in the past is only a gap. Any other result bears on the whole family.
     is_gap = np.isin(grid.others["status"], [STATUSES.index("failed"), STATUSES.index("skipped")])

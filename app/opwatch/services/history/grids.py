@@ -1,7 +1,7 @@
 """Reading one device's results as a table of series by commits, without an object for each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,17 @@ class Grid:
     # The other results: wrong, failed, skipped, or without a positive value.
     others: NDArray[np.void]
     columns_of_others: Ints
+
+    def repeated(self) -> "Grid":
+        """With one more column, in which a single run repeats the last column's values."""
+        rows = len(self.series_ids)
+        return replace(
+            self,
+            values=np.column_stack([self.values, self.values[:, -1]]),
+            spreads=np.column_stack([self.spreads, self.spreads[:, -1]]),
+            counts=np.column_stack([self.counts, np.ones(rows, np.int32)]),
+            scatter=np.column_stack([self.scatter, np.zeros(rows)]),
+        )
 
 
 def read(db: Db, commit_ids: Sequence[int], runs: Sequence[StoredRun]) -> Grid:

@@ -48,8 +48,12 @@ def cross(
     device: devices.StoredDevice,
     span: tuple[int, int],
     rows: Sequence[Difference],
+    quiet_ids: Collection[int],
 ) -> Crossed:
-    """`span` has the positions of the device's base and head, in either order."""
+    """`span` has the positions of the device's base and head, in either order.
+
+    The series of `quiet_ids` have no rows, because they are unchanged within one epoch.
+    """
     first, last = sorted(span)
     by_epoch = defaultdict(list)
     for position in line.measured_by(device.id):
@@ -60,7 +64,8 @@ def cross(
     if len(by_epoch) < 2:
         return Crossed(list(rows), {})
     ends = {at for positions in by_epoch.values() for at in positions[:_ENDS] + positions[-_ENDS:]}
-    wanted = series.search(db, project.id, SeriesFilter(device=device.name))
+    listed = series.search(db, project.id, SeriesFilter(device=device.name))
+    wanted = [stored for stored in listed if stored.id not in quiet_ids]
     read = points.at(db, line, wanted, {device.id: ends})
 
     crossed = {row.series.id: row for row in rows}

@@ -2,42 +2,40 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from statistics import median
 
 import numpy as np
 
-from opwatch.analysis.model import Judgement, Point
+from opwatch.analysis.model import Judgement
 from opwatch.analysis.order import BranchHistory
-from opwatch.analysis.verdicts.arrays import quantile
-from opwatch.analysis.verdicts.baselines import BASELINE, ENOUGH_HISTORY
+from opwatch.analysis.verdicts.baselines import BASELINE
 from opwatch.analysis.verdicts.decision import Case
-from opwatch.analysis.verdicts.judging import HISTORY, has_value, judge_together
+from opwatch.analysis.verdicts.judging import HISTORY, has_value, judge_sibling, judge_with_blocks
 from opwatch.services import history
+from opwatch.services.compare import plain_series
+from opwatch.services.compare.plain_series import PlainSeries
 from opwatch.services.history import devices, points
 from opwatch.services.history.stored_changes import rule_for
 from opwatch.services.memo import Memo
-from opwatch.services.overview import cells
+from opwatch.services.overview import cells, noise_advice
 from opwatch.services.overview.scores import require_suite
 from opwatch.services.policy import rules
+from opwatch.services.policy.rules import EffectiveRule
 from opwatch.store import devices as device_store
 from opwatch.store import runs, series
 from opwatch.store.database import Db
 from opwatch.store.projects import Project
 from opwatch.store.series import SeriesFilter, StoredSeries
-from opwatch_agent.wire.answers import Answer
+from opwatch_agent.wire.answers import Answer, Series
 from opwatch_agent.wire.overview import Noise
-from opwatch_agent.wire.text import counted
 
 QUIET = 0.05
 """A series in which the gate catches this much gets no advice."""
-# Gaussian noise alone sets the limit at five to seven times the noise.
-_OUTLIERS_DECIDE = 9
-# Below this many seconds, a timer and a launch are a large part of what is measured.
-_SHORT_CALL = 1e-5
-# The correlation with a device's median series from which the machine is the likely cause.
-_MOVES_TOGETHER = 0.7
+# A ceiling within so many standard deviations is passed by chance about once in a hundred runs.
+_PASSED_BY_CHANCE = 2.5
 
 _projects: Memo[list[Noise]] = Memo(8)
 _devices: Memo[list[Noise]] = Memo(128)
@@ -78,7 +76,7 @@ def by_device(items: Sequence[Noise]) -> list[DeviceNoise]:
             noise=median(item.noise for item in own),
             detectable=median(item.detectable for item in own),
             worst=max(item.detectable for item in own),
-            quiet=sum(item.detectable <= QUIET for item in own),
+            quiet=sum(item.detectable <= QUIET and not item.muted for item in own),
         )
         for name, own in grouped.items()
     ]
@@ -114,90 +112,121 @@ def _of_device(
     measured = line.measured_by(wanted[0].device_id)
     if not measured:
         return []
-    standing = cells.at(db, project, cells.Place(line, measured[-1]), wanted, with_rates=False)
+    plain = plain_series.read_newest(db, line, wanted[0].device_id)
+    plain_ids = {key for part in plain for key in part.ids.tolist()}
+    others = [stored for stored in wanted if stored.id not in plain_ids]
+    standing = cells.at(db, project, cells.Place(line, measured[-1]), others, with_rates=False)
     current = {cell.series.id for cell in standing if cell.status not in ("stale", "skipped")}
-    wanted = [stored for stored in wanted if stored.id in current]
-    recent = points.newest(db, line, wanted, min(HISTORY, len(measured)))
-    by_epoch: defaultdict[str, list[tuple[StoredSeries, Case]]] = defaultdict(list)
-    for stored in wanted:
-        if not (valued := list(filter(has_value, recent[stored.id]))):
-            continue
-        last, item = valued[-1], stored.item
-        past = [point for point in valued if point.epoch == last.epoch][-HISTORY:]
-        head = last._replace(position=len(line.commits), values=(last.value,), tested=tested)
-        case = Case(past, head, rule_for(project, item), item.unit, item.control)
-        by_epoch[last.epoch].append((stored, case))
-    return [item for pairs in by_epoch.values() for item in _judged(project, pairs)]
-
-
-def _judged(project: Project, pairs: Sequence[tuple[StoredSeries, Case]]) -> Iterator[Noise]:
-    cases, rulebook = [case for _, case in pairs], rules.of(project)
-    outcomes = zip(pairs, judge_together(cases), _follow_the_device(cases), strict=True)
-    for (stored, case), judged, follows in outcomes:
-        if case.is_control or not judged.level or judged.detectable is None:
-            continue
-        rule = rulebook.resolve(stored.item)
-        noise = abs((judged.noise or 0) / judged.level)
-        detectable = judged.detectable
-        if rule.ceiling is not None:
-            # A ceiling is about the time taken, so a rate passes it by falling less.
-            ceiling = rule.ceiling / (1 + rule.ceiling * (stored.item.better == "higher"))
-            detectable = min(detectable, max(ceiling, rule.smallest))
-        advice = _advice(case, judged, noise, follows=follows) if detectable > QUIET else ""
-        yield Noise(
-            series=stored.item,
-            noise=noise,
-            detectable=detectable,
-            basis=judged.basis,
-            points=len(case.history),
-            muted=rule.mute,
-            advice="It is muted, so it never fails the gate." if rule.mute else advice,
+    judge = _Judge(db, project, line, {stored.id: stored for stored in wanted}, tested)
+    cases = judge.cases(current, HISTORY)
+    epochs = {case.head.epoch for case in cases.values()} | {part.epoch for part in plain}
+    return [
+        item
+        for epoch in epochs
+        for item in judge.rank(
+            {key: case for key, case in cases.items() if case.head.epoch == epoch},
+            [part for part in plain if part.epoch == epoch],
         )
-
-
-def _follow_the_device(cases: Sequence[Case]) -> list[bool]:
-    """Whether each series rises and falls with the median of them all."""
-    recent = [case.history[-BASELINE:] for case in cases]
-    positions = sorted({point.position for past in recent for point in past})[-BASELINE:]
-    columns = {position: column for column, position in enumerate(positions)}
-    costs = np.full((len(cases), len(positions)), np.nan)
-    for row, (case, past) in enumerate(zip(cases, recent, strict=True)):
-        usable = [point for point in past if point.position in columns and point.value > 0]
-        sign = 1 if case.rule.better == "lower" else -1
-        logs = [sign * math.log(point.value) for point in usable]
-        costs[row, [columns[point.position] for point in usable]] = logs
-    if min(costs.shape) < ENOUGH_HISTORY:
-        return [False] * len(cases)
-    moves = np.diff(costs)
-    common = np.nan_to_num(quantile(moves.T))
-    own = np.nan_to_num(moves)
-    return list(own @ common > _MOVES_TOGETHER * np.linalg.norm(own, axis=1) * math.hypot(*common))
-
-
-def _advice(case: Case, judged: Judgement, noise: float, *, follows: bool) -> str:
-    detectable, count = judged.detectable or 0, len(case.history)
-    if detectable <= case.rule.smallest:
-        return "The policy's smallest change sets this limit, and noise does not."
-    if count < ENOUGH_HISTORY:
-        return f"Measure more commits: it has only {counted(count, 'point')} in this epoch."
-    if count >= BASELINE and detectable > _OUTLIERS_DECIDE * noise:
-        return "It has outliers or a recent jump. Keep other work off the device, and rerun."
-    if follows:
-        return "The whole device moves with it. Fix the clocks, and keep other work off the host."
-    if _sampling_error(case.history[-BASELINE:]) > noise / 2:
-        return "Take more samples: their spread explains much of the noise."
-    if case.rule.is_time and (judged.level or 0) < _SHORT_CALL:
-        return "The call is very short. Give it more work, or time many calls at once."
-    if any(point.spread is not None for point in case.history[-BASELINE:]):
-        return "Runs differ more than their samples do. Pin cores, or run each commit twice."
-    return "Run each commit twice, or send samples to show where the noise comes from."
-
-
-def _sampling_error(past: Sequence[Point]) -> float:
-    """The standard error of a run's median, as a share of it."""
-    errors = [
-        point.spread * math.sqrt(math.pi / 2 / point.samples)
-        for point in past
-        if point.spread is not None and point.samples > 1
     ]
-    return median(errors) if errors else 0
+
+
+@dataclass(frozen=True)
+class _Judge:
+    """Judges one device's series. Its dictionaries are by series id."""
+
+    db: Db
+    project: Project
+    line: BranchHistory
+    stored: dict[int, StoredSeries]
+    tested: int
+
+    def cases(self, ids: Collection[int], count: int) -> dict[int, Case]:
+        """Each with up to `count` points of its newest epoch."""
+        wanted = [self.stored[key] for key in sorted(ids)]
+        if not wanted:
+            return {}
+        measured = self.line.measured_by(wanted[0].device_id)
+        recent = points.newest(self.db, self.line, wanted, min(count, len(measured)))
+        cases, end = {}, len(self.line.commits)
+        for stored in wanted:
+            if not (valued := list(filter(has_value, recent[stored.id]))):
+                continue
+            last, item = valued[-1], stored.item
+            past = [point for point in valued if point.epoch == last.epoch][-count:]
+            head = last._replace(position=end, values=(last.value,), tested=self.tested)
+            rule = rule_for(self.project, item)
+            cases[stored.id] = Case(past, head, rule, item.unit, item.control)
+        return cases
+
+    def rank(self, cases: dict[int, Case], plain: Sequence[PlainSeries]) -> Iterator[Noise]:
+        """The series of one epoch. Of the plain ones, only those that need points have any read."""
+        judged = judge_with_blocks([*cases.values()], {p.unit: p.block for p in plain}, self.tested)
+        judgements = dict(zip(cases, judged.cases, strict=True))
+        counts = {key: len(case.history) for key, case in cases.items()}
+        unclear = {}
+        for part in plain:
+            block, ids = judged.blocks[part.unit], part.ids.tolist()
+            counts |= zip(ids, (~np.isnan(part.block.values)).sum(axis=1).tolist(), strict=True)
+            for row, key in enumerate(ids):
+                if judgement := block.judgement(row, rule_for(self.project, self.stored[key].item)):
+                    judgements[key] = judgement
+                else:
+                    unclear[key] = block.baselines.series(row), block.run
+        loud = {key for key, judgement in judgements.items() if _is_loud(judgement)}
+        follows = _follow_the_device(cases, plain)
+        cases = cases | self.cases((loud | unclear.keys()) - cases.keys(), BASELINE)
+        judgements |= {key: judge_sibling(cases[key], *known) for key, known in unclear.items()}
+
+        rulebook = rules.of(self.project)
+        for key, judgement in judgements.items():
+            item = self.stored[key].item
+            if item.control or not judgement.level or judgement.detectable is None:
+                continue
+            rule, advice = rulebook.resolve(item), ""
+            noise = abs((judgement.noise or 0) / judgement.level)
+            ceiling = _ceiling(rule, item)
+            if rule.mute:
+                advice = "It is muted, so it never fails the gate."
+            elif ceiling < min(judgement.detectable, _PASSED_BY_CHANCE * noise):
+                advice = "Its noise alone can pass the policy's ceiling and fail the gate."
+            elif ceiling > QUIET and _is_loud(judgement):
+                past, own_rule = cases[key].history[-BASELINE:], cases[key].rule
+                advice = noise_advice.advice(past, own_rule, judgement, follows=follows[key])
+            yield Noise(
+                series=item,
+                noise=noise,
+                detectable=min(judgement.detectable, ceiling),
+                basis=judgement.basis,
+                points=counts[key],
+                muted=rule.mute,
+                advice=advice,
+            )
+
+
+def _is_loud(judgement: Judgement) -> bool:
+    return (judgement.detectable or 0) > QUIET
+
+
+def _ceiling(rule: EffectiveRule, item: Series) -> float:
+    """The change, as a share of the level, from which the policy fails a series in any noise."""
+    if rule.ceiling is None:
+        return math.inf
+    # A ceiling is about the time taken, so a rate passes it by falling less.
+    return max(rule.ceiling / (1 + rule.ceiling * (item.better == "higher")), rule.smallest)
+
+
+def _follow_the_device(cases: dict[int, Case], plain: Sequence[PlainSeries]) -> dict[int, bool]:
+    ids = [*cases, *(key for part in plain for key in part.ids.tolist())]
+    costs = np.full((len(ids), BASELINE), np.nan)
+    positions = np.zeros(costs.shape, np.int64)
+    for row, case in enumerate(cases.values()):
+        usable = [point for point in case.history[-BASELINE:] if point.value > 0]
+        sign = 1 if case.rule.better == "lower" else -1
+        costs[row, : len(usable)] = [sign * math.log(point.value) for point in usable]
+        positions[row, : len(usable)] = [point.position for point in usable]
+    start = len(cases)
+    for part in plain:
+        values = part.block.values[:, -BASELINE:]
+        own = slice(start, start := start + len(values)), slice(values.shape[1])
+        costs[own], positions[own] = part.block.costs(values), part.block.positions[:, -BASELINE:]
+    return dict(zip(ids, noise_advice.follow_the_device(costs, positions), strict=True))

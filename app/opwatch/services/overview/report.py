@@ -5,18 +5,20 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from operator import itemgetter
 
-from opwatch.analysis import order
-from opwatch.analysis.means import mean_of_rows
+from opwatch.analysis.means import log_slowdowns, mean_slowdown, speed_ratios
 from opwatch.analysis.order import BranchHistory
 from opwatch.services import history
 from opwatch.services.compare import comparisons
+from opwatch.services.compare.block_rows import QuietSpeeds
+from opwatch.services.compare.incident_links import joins_at
 from opwatch.services.incidents import listing, status
 from opwatch.services.memo import Memo
 from opwatch.services.overview import crossings, intervals, scores
 from opwatch.services.overview.crossings import Crossed
+from opwatch.services.overview.intervals import Cases
 from opwatch.store import devices, incidents, tags
 from opwatch.store.database import Db
 from opwatch.store.incidents import IncidentFilter, StoredIncident
@@ -43,10 +45,12 @@ class _Device:
     head: str | None
     crossed: Crossed
     behind: int | None = 0
+    # The plainly unchanged series, which have no rows and count only in the means.
+    quiet: Sequence[QuietSpeeds] = ()
 
 
-# Rows of one device, and the margin of their mean as a logarithm.
-_Part = tuple[Sequence[Difference], float]
+# Cases of one device, and the margin of their mean as a logarithm.
+_Part = tuple[Cases, float]
 
 _comparisons: Memo[list[_Device]] = Memo(8)
 
@@ -58,7 +62,7 @@ def of(db: Db, project: Project, base: str, head: str) -> ReleaseReport:
     known, analysed = history.of(db, project), status.is_analysed(db, project)
     compare = partial(_compare, db, project, base, head_id)
     parts = _comparisons.get(db, project, (project.revision, analysed, base_id, head_id), compare)
-    span = _joins_at(known.trunk, base_id), _joins_at(known.trunk, head_id)
+    span = joins_at(known.trunk, base_id), joins_at(known.trunk, head_id)
     device_reports, suite_reports = _means(db, project, parts, max(span))
     rows = [row for part in parts for row in part.crossed.rows if not row.series.control]
     tagged = tags.by_commit(db, project.id)
@@ -98,7 +102,7 @@ def earlier_releases(db: Db, project: Project, head: str | None) -> list[str]:
     trunk = history.of(db, project).trunk
     end = trunk.measured[-1] if trunk.measured else -1
     if head:
-        end = min(end, _joins_at(trunk, history.get_commit(db, project, head, "head")))
+        end = min(end, joins_at(trunk, history.get_commit(db, project, head, "head")))
     tagged = [name for name, position in releases(db, project).items() if position < end]
     earlier = trunk.measured[: bisect_left(trunk.measured, end)][-_UNTAGGED_COMMITS:]
     return tagged or [trunk.sha(position) for position in earlier[:1]]
@@ -115,11 +119,6 @@ def releases(db: Db, project: Project) -> dict[str, int]:
     return dict(sorted(placed, key=itemgetter(1))[::-1])
 
 
-def _joins_at(trunk: BranchHistory, commit_id: int) -> int:
-    position = trunk.positions.get(commit_id, order.merge_base(trunk, commit_id))
-    return -1 if position is None else position
-
-
 def _nearest(line: BranchHistory, device_id: int, position: int) -> int | None:
     measured = line.measured_by(device_id)
     stop = bisect_right(measured, position)
@@ -129,7 +128,7 @@ def _nearest(line: BranchHistory, device_id: int, position: int) -> int | None:
 def _compare(db: Db, project: Project, base: str, head_id: int) -> list[_Device]:
     fork = comparisons.fork_of(db, project, base, head_id)
     line = history.of(db, project).line_holding(head_id)
-    compared: dict[int, defaultdict[str, list[Difference]]] = {}
+    compare_with = cache(partial(comparisons.of, db, project, fork, also=()))
     parts = []
     for device in sorted(devices.of_project(db, project.id).values(), key=lambda d: d.name):
         base_at = _nearest(fork.line, device.id, fork.position)
@@ -141,17 +140,19 @@ def _compare(db: Db, project: Project, base: str, head_id: int) -> list[_Device]
             if base_sha and device.is_active:
                 parts.append(_Device(device.name, base_sha, None, Crossed([], {})))
             continue
-        if own_head not in compared:
-            compared[own_head] = defaultdict(list)
-            rows = comparisons.of(db, project, fork, own_head, also=()).rows.part(db)
-            for row in sorted(rows, key=lambda row: row.series.id):
-                compared[own_head][row.series.device].append(row)
-        crossed = Crossed(compared[own_head][device.name], {})
+        comparison = compare_with(own_head)
+        # The line may be newer than this snapshot of the runs.
+        if not (own := comparison.devices.get(device.id)):
+            continue
+        listed = sorted(row.series.id for row in own.rows.listed)
+        crossed = Crossed(comparison.rows.of_series(db, listed), {})
         if own_base in line.positions:
             span = line.positions[own_base], head_at
-            crossed = crossings.cross(db, project, line, device, span, crossed.rows)
+            quiet_ids = {key for block in own.rows.blocks for key in block.quiet_ids.tolist()}
+            crossed = crossings.cross(db, project, line, device, span, crossed.rows, quiet_ids)
         behind = line.distance(head_at, line.positions[head_id])
-        parts.append(_Device(device.name, base_sha, line.sha(head_at), crossed, behind))
+        quiet = [speeds for block in own.rows.blocks for speeds in block.quiet_speeds()]
+        parts.append(_Device(device.name, base_sha, line.sha(head_at), crossed, behind, quiet))
     return parts
 
 
@@ -160,30 +161,27 @@ def _means(
 ) -> tuple[list[DeviceReport], list[SuiteReport]]:
     linked = scores.by_device(db, project)
 
-    def with_margin(part: _Device, rows: Sequence[Difference], suite: str | None) -> _Part:
+    def with_margin(part: _Device, cases: Cases, suite: str | None) -> _Part:
         past = linked[part.name].scores(suite) if part.name in linked else None
-        links = max((part.crossed.links.get(row.series.id, 1) for row in rows), default=1)
-        return rows, intervals.margin(rows, past, head, links) if rows else 0
+        return cases, intervals.margin(cases, past, head) if cases.slowdowns else 0
 
     device_reports = []
     of_suites: defaultdict[str, list[_Part]] = defaultdict(list)
     for part in parts:
-        counted = [row for row in part.crossed.rows if mean_of_rows([row]).cases]
-        by_suite = defaultdict(list)
-        for row in counted:
-            by_suite[row.series.suite].append(row)
-        suites = []
+        by_suite, whole, suites = _cases_by_suite(part), Cases(), []
         for suite in sorted(by_suite, key=natural_key):
+            whole.add(**vars(by_suite[suite]))
             of_suites[suite].append(with_margin(part, by_suite[suite], suite))
             suites.append(SuiteReport(suite=suite, **vars(_mean(of_suites[suite][-1:]))))
+        linked_rows = [row for row in part.crossed.rows if row.series.id in part.crossed.links]
         report = DeviceReport(
             device=part.name,
             base=part.base,
             head=part.head,
             behind=part.behind,
-            linked=sum(row.series.id in part.crossed.links for row in counted),
+            linked=len(log_slowdowns(speed_ratios(linked_rows))),
             suites=suites,
-            **vars(_mean([with_margin(part, counted, None)])),
+            **vars(_mean([with_margin(part, whole, None)])),
         )
         device_reports.append(report)
     return device_reports, [
@@ -192,12 +190,24 @@ def _means(
     ]
 
 
+def _cases_by_suite(part: _Device) -> dict[str, Cases]:
+    by_suite: defaultdict[str, Cases] = defaultdict(Cases)
+    for row in part.crossed.rows:
+        if logs := log_slowdowns(speed_ratios([row])):
+            noises = [row.noise / abs(row.base)] if row.noise is not None and row.base else []
+            by_suite[row.series.suite].add(logs, noises, part.crossed.links.get(row.series.id, 1))
+    for speeds in part.quiet:
+        by_suite[speeds.suite].add(speeds.slowdowns.tolist(), speeds.noises.tolist())
+    return by_suite
+
+
 def _mean(parts: Sequence[_Part]) -> Mean:
     """The noise of one device has nothing to do with that of another."""
-    slowdown, cases = mean_of_rows(row for rows, _ in parts for row in rows)
+    slowdown, cases = mean_slowdown((), (log for own, _ in parts for log in own.slowdowns))
     if slowdown is None:
         return Mean()
-    factor = math.exp(min(math.hypot(*(len(rows) * margin for rows, margin in parts)) / cases, 100))
+    width = math.hypot(*(len(own.slowdowns) * margin for own, margin in parts)) / cases
+    factor = math.exp(min(width, 100))
     return Mean(slowdown=slowdown, interval=(slowdown / factor, slowdown * factor), cases=cases)
 
 
