@@ -111,6 +111,25 @@ def test_a_device_that_skipped_the_release_gives_its_nearest_commit_and_says_so(
 
 
 @sqlite_only
+def test_a_base_from_before_a_driver_that_was_rolled_back_is_named(api):
+    for number, driver in enumerate("AABBBAA"):
+        store(api, make_run(number, result(value=number + 1), environment={"driver": driver}))
+    (device,) = api.get("report", base=sha(4), head=sha(6))["devices"]
+    assert (device["base"], device["base_behind"]) == (sha(1), 3)
+    assert device["slowdown"] == pytest.approx(7 / 2)
+    assert f"from {sha(1)[:7]}, 3 commits before the base" in markdown(
+        api, base=sha(4), head="main"
+    )
+
+
+@sqlite_only
+def test_releases_in_the_wrong_order_are_pointed_out(api):
+    store(api, make_run(0), make_run(1))
+    assert "head is older" in markdown(api, base=sha(1), head=sha(0))
+    assert "head is older" not in markdown(api, base=sha(0), head=sha(1))
+
+
+@sqlite_only
 def test_a_broken_build_does_not_read_as_removed_cases(api):
     store(api, make_run(0), make_run(1, {"name": "build", "status": "failed"}))
     report = api.get("report", base=sha(0), head=sha(1))

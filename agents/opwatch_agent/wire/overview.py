@@ -29,11 +29,14 @@ class SuiteReport(Mean):
 class DeviceReport(Mean):
     device: str
     base: str | None = None
-    """The commit that stands for the base on this device: its nearest measured ancestor."""
+    """The commit that stands for the base on this device: its nearest measured ancestor,
+    in the head's environment if there is one."""
     head: str | None = None
-    """The same for the head. Null if the device measured nothing after the base."""
+    """The head's nearest measured ancestor. Null if the device measured nothing after the base."""
     behind: int | None = 0
     """How many commits its head lies before the head. Null across a break in the graph."""
+    base_behind: int | None = 0
+    """The same for its base."""
     linked: int = 0
     """How many of the cases were linked across a change of environment, which is left out."""
     suites: list[SuiteReport] = Field(default_factory=list)
@@ -54,6 +57,8 @@ class ReleaseReport(Answer):
     base_name: str
     """The base as people call it: a tag, a branch or a short hash."""
     head_name: str
+    backwards: bool = False
+    """Whether the head is older than the base. The incidents are told forwards all the same."""
     analysed: bool
     """False while there are runs that `incidents` does not yet reflect."""
     devices: list[DeviceReport]

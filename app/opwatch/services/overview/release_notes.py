@@ -17,6 +17,10 @@ MOST_CHANGES = 10
 MOST_CASES = 20
 ENVIRONMENT = "Changes of environment or machine, and not of code"
 NOT_ANALYSED = "The newest runs are not analysed yet, so incidents may be missing."
+BACKWARDS = (
+    "The head is older than the base, so gains are losses and losses are gains in the order of "
+    "history, which the incidents follow. Swap the two for release notes."
+)
 
 
 class CaseEntry(NamedTuple):
@@ -58,9 +62,18 @@ def caveat(device: DeviceReport) -> str:
     if device.base is None:
         return "It was first measured after the base."
     notes = [] if device.cases else ["No time or rate has a value at both."]
-    if device.behind != 0:
-        distance = counted(device.behind, "commit") if device.behind else "some commits"
-        notes.append(f"It was measured up to {short(device.head)}, {distance} before the head.")
+    ends = (
+        ("from", device.base, device.base_behind, "base"),
+        ("up to", device.head, device.behind, "head"),
+    )
+    stand_ins = [
+        f"{preposition} {short(sha)}, "
+        f"{counted(behind, 'commit') if behind else 'some commits'} before the {end}"
+        for preposition, sha, behind, end in ends
+        if behind != 0
+    ]
+    if stand_ins:
+        notes.append(f"It was compared {', '.join(stand_ins)}.")
     if device.linked:
         notes.append("The change of its environment is left out.")
     return " ".join(notes)
@@ -144,6 +157,7 @@ def markdown(report: ReleaseReport, *, simulated: bool) -> str:
     blocks = [
         f"## Performance of {code(report.head_name)} against {code(report.base_name)}",
         "**Simulated data.** No real device measured any of this." if simulated else "",
+        BACKWARDS if report.backwards else "",
         "" if report.analysed else NOT_ANALYSED,
         *_means(report),
     ]

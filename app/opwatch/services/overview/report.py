@@ -45,6 +45,7 @@ class _Device:
     head: str | None
     crossed: Crossed
     behind: int | None = 0
+    base_behind: int | None = 0
     # The plainly unchanged series, which have no rows and count only in the means.
     quiet: Sequence[QuietSpeeds] = ()
 
@@ -77,6 +78,7 @@ def of(db: Db, project: Project, base: str, head: str) -> ReleaseReport:
         head=known.graph[head_id].sha,
         base_name=name(base, base_id),
         head_name=name(head, head_id),
+        backwards=span[1] < span[0] and head_id in known.trunk.positions,
         analysed=analysed,
         devices=device_reports,
         suites=suite_reports,
@@ -152,7 +154,12 @@ def _compare(db: Db, project: Project, base: str, head_id: int) -> list[_Device]
             crossed = crossings.cross(db, project, line, device, span, crossed.rows, quiet_ids)
         behind = line.distance(head_at, line.positions[head_id])
         quiet = [speeds for block in own.rows.blocks for speeds in block.quiet_speeds()]
-        parts.append(_Device(device.name, base_sha, line.sha(head_at), crossed, behind, quiet))
+        base_behind: int | None = 0
+        # Compare goes further back for a commit that ran, and ran in the head's environment.
+        if (used := base_at if own.base is None else own.base) is not None:
+            base_sha, base_behind = fork.line.sha(used), fork.line.distance(used, fork.position)
+        head_sha = line.sha(head_at)
+        parts.append(_Device(device.name, base_sha, head_sha, crossed, behind, base_behind, quiet))
     return parts
 
 
@@ -179,6 +186,7 @@ def _means(
             base=part.base,
             head=part.head,
             behind=part.behind,
+            base_behind=part.base_behind,
             linked=len(log_slowdowns(speed_ratios(linked_rows))),
             suites=suites,
             **vars(_mean([with_margin(part, whole, None)])),
