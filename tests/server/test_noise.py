@@ -82,3 +82,10 @@ def test_quiet_series_are_ranked_without_reading_their_points(api, monkeypatch):
 
     monkeypatch.setattr(points, "newest", noting)
     assert (len(api.items("noise")), read) == (2, {"loud", "peak"})
+
+
+@sqlite_only
+def test_a_broken_series_says_that_its_figures_are_old(api):
+    measure(api, commits=10, noises={"quiet": 0.003})
+    store(api, make_run(10, result("quiet", status="wrong")))
+    assert "before it broke" in api.items("noise")[0]["advice"]

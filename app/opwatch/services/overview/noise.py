@@ -36,6 +36,7 @@ QUIET = 0.05
 """A series in which the gate catches this much gets no advice."""
 # A ceiling within so many standard deviations is passed by chance about once in a hundred runs.
 _PASSED_BY_CHANCE = 2.5
+_BROKEN = "Its newest result is wrong or failed, so these figures are from before it broke."
 
 _projects: Memo[list[Noise]] = Memo(8)
 _devices: Memo[list[Noise]] = Memo(128)
@@ -120,8 +121,9 @@ def _of_device(
     judge = _Judge(db, project, line, {stored.id: stored for stored in wanted}, tested)
     cases = judge.cases(current, HISTORY)
     epochs = {case.head.epoch for case in cases.values()} | {part.epoch for part in plain}
+    faults = {cell.series.id for cell in standing if cell.status in ("wrong", "failed")}
     return [
-        item
+        item.model_copy(update={"advice": _BROKEN}) if item.series.id in faults else item
         for epoch in epochs
         for item in judge.rank(
             {key: case for key, case in cases.items() if case.head.epoch == epoch},
