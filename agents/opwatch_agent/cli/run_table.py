@@ -128,12 +128,18 @@ def _figures(result: Result, roofline: Roofline | None) -> list[str]:
     # The rate that is shown is the one that limits the case.
     balance = roofline.compute / roofline.bandwidth if roofline else 8
     if done > balance * moved:
-        rate = f"{done / seconds / 1e9:,.1f} {'GOP/s' if result.suite == 'dot4' else 'GFLOP/s'}"
+        rate = _rate(done / seconds, "GOP/s" if result.suite == "dot4" else "GFLOP/s")
     else:
-        rate = f"{moved / seconds / 1e9:,.1f} GB/s" if moved else ""
+        rate = _rate(moved / seconds, "GB/s") if moved else ""
     rated = roofline and rate and result.suite != "peak"
     share = f"{roofline.share(result, seconds):.0%}" if roofline and rated else ""
     return [units.show(seconds, "s"), _spread(result.samples or []), rate, share]
+
+
+def _rate(per_second: float, unit: str) -> str:
+    """Always in billions, so that rows compare at a glance, and with at least two figures."""
+    billions = per_second / 1e9
+    return f"{billions:,.1f} {unit}" if billions >= 1 else f"{billions:#.2g} {unit}"
 
 
 def _spread(samples: Sequence[float]) -> str:
