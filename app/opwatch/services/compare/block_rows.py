@@ -52,7 +52,7 @@ class BlockRows:
     def quiet_speeds(self) -> Iterator[QuietSpeeds]:
         """What the rows of the quiet times and rates would give to a mean, kind by kind."""
         judged = self._judged
-        slowdowns = judged.signs * np.log(judged.heads / judged.bases)
+        slowdowns: Floats = judged.signs * np.log(judged.heads / judged.bases)
         noises = judged.baselines.noise * judged.levels / judged.bases
         stop = 0
         for kind in self.kinds:
