@@ -52,7 +52,7 @@ class BlockRows:
     def quiet_speeds(self) -> Iterator[QuietSpeeds]:
         """What the rows of the quiet times and rates would give to a mean, kind by kind."""
         judged = self._judged
-        slowdowns: Floats = judged.signs * np.log(judged.heads / judged.bases)
+        slowdowns = np.log(judged.heads / judged.bases) * judged.signs.astype(np.float64)
         noises = judged.baselines.noise * judged.levels / judged.bases
         stop = 0
         for kind in self.kinds:
