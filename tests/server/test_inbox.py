@@ -4,7 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 import sqlalchemy as sa
+from typer.testing import CliRunner
 
+from opwatch.cli import app
 from opwatch.services.access import tokens
 from opwatch.services.export.restoring import restore
 from opwatch.services.export.writing import lines_of
@@ -201,3 +203,10 @@ def test_a_team_hears_of_an_incident_when_it_becomes_theirs_and_of_its_end(api, 
 def test_a_wrong_filter_is_refused(api, wanted):
     body = {"kind": "slack", "url": "http://127.0.0.1:9/", "filter": wanted}
     assert api.request("POST", "notifications", json=body).status_code == 422
+
+
+def test_the_command_sets_a_filter_and_lists_it(database_url):
+    runner = CliRunner(env={"OPWATCH_DATABASE_URL": database_url})
+    add = "notify add slack http://127.0.0.1:9/ --project ggml --owner a --owner b --smallest 10%"
+    assert runner.invoke(app, add).exit_code == 0
+    assert "owner=a,b smallest=10%" in runner.invoke(app, "notify list").output
