@@ -3,7 +3,7 @@
 #include "task.h"
 
 enum { ADD, SUB, MUL };
-enum { BAND_ROWS = 4, STRIP_FLOATS = 128, FLOATS_AHEAD = 768 };
+enum { BAND_ROWS = 4, STRIP_FLOATS = 128, FLOATS_AHEAD = 768, LONGEST_WRAPPED = 4096 };
 
 // Sizes and byte strides, innermost first.
 typedef struct {
@@ -100,6 +100,28 @@ INLINE void band(int op, Writer *to, const char *x, int64_t x_stride, const floa
   to->line += BAND_ROWS * width;
 }
 
+// A flat first operand, and a second that is one row whose length is no multiple of a line. With
+// that row's start repeated behind its end, no line has to be put together from two rows.
+INLINE void wrapped(int op, Writer *to, const float *x, const float *y, int64_t period,
+                    int64_t count) {
+  float row[LONGEST_WRAPPED + LINE_FLOATS];
+  memcpy(row, y, 4 * period);
+  memcpy(row + period, y, 4 * LINE_FLOATS);
+  const int64_t whole = count / LINE_FLOATS * LINE_FLOATS;
+  int64_t column = 0;
+  for (int64_t i = 0; i < whole; i += LANES) {
+    put(to->line + i, combine(op, load(x + i), load(row + column)), to->streaming);
+    column += column + LANES < period ? LANES : LANES - period;
+  }
+  to->line += whole;
+  add_to_line(op, to, (const char *)(x + whole), 4, (const char *)(row + column), 4, count - whole);
+}
+
+static int can_wrap(const Operand *y) {
+  const int one_row = y->ne[1] * y->ne[2] * y->ne[3] == 1 && y->nb[0] == 4;
+  return one_row && y->ne[0] % LINE_FLOATS && LINE_FLOATS < y->ne[0] && y->ne[0] <= LONGEST_WRAPPED;
+}
+
 // The part of an operand that goes with a row of an output whose sizes are `ne`.
 static const char *row_of(const Operand *operand, const int64_t *ne, int64_t row) {
   const char *start = operand->data;
@@ -126,6 +148,9 @@ INLINE void apply(int op, const Operand *x, const Operand *y, float *out, Span s
   if (is_flat(x, x->ne) && is_flat(y, x->ne)) {
     const int64_t at = 4 * span.begin;
     stretch(op, &to, x->data + at, 4, y->data + at, 4, span.end - span.begin);
+  } else if (is_flat(x, x->ne) && can_wrap(y)) {
+    const float *first = (const float *)x->data + span.begin;
+    wrapped(op, &to, first, (const float *)y->data, y->ne[0], span.end - span.begin);
   } else {
     const int64_t period = y->ne[0] == 1 ? width : y->ne[0], y_step = y->ne[0] == 1 ? 0 : y->nb[0];
     const int banded = x_step == 4 && y_step == 4 && period == width && y->ne[1] == 1 &&
