@@ -245,7 +245,9 @@ class _Search:
         )
 
     def _is_back(self, jump: Step, index: int) -> bool:
-        return abs(self.values[index] - jump.before) <= CLEAR * jump.noise
+        """Whether this is the return from outliers, in which the detector saw no step."""
+        were_outliers = not any(jump.index <= cut < index for cut in self.starts)
+        return were_outliers and abs(self.values[index] - jump.before) <= CLEAR * jump.noise
 
     def _is_still_off(self, jump: Step, end: int) -> bool:
         """Whether the newest points came only part of the way back, too lately for the detector."""

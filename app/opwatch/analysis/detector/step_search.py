@@ -102,7 +102,8 @@ def _shift(balance: NDArray[np.int8], radius: int) -> Values:
     """How far the pairs that straddle each index agree on a direction, in standard deviations."""
     # A pair that lies wholly before the index is counted from both of its ends, and cancels.
     straddling = np.cumsum(balance, dtype=np.int32) - balance
-    return np.abs(straddling) / math.sqrt(2 * (radius + 0.5) ** 3 / 9)
+    deviations: Values = np.abs(straddling) / math.sqrt(2 * (radius + 0.5) ** 3 / 9)
+    return deviations
 
 
 def _extremity(ranks: Values) -> Values:
