@@ -16,7 +16,8 @@ P = "/api/v1/projects/{project}"
 # The first pattern that matches "METHOD path" says what a route needs.
 NEEDS = {
     r"GET /(healthz|openapi\.json|static/.*)|\w+ /sign-(in|out)": None,
-    r"GET /api/v1/backup": "admin",
+    r"GET /api/v1/(backup|sessions)|POST /p/{project}/splits": "admin",
+    rf"DELETE {P}/mutes/.*": "write",
     rf"\w+ {P}/(notifications.*|prune|reanalyse|export|devices/merge|series/.*/join)": "admin",
     rf"PATCH {P}/(settings|devices|runs/.*)|PUT {P}/policy|DELETE .*": "admin",
     rf"POST {P}/acceptances": "write",
@@ -30,14 +31,14 @@ pytestmark = pytest.mark.only_on("sqlite")
 
 
 def routes_of(app):
-    found = [
+    routes = [
         f"{method} {route.path}"
         for route in iter_route_contexts(app.routes)
         for method in (route.methods or {"GET"}) - {"HEAD"}
         if route.methods or route.path != "/static"
     ]
-    assert len(found) > 40
-    return found
+    assert len(routes) > 40
+    return routes
 
 
 def needed_for(route):

@@ -1,6 +1,5 @@
-"""What NVIDIA's management library says about cards, where it and a driver are installed."""
+"""What NVIDIA's management library says about cards, where a driver is installed."""
 
-import importlib
 from functools import cache
 from typing import Any
 
@@ -83,10 +82,8 @@ def _ask(function: str, *arguments: object) -> Any:
 
 @cache
 def _library() -> Any:
-    try:
-        nvml = importlib.import_module("pynvml")
-    except ImportError:
-        return None
+    import pynvml as nvml
+
     try:
         nvml.nvmlInit()
     except nvml.NVMLError:
