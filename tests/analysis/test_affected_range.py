@@ -51,8 +51,12 @@ def eventful_series(random, length, epochs):
 
 
 def changes(points, memo=None, *, cut_before=False):
-    (found,) = find_changes_in([Subject(Timeline.of(points), LOWER, memo or Memo(), cut_before)])
-    return {(c.position, c) for c in found.changes} | {(at, None) for at in found.excursions}
+    (detection,) = find_changes_in(
+        [Subject(Timeline.of(points), LOWER, memo or Memo(), cut_before)]
+    )
+    return {(c.position, c) for c in detection.changes} | {
+        (at, None) for at in detection.excursions
+    }
 
 
 def update(known, points, low, high, memo=None):
@@ -68,8 +72,8 @@ def update(known, points, low, high, memo=None):
                 range(span[0], span[1] + 1),
                 changes(window, memo, cut_before=start > 0),
             )
-            kept = {found for found in detected if found[0] in zone}
-            kept |= {found for found in known if found[0] not in zone}
+            kept = {change for change in detected if change[0] in zone}
+            kept |= {change for change in known if change[0] not in zone}
             old, new = ([change for _, change in side if change] for side in (known, detected))
             drifts = {(drift.position, drift) for drift in splice_drifts(old, new, zone)}
             return drifts | {(at, change) for at, change in kept if not (change and change.gradual)}

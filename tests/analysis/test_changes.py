@@ -32,8 +32,8 @@ def test_a_step_spans_the_commits_that_were_not_measured():
 def test_a_new_step_stays_in_place_as_points_arrive(seed):
     points = series(noisy((1, 30), (1.1, 20), seed=seed))
     for end in range(31, 51):
-        found = [(change.position, change.confirmed) for change in changes(points[:end])]
-        assert found == [(30, end > 31)]
+        detected = [(change.position, change.confirmed) for change in changes(points[:end])]
+        assert detected == [(30, end > 31)]
 
 
 @pytest.mark.parametrize("head", [0.8, 0.97, 1.0, 1.04, 1.05, 1.06, 1.3, (1.3, 1.3), (1.3, 1.0)])
@@ -49,8 +49,8 @@ def test_a_rerun_confirms_a_change():
 
 
 def test_a_lone_jump_that_returns_is_an_excursion_and_no_change():
-    found = find_changes(series([*FLAT, 1.3, *FLAT[:1]]), LOWER)
-    assert (found.changes, found.excursions) == ([], [30])
+    detection = find_changes(series([*FLAT, 1.3, *FLAT[:1]]), LOWER)
+    assert (detection.changes, detection.excursions) == ([], [30])
 
 
 @pytest.mark.parametrize("brief", [[(1.3, 1.3)], [1.3, 1.31], [1.3, 1.31, 1.29, 1.3]])
@@ -71,9 +71,9 @@ def test_a_point_halfway_between_the_levels_stays_a_suspect():
 
 
 def test_steps_at_neighbouring_commits_are_both_found():
-    found = changes(series(noisy((1, 30), (1.3, 1), (1.7, 30))))
-    assert [change.position for change in found] == [30, 31]
-    assert [change.after for change in found] == pytest.approx([1.3, 1.7], rel=0.03)
+    detected = changes(series(noisy((1, 30), (1.3, 1), (1.7, 30))))
+    assert [change.position for change in detected] == [30, 31]
+    assert [change.after for change in detected] == pytest.approx([1.3, 1.7], rel=0.03)
 
 
 @pytest.mark.parametrize("length", [1, 2, 3, 4, 6, 10, 20, 53, 150])

@@ -68,15 +68,15 @@ def test_a_jump_at_the_head_of_a_drift_is_its_own_change():
 
 
 def test_one_commit_can_mend_a_drift():
-    found = changes(ramped((0, 1), (50, 1), (150, 1.2), (179, 1.2), (180, 1), (220, 1)))
-    loss, fix = match_recoveries(found)
+    detected = changes(ramped((0, 1), (50, 1), (150, 1.2), (179, 1.2), (180, 1), (220, 1)))
+    loss, fix = match_recoveries(detected)
     assert (loss.kind, loss.recovered_at, fix.kind) == ("regression", 180, None)
 
 
 def test_a_drift_below_the_smallest_change_opens_no_incident():
-    found = changes(ramped((0, 1), (50, 1), (150, 1.1), (200, 1.1)))
+    detected = changes(ramped((0, 1), (50, 1), (150, 1.1), (200, 1.1)))
     rules = (Rule("lower", smallest) for smallest in (0.05, 0.15))
-    assert [match_recoveries(found, rule=rule)[0].kind for rule in rules] == ["regression", None]
+    assert [match_recoveries(detected, rule=rule)[0].kind for rule in rules] == ["regression", None]
 
 
 def test_drifts_group_with_each_other_and_not_with_steps():
@@ -91,5 +91,5 @@ def test_drifts_group_with_each_other_and_not_with_steps():
 @pytest.mark.filterwarnings("error")
 def test_values_without_a_logarithm_or_of_any_size_are_safe():
     line = np.linspace(1, 2, 200)
-    found = find_drifts_in([-line, 0 * line, line[:3], line * 1e-300, line * 1e300])
-    assert list(map(len, found)) == [0, 0, 0, 1, 1]
+    drifts = find_drifts_in([-line, 0 * line, line[:3], line * 1e-300, line * 1e300])
+    assert list(map(len, drifts)) == [0, 0, 0, 1, 1]

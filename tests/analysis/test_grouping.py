@@ -73,9 +73,9 @@ def test_neither_ids_nor_order_matter(ranges, random):
 
 @given(RANGES)
 def test_every_span_is_in_one_group_whose_range_it_holds(ranges):
-    found = grouped(*ranges)
-    assert sorted(i for *_, ids in found for i in ids) == list(range(len(ranges)))
-    for good, bad, ids in found:
+    groups = grouped(*ranges)
+    assert sorted(i for *_, ids in groups for i in ids) == list(range(len(ranges)))
+    for good, bad, ids in groups:
         assert good <= bad
         assert all(ranges[i][0] <= good and bad <= ranges[i][1] for i in ids)
 

@@ -47,9 +47,9 @@ def test_identical_builds_show_no_change_99_times_in_100(noise, series, trials):
     random = np.random.default_rng(1)
     alarms = sum(
         any(
-            found.verdict in ("regression", "improvement")
+            estimate.verdict in ("regression", "improvement")
             for look in looks(noise(random, (series, 2, ROUNDS)), STRICT)
-            for found in look
+            for estimate in look
         )
         for _ in range(trials)
     )
@@ -59,13 +59,13 @@ def test_identical_builds_show_no_change_99_times_in_100(noise, series, trials):
 @pytest.mark.parametrize(("noise", "ratio", "least"), [(smooth, 1.05, 99), (spiky, 1.3, 85)])
 def test_a_slowdown_is_found_and_its_interval_holds_it(noise, ratio, least):
     random = np.random.default_rng(2)
-    found = []
+    estimates = []
     for _ in range(100):
         values = noise(random, (10, 2, ROUNDS))
         values[0, 1] *= ratio
-        found.append(list(looks(values, USUAL))[-1][0])
-    assert sum(each.verdict == "regression" for each in found) >= least
-    assert sum(each.interval[0] < ratio < each.interval[1] for each in found) >= 99
+        estimates.append(list(looks(values, USUAL))[-1][0])
+    assert sum(estimate.verdict == "regression" for estimate in estimates) >= least
+    assert sum(estimate.interval[0] < ratio < estimate.interval[1] for estimate in estimates) >= 99
 
 
 @pytest.mark.parametrize(
@@ -80,8 +80,8 @@ def test_a_slowdown_is_found_and_its_interval_holds_it(noise, ratio, least):
     ],
 )
 def test_steady_values_are_judged_in_their_direction(base, head, better, verdict, ratio):
-    found = paired.judge([base] * 5, [head] * 5, Rule(better, 0.02), 0.001)
-    assert (found.verdict, found.ratio) == (verdict, pytest.approx(ratio))
+    estimate = paired.judge([base] * 5, [head] * 5, Rule(better, 0.02), 0.001)
+    assert (estimate.verdict, estimate.ratio) == (verdict, pytest.approx(ratio))
 
 
 def test_noise_that_could_hide_a_change_is_not_called_unchanged():

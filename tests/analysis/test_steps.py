@@ -213,7 +213,7 @@ def test_the_labelled_series_score_as_promised(name, floors, ceilings):
     folder = needs.sample_data("steps")
     scoring = runpy.run_path(str(folder / "score.py"))
     series = scoring["read_lines"](folder / f"{name}.jsonl")
-    found = [{"id": row["id"], "changes": indices(row["values"])} for row in series]
-    scores = scoring["score"](series, found)
+    detected = [{"id": row["id"], "changes": indices(row["values"])} for row in series]
+    scores = scoring["score"](series, detected)
     assert all(scores[key] >= floor for key, floor in floors.items()), scores
     assert all(scores[key] <= ceiling for key, ceiling in ceilings.items()), scores

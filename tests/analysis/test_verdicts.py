@@ -49,11 +49,11 @@ def test_points_without_a_value_get_their_own_verdicts(history, head, expected):
 
 
 def test_the_baseline_is_thirty_points_and_the_noise_is_in_the_unit():
-    found = judged(noisy((200, 80)), 200.0)
-    assert found.baseline == tuple(range(50, 80))
-    assert found.level == pytest.approx(200, rel=0.01)
-    assert found.noise == pytest.approx(2, rel=0.25)
-    assert found.basis == "history"
+    judgement = judged(noisy((200, 80)), 200.0)
+    assert judgement.baseline == tuple(range(50, 80))
+    assert judgement.level == pytest.approx(200, rel=0.01)
+    assert judgement.noise == pytest.approx(2, rel=0.25)
+    assert judgement.basis == "history"
 
 
 @pytest.mark.parametrize("since", [2, 3, 12])
@@ -132,14 +132,14 @@ def test_reruns_show_the_noise_where_there_is_no_history(slowdown, noise, runs, 
 
 
 def test_history_outranks_tight_samples():
-    found = judged(noisy((1, 30), noise=0.1), 1.2, spread=0.001, samples=50)
-    assert (found.verdict, found.basis) == ("inconclusive", "history")
+    judgement = judged(noisy((1, 30), noise=0.1), 1.2, spread=0.001, samples=50)
+    assert (judgement.verdict, judgement.basis) == ("inconclusive", "history")
 
 
 def test_too_little_history_uses_the_samples_and_says_so():
-    found = judged([1.0], 1.15, spread=0.005, samples=10)
-    assert (found.verdict, found.basis) == ("regression", "samples")
-    assert "samples" in found.reason
+    judgement = judged([1.0], 1.15, spread=0.005, samples=10)
+    assert (judgement.verdict, judgement.basis) == ("regression", "samples")
+    assert "samples" in judgement.reason
     assert verdict([1.0], 1.15, spread=0.1, samples=10) == "inconclusive"
 
 

@@ -23,7 +23,7 @@ SUITES = ("ops", "dot4", "peak", "gdn", "elementwise")
 def planned(backend, name, options=None):
     suite = load_suite(name)
     general = suite.cases(options or Options())
-    return [(suite, case) for each in general for case in backend.cases(suite, each)]
+    return [(suite, case) for base_case in general for case in backend.cases(suite, base_case)]
 
 
 def one_call(driver, backend, suite, case):
@@ -39,7 +39,7 @@ def one_call(driver, backend, suite, case):
 @pytest.fixture(scope="module", params=CAPABILITIES)
 def kernels(request):
     """By name, the PTX of each launch that the default cases make on one architecture."""
-    found = {}
+    ptx_by_name = {}
     with pytest.MonkeyPatch.context() as patch:
         driver = Driver(patch, request.param)
         backend = driver.open()
@@ -49,8 +49,8 @@ def kernels(request):
                 kernel.run(1)
                 kernel.output.holds(0xFF)
     for launch in driver.launches:
-        found.setdefault(launch.name, set()).add(launch.ptx)
-    return found
+        ptx_by_name.setdefault(launch.name, set()).add(launch.ptx)
+    return ptx_by_name
 
 
 def test_every_kernel_compiles_and_takes_the_arguments_that_it_is_given(kernels):
@@ -95,7 +95,7 @@ def test_gdn_rounds_its_update_once(kernels):
 def test_two_operators_are_also_measured_as_chains(monkeypatch, capability, modes):
     driver = Driver(monkeypatch, capability)
     backend = driver.open()
-    chains = [each for each in planned(backend, "ops") if "launch" in each[1].params]
+    chains = [pair for pair in planned(backend, "ops") if "launch" in pair[1].params]
     assert [(case.name, case.params["launch"]) for _, case in chains] == [
         (name, mode) for name in ("add_bias", "gelu_erf") for mode in modes
     ]
@@ -114,7 +114,7 @@ def test_an_elementwise_batch_is_one_graph(monkeypatch):
     for suite, case in planned(backend, "elementwise", Options(layout="chain")):
         launches, seconds = one_call(driver, backend, suite, case)
         how = "graph" if case.batched else "stream"
-        assert [(each.name, each.how) for each in launches] == [(op, how) for op in case.ops]
+        assert [(launch.name, launch.how) for launch in launches] == [(op, how) for op in case.ops]
         assert seconds == pytest.approx(32e-3)
 
 

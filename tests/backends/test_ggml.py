@@ -188,13 +188,13 @@ def test_two_builds_measured_as_two_commits_show_the_change_in_flash_attn(server
         arguments += ["--batch", 1, "--reps", 5, "--threads", 1]
         done = run("opwatch-agent", "run", "ops", *arguments, env=env, cwd=tmp_path)
         runs.append(json.loads(done.stdout))
-    assert len({each["build"]["hash"] for each in runs}) == 2
+    assert len({document["build"]["hash"] for document in runs}) == 2
 
     arguments = f"b{OLD}", f"b{NEW}", "--project", "llama.cpp", "--format", "json"
     done = run("opwatch-agent", "compare", *arguments, env=server.agent_env, cwd=tmp_path)
     rows = {row["series"]["name"]: row for row in json.loads(done.stdout)["items"]}
     row = rows["flash_attn"]
-    base, head = (statistics.median(each["results"][-1]["samples"]) for each in runs)
+    base, head = (statistics.median(document["results"][-1]["samples"]) for document in runs)
     assert (len(rows), row["series"]["backend"]) == (5, "ggml-cpu")
     assert [row["base"], row["head"], row["ratio"]] == pytest.approx([base, head, head / base])
     assert row["ratio"] < 0.8

@@ -113,7 +113,9 @@ def test_each_function_is_right_from_tiny_to_huge_inputs(backend):
 def test_a_chain_of_32_has_every_entry_and_every_type_of_operand(backend):
     functions = [f"{name}:0.75:1.5:1.25" for name in FUNCTIONS]
     binaries = [f"{name}:{dtype}:per_tensor" for name, dtype in zip(BINARIES, STORAGE, strict=True)]
-    chain = "+".join([*[f"{each}+sum:0.5:1" for each in functions], "prelu:per_oc", *binaries])
+    chain = "+".join(
+        [*[f"{function}+sum:0.5:1" for function in functions], "prelu:per_oc", *binaries]
+    )
     chain += "+linear:1.01:0.1" * 7
     case = chains.case(chain, (2, 3, 5, 7))
     assert len(case.links) == 32

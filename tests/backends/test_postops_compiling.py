@@ -91,8 +91,8 @@ def test_under_if_zero_all_other_values_share_a_kernel(backend, compiled):
 
 
 def test_the_next_process_finds_the_cpu_kernel_on_disk(backend, compiled):
-    for each in (backend, cpu_targets.backend("host", ONCE)):
-        chains.verify(each, chains.case("tanh"))
+    for target in (backend, cpu_targets.backend("host", ONCE)):
+        chains.verify(target, chains.case("tanh"))
     assert len(compiled) == 1
 
 
@@ -145,7 +145,9 @@ def test_the_command_measures_a_chain_four_ways_and_its_compile_time():
     done = agent(*options, "--backend", "cpu", "--output", "-")
     assert done.returncode == 0, done.stderr
     results = json.loads(done.stdout)["results"]
-    assert {(each["name"], each["params"]["dtype"]) for each in results} == {("relu:0.5", "bf16")}
+    assert {(measured["name"], measured["params"]["dtype"]) for measured in results} == {
+        ("relu:0.5", "bf16")
+    }
     assert [(r["params"]["passes"], r["params"]["specialise"], r["metric"]) for r in results] == [
         ("fused", "always", "time"),
         ("fused", "always", "compile_time"),

@@ -108,7 +108,7 @@ def test_a_wrong_result_fails_even_if_the_tool_exits_with_an_error(run_ab):
 def test_too_few_rounds_or_nothing_in_common_is_no_verdict(run_ab):
     few = run_ab("--rounds", "2", source=results(gelu=3, add=1))
     apart = run_ab(source=results(other=1))
-    assert [(each.code, each.verdict) for each in (few, apart)] == [
+    assert [(outcome.code, outcome.verdict) for outcome in (few, apart)] == [
         (3, "pending"),
         (3, "no_baseline"),
     ]

@@ -204,7 +204,9 @@ def test_a_file_gets_this_hosts_device_and_commit_and_is_stored_once(agent, clie
     (series,) = client.series(project)
     assert series.device == find_device().name
     points = client.points(project, series, "main")
-    assert [(each.commit, each.value, each.runs) for each in points] == [(repo.shas[0], 5e-4, 1)]
+    assert [(point.commit, point.value, point.runs) for point in points] == [
+        (repo.shas[0], 5e-4, 1)
+    ]
 
 
 def test_folders_gzip_and_standard_input_are_uploaded(
@@ -220,7 +222,7 @@ def test_folders_gzip_and_standard_input_are_uploaded(
     ended = agent("upload", "results", "-", *options)
     assert (ended.code, ended.err.count("server refused")) == (2, 1)
     assert "notes.txt" in ended.err
-    stored = {(each.name, each.device, each.variant) for each in client.series(project)}
+    stored = {(listed.name, listed.device, listed.variant) for listed in client.series(project)}
     assert stored == {("gelu_erf", "far away", "clang"), ("piped", "far away", "clang")}
 
 
@@ -244,7 +246,7 @@ def test_an_asv_folder_goes_whole(agent, client, project, tmp_path):
         (tmp_path / "asv" / name).write_text(json.dumps(content))
     ended = agent("upload", "asv", "--project", project)
     assert ended.code == 0, ended.err
-    assert [(each.device, each.unit) for each in client.series(project)] == [("cheetah", "B")]
+    assert [(listed.device, listed.unit) for listed in client.series(project)] == [("cheetah", "B")]
 
 
 @pytest.mark.parametrize(
@@ -271,7 +273,7 @@ def test_a_file_waits_in_the_spool_for_a_good_token(agent, client, project, repo
         assert agent("upload", "out.csv").code == 2
     (repo.folder / "out.csv").unlink()
     assert agent("flush").code == 0
-    assert [each.name for each in client.series(project)] == ["gelu_erf"]
+    assert [listed.name for listed in client.series(project)] == ["gelu_erf"]
 
 
 def test_the_client_reads_runs_devices_and_incidents(lab, client, project, repo, measure):
@@ -302,7 +304,9 @@ def test_curl_alone_gives_the_same_exit_status(agent, project, pull_request):
     needs.program("jq", "apt-get install jq")
     agent("commits")
     questions = [(project, pull_request, "b200"), (project, "f" * 40), ("gmml", pull_request)]
-    statuses = [subprocess.call(["sh", DOCS / "examples/gate.sh", *each]) for each in questions]
+    statuses = [
+        subprocess.call(["sh", DOCS / "examples/gate.sh", *question]) for question in questions
+    ]
     assert statuses == [1, 3, 2]
 
 

@@ -29,8 +29,8 @@ def commands():
 
 
 def options(command):
-    shown = (each for each in command.params if not getattr(each, "hidden", False))
-    return {name for each in shown for name in each.opts + each.secondary_opts if name[0] == "-"}
+    shown = (param for param in command.params if not getattr(param, "hidden", False))
+    return {name for param in shown for name in param.opts + param.secondary_opts if name[0] == "-"}
 
 
 def shell_blocks(text):
@@ -42,7 +42,9 @@ def test_every_command_and_option_is_documented_on_a_page_that_names_the_command
     for name, command in commands():
         pages = "\n".join(text for text in PAGES.values() if name in text)
         undocumented += [] if pages else [name]
-        undocumented += [f"{name} {each}" for each in sorted(options(command)) if each not in pages]
+        undocumented += [
+            f"{name} {option}" for option in sorted(options(command)) if option not in pages
+        ]
     assert undocumented == []
 
 
@@ -126,7 +128,8 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
             if anchor:
                 headings = re.findall(r"^#+ (.*)", PAGES[linked], re.MULTILINE)
                 slugs = [
-                    re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings
+                    re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+                    for heading in headings
                 ]
                 assert anchor in slugs, f"{page.name}: {target}#{anchor}"
     readme = PAGES[needs.ROOT / "README.md"]

@@ -37,7 +37,7 @@ def test_a_killed_server_loses_nothing_and_its_worker_ends_with_it(server, uploa
         server.start()
     uploaders.stop()
     uploaders.check(server.api)
-    wait_until(lambda: all(has_ended(each.pid) for each in workers), "the workers to end")
+    wait_until(lambda: all(has_ended(child.pid) for child in workers), "the workers to end")
 
 
 def test_a_killed_workers_claim_lapses_and_the_next_tells_once(server, database, uploaders):

@@ -28,11 +28,15 @@ def test_postgres_crashing_under_load_is_a_passing_fault(durable_postgres, serve
         metrics = server.api.http.get("/metrics", headers={"Authorization": ""})
     finally:
         durable_postgres.start()
-    assert [(each.status_code, each.headers["Retry-After"]) for each in answers] == [(503, "2")] * 2
+    assert [(answer.status_code, answer.headers["Retry-After"]) for answer in answers] == [
+        (503, "2")
+    ] * 2
     assert "opwatch_database_up 0.0" in metrics.text
 
     uploaders.wait_for_more(4 * SLOWER)
     uploaders.stop()
     uploaders.check(server.api)
-    assert [each["first_bad"] for each in server.api.incidents(kind="regression")] == [sha(SLOWER)]
+    assert [listed["first_bad"] for listed in server.api.incidents(kind="regression")] == [
+        sha(SLOWER)
+    ]
     assert "Traceback" not in server.log.read_text()

@@ -52,7 +52,7 @@ def test_ops_lines_read_as_the_ggml_backends_cases(kind, backend):
         load_suite("ops"),
         SimpleNamespace(slot=SimpleNamespace(kind=kind), attends_to_f32=True),
     )
-    cases = [each for case in suite.cases(Options()) for each in ggml_ops.cases(ggml, case)]
+    cases = [variant for case in suite.cases(Options()) for variant in ggml_ops.cases(ggml, case)]
     measured = _measured(suite, cases)
     imported = _printed_and_read(suite, measured, backend=backend)
     assert list(map(_case, imported)) == list(map(_case, measured))

@@ -82,7 +82,7 @@ HOLDS = {
     "asv": [
         ("bench.mem_list", 344),
         ("bench.time_old", 0.75),
-        *(("bench.time_sort", each) for each in (0.5, "failed", 2.5, "skipped")),
+        *(("bench.time_sort", outcome) for outcome in (0.5, "failed", 2.5, "skipped")),
     ],
 }
 

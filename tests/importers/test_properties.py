@@ -45,8 +45,10 @@ def check(reader, content):
     else:
         messages = reading.warnings
         for upload in uploads:
-            each = upload.document["results"]
-            assert len({Identity.of(result, ProjectSettings()).key for result in each}) == len(each)
+            stored = upload.document["results"]
+            assert len({Identity.of(result, ProjectSettings()).key for result in stored}) == len(
+                stored
+            )
     assert all(message.isprintable() for message in messages)
 
 

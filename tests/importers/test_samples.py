@@ -15,7 +15,7 @@ def _expectations():
     if not os.environ.get("OPWATCH_SAMPLE_DATA"):
         return {"no samples": None}
     expected = json.loads(needs.sample_data("formats", "expected.json").read_text())
-    return {name: each for name, each in expected.items() if not name.startswith("_")}
+    return {name: values for name, values in expected.items() if not name.startswith("_")}
 
 
 EXPECTED = _expectations()
@@ -23,7 +23,7 @@ EXPECTED = _expectations()
 
 def _text(result):
     """The case with its params, as test-backend-ops writes it."""
-    params = ",".join(f"{key}={each}" for key, each in result.params.items())
+    params = ",".join(f"{key}={setting}" for key, setting in result.params.items())
     return f"{result.name}({params})"
 
 

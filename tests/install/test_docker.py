@@ -46,7 +46,7 @@ def test_nothing_starts_without_a_password_and_agents_start_only_if_asked(compos
     assert "POSTGRES_PASSWORD" in compose_config().stderr
     plain = json.loads(compose_config(POSTGRES_PASSWORD="p@ss/word").stdout)["services"]
     assert plain.keys() == {"postgres", "server", "worker"}
-    assert [port["host_ip"] for each in plain.values() for port in each.get("ports", ())] == [
+    assert [port["host_ip"] for service in plain.values() for port in service.get("ports", ())] == [
         "127.0.0.1"
     ]
     every = json.loads(compose_config("--profile", "*", POSTGRES_PASSWORD="p@ss/word").stdout)
@@ -58,7 +58,7 @@ def test_nothing_starts_without_a_password_and_agents_start_only_if_asked(compos
 
 def test_neither_image_runs_as_root():
     _, _, *images = re.split(r"^FROM ", DOCKERFILE, flags=re.MULTILINE)
-    assert [re.findall(r"^USER (.*)", each, re.MULTILINE) for each in images] == [["10001"]] * 2
+    assert [re.findall(r"^USER (.*)", image, re.MULTILINE) for image in images] == [["10001"]] * 2
 
 
 def test_the_services_commands_work_together(compose_config, postgres, tmp_path):
@@ -77,7 +77,7 @@ def test_the_services_commands_work_together(compose_config, postgres, tmp_path)
 
     def here(value):
         pattern = "|".join(map(re.escape, stand_ins))
-        return json.loads(re.sub(pattern, lambda found: stand_ins[found[0]], json.dumps(value)))
+        return json.loads(re.sub(pattern, lambda match: stand_ins[match[0]], json.dumps(value)))
 
     def is_healthy():
         check = json.loads(re.search(r"^HEALTHCHECK .* CMD (.*)", DOCKERFILE, re.MULTILINE)[1])

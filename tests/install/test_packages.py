@@ -45,16 +45,22 @@ def without_the_extra(backend):
 
 def closure(requirements, extras=("",)):
     """The names of these distributions, and of all that they need."""
-    for each in map(Requirement, requirements):
-        if not each.marker or any(each.marker.evaluate({"extra": extra}) for extra in extras):
-            yield each.name
-            yield from closure(metadata.requires(each.name) or (), ("", *each.extras))
+    for requirement in map(Requirement, requirements):
+        if not requirement.marker or any(
+            requirement.marker.evaluate({"extra": extra}) for extra in extras
+        ):
+            yield requirement.name
+            yield from closure(metadata.requires(requirement.name) or (), ("", *requirement.extras))
 
 
 def lend(requirements, folder):
     """Link the tests' own copies of some distributions into a folder, which needs no network."""
-    found = map(metadata.distribution, set(closure(requirements)))
-    tops = {each.locate_file(file.parts[0]) for each in found for file in each.files}
+    distributions = map(metadata.distribution, set(closure(requirements)))
+    tops = {
+        distribution.locate_file(file.parts[0])
+        for distribution in distributions
+        for file in distribution.files
+    }
     for top in tops:
         if top.name not in ("..", "__pycache__"):
             (folder / top.name).symlink_to(top)
@@ -141,8 +147,8 @@ def test_the_agent_installs_and_measures_without_the_servers_libraries(source, i
     assert "opwatch_agent" in present
     assert present.isdisjoint({"opwatch", "fastapi", "sqlalchemy", "scipy"})
     run = json.loads(processes.run("opwatch-agent", *MEASURE, "--output", "-").stdout)
-    assert {each["status"] for each in run["results"]} - {"skipped"} == {"ok"}
-    assert any(each.get("verified") for each in run["results"])
+    assert {measured["status"] for measured in run["results"]} - {"skipped"} == {"ok"}
+    assert any(measured.get("verified") for measured in run["results"])
     for extra in EXTRAS:
         assert f"pip install 'opwatch-agent[{extra}]'" in without_the_extra(extra)
 
@@ -166,7 +172,7 @@ def test_every_dependency_is_imported():
         return {canonicalize_name(name) for top in tops for name in providers.get(top, ())}
 
     def declared(project):
-        return {Requirement(each).name for each in project["dependencies"]}
+        return {Requirement(requirement).name for requirement in project["dependencies"]}
 
     assert declared(AGENT) - imported_in("agents/opwatch_agent") == set()
     assert declared(SERVER) - declared(AGENT) - imported_in("app") == USED_BY_NAME

@@ -30,4 +30,4 @@ def test_partitioned_results_are_read_written_joined_and_restored(api, database_
     administer(api, "DELETE", "")
     opwatch(database_url, "db", "restore", tmp_path / "backup.db", "--yes")
     assert len(api.points()) == 12
-    assert [each["first_bad"] for each in api.incidents()] == [sha(8)]
+    assert [listed["first_bad"] for listed in api.incidents()] == [sha(8)]

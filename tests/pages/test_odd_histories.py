@@ -30,7 +30,7 @@ def test_a_case_keeps_its_address_when_it_is_mended_or_joined(api):
     [trace] = data(api.http, f"{HOME}/cases/{mended['case']}")["traces"]
     assert [dot["status"] for dot in trace["points"]] == ["failed", "failed", "ok"]
     page = read(api.http.get(f"{HOME}/cases/{old['case']}", params={"series": old["id"]}))
-    ticked = [its["value"] for _, its in page.elements if "checked" in its]
+    ticked = [attributes["value"] for _, attributes in page.elements if "checked" in attributes]
     assert ticked == [str(new["id"])]
     api.upload(make_run(project="other"))
     assert api.http.get(f"/p/other/cases/{old['case']}").status_code == 404
@@ -157,7 +157,7 @@ def test_a_long_number_is_not_taken_for_a_hash(api):
 @on_sqlite
 def test_a_value_too_small_for_ratios_counts_as_zero(api):
     values = [1.0] * 12 + [5e-324] * 12
-    api.upload(*(make_run(n, result(value=each, unit="s")) for n, each in enumerate(values)))
+    api.upload(*(make_run(n, result(value=seconds, unit="s")) for n, seconds in enumerate(values)))
     api.analyse()
     assert api.points()[-1]["value"] == 0
     read(api.http.get(f"{HOME}/cases/{api.series()[0]['case']}?values=relative&scale=log"))

@@ -126,7 +126,9 @@ def test_addresses_carry_the_path_prefix(open_api, database_url, token, forwarde
     api.upload(make_run())
     page = read(api.http.get(forwarded + HOME))
     links = [
-        each for name in ("href", "src", "action", "data-source") for each in page.values(name)
+        address
+        for name in ("href", "src", "action", "data-source")
+        for address in page.values(name)
     ]
     moved = api.http.get(f"{forwarded}{HOME}/", follow_redirects=False)
     assert moved.headers["location"] == f"http://testserver/perf{HOME}"

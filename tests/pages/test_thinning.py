@@ -20,11 +20,11 @@ def test_a_hundred_thousand_points_keep_their_step_spikes_and_faults():
 
     kept = thin(points, 1200, steps={61_234})
 
-    positions = [each.position for each in kept]
+    positions = [point.position for point in kept]
     assert len(kept) <= 1204
     assert positions == sorted(set(positions))
     assert {0, 777, 40_001, 40_003, 61_233, 61_234, 88_888, 99_999} <= set(positions)
-    assert all(each is points[each.position] for each in kept)
+    assert all(point is points[point.position] for point in kept)
 
 
 def test_a_short_series_stays_whole():

@@ -155,7 +155,7 @@ def test_the_chart_and_the_api_agree_on_points_levels_verdict_and_baseline(api):
     points = {point["commit"]: point["value"] * 1e6 for point in api.points(device="b200")}
     assert drawn(figure, "b200")["y"][:-1] == pytest.approx(list(points.values()))
     ringed = drawn(figure, "baseline")["y"]
-    assert ringed == pytest.approx([points[each] for each in row["baseline"]["commits"]])
+    assert ringed == pytest.approx([points[commit] for commit in row["baseline"]["commits"]])
     assert statistics.median(ringed) == pytest.approx(row["baseline"]["level"] * 1e6)
     [change] = api.incidents()[0]["changes"]
     levels = [y for y in drawn(figure, "level")["y"] if y]
@@ -253,20 +253,20 @@ def test_no_page_needs_more_queries_for_more_data(open_api, new_database_url, da
     def counts(**size):
         api = open_api(new_database_url(database_kind))
         tell_story(api, **size)
-        pages, found = addresses(api), []
+        pages, problems = addresses(api), []
 
         def count(*_):
-            found[-1] += 1
+            problems[-1] += 1
 
         api.http.get(HOME)
         sa.event.listen(sa.Engine, "before_cursor_execute", count)
         try:
             for address in pages:
-                found.append(0)
+                problems.append(0)
                 read(api.http.get(address))
         finally:
             sa.event.remove(sa.Engine, "before_cursor_execute", count)
-        return found
+        return problems
 
     small = counts()
     more_cases = ("add_bias", *(f"case_{number}" for number in range(12)))

@@ -32,11 +32,11 @@ def test_it_gives_its_answers_and_takes_more_runs(old):
     project = old.get("")
     assert project["head"] == sha(15)
     assert project["settings"]["muted"] == ["concat@h100"]
-    devices = {each["name"]: each["retired"] for each in old.items("devices")}
+    devices = {listed["name"]: listed["retired"] for listed in old.items("devices")}
     assert devices == {"h100": False, "pi5": False, "k80": True}
 
     points = old.points("µ gemm", device="pi")
-    assert [(each["commit"], each["runs"]) for each in points] == [
+    assert [(point["commit"], point["runs"]) for point in points] == [
         (sha(number), 1) for number in range(0, 16, 3)
     ]
     (measured,) = old.http.get("/api/v1/runs/r15").json()["results"]
@@ -47,8 +47,8 @@ def test_it_gives_its_answers_and_takes_more_runs(old):
     assert (slower["series"]["name"], slower["verdict"]) == ("add_bias", "regression")
 
     assert old.request("POST", "reanalyse").is_success
-    found = [(it["id"], it["first_bad"], it["state"], it["note"]) for it in old.incidents()]
-    assert found == [(1, sha(10), "acknowledged", "Seen."), (2, sha(13), "open", None)]
+    listed = [(it["id"], it["first_bad"], it["state"], it["note"]) for it in old.incidents()]
+    assert listed == [(1, sha(10), "acknowledged", "Seen."), (2, sha(13), "open", None)]
 
     old.upload(make_run(16, result("gelu", 3.0), device="old-h100", environment={"driver": 580}))
     *earlier, newest = old.points("gelu_erf")

@@ -61,9 +61,9 @@ def test_a_renamed_device_keeps_its_incidents_its_patterns_and_its_old_name(api)
     before = triaged(api)
     api.send("PATCH", "devices", {"device": "h100", "name": "lab3"})
     api.upload(make_run(14, result(value=3.0), device="h100"))
-    (after,) = (each for each in api.incidents() if each["first_bad"] != sha(14))
+    (after,) = (listed for listed in api.incidents() if listed["first_bad"] != sha(14))
     assert (story(after), after["devices"]) == (story(before), ["lab3"])
-    assert [each["name"] for each in api.items("devices")] == ["lab3"]
+    assert [listed["name"] for listed in api.items("devices")] == ["lab3"]
     assert len(api.points(device="h100")) == len(api.points(device="lab3")) == 15
     rows = api.get("gate", head=sha(14))["rows"]
     assert [row["accepted"] for row in rows if row["verdict"] == "regression"] == [True]
@@ -75,7 +75,7 @@ def test_a_device_retires_with_its_history_and_cannot_take_anothers_name(api):
     assert "merge" in refused(api, "PATCH", "devices", {"device": "h100", "name": "b200"})
     assert "did you mean 'h100'" in refused(api, "PATCH", "devices", {"device": "h10", "name": "x"})
     api.send("PATCH", "devices", {"device": "h100", "retired": True})
-    assert [each["retired"] for each in api.items("devices")] == [True, False]
+    assert [listed["retired"] for listed in api.items("devices")] == [True, False]
     assert values(api, device="h100") == [1.0]
 
 
@@ -124,9 +124,9 @@ def test_joined_series_show_the_step_between_them_and_take_later_results(api):
 
     administer(api, *join(api, "gelu", "gelu_erf"))
     api.upload(make_run(14, result("gelu", 1.4)))
-    assert [each["name"] for each in api.series()] == ["gelu_erf"]
+    assert [listed["name"] for listed in api.series()] == ["gelu_erf"]
     assert len(api.points("gelu_erf")) == 14
-    assert [each["first_bad"] for each in api.incidents(kind="regression")] == [sha(10)]
+    assert [listed["first_bad"] for listed in api.incidents(kind="regression")] == [sha(10)]
     (row,) = api.items("compare", base=sha(2), head=sha(3))
     assert (row["series"]["name"], row["verdict"]) == ("gelu_erf", "failed")
 
@@ -160,9 +160,9 @@ def test_a_rule_for_a_param_heals_a_history_that_it_had_split(api, rule):
 
     administer(api, "PATCH", "settings", rule)
     api.upload(make_run(14, result(value=1.4, params={"n": 8, "nr": 1})))
-    assert [each["params"] for each in api.series()] == [{"n": 8}]
+    assert [listed["params"] for listed in api.series()] == [{"n": 8}]
     assert len(api.points()) == 15
-    assert [each["first_bad"] for each in api.incidents()] == [sha(10)]
+    assert [listed["first_bad"] for listed in api.incidents()] == [sha(10)]
     api.configure(**rule)
 
 
@@ -174,11 +174,11 @@ def test_series_that_were_joined_by_hand_stay_one_under_a_new_rule(api):
         old(0, nr=1), make_run(1, result(value=2)), make_run(2, result(value=3, params={"nr": 1}))
     )
     *others, newest = api.series()
-    for each in others:
-        administer(api, "POST", f"series/{each['id']}/join", {"into": newest["id"]})
+    for other in others:
+        administer(api, "POST", f"series/{other['id']}/join", {"into": newest["id"]})
     administer(api, "PATCH", "settings", {"ignored_params": ["nr"]})
     api.upload(old(3, nr=2), make_run(4, result(value=5, params={"nr": 3})))
-    assert [each["params"] for each in api.series()] == [{}]
+    assert [listed["params"] for listed in api.series()] == [{}]
     assert values(api) == [1, 2, 3, 4, 5]
 
 
@@ -223,7 +223,7 @@ def test_pruning_drops_old_samples_and_dead_branches_and_keeps_the_other_points(
 
     administer(api, "POST", "prune", **days)
     assert kept() == before
-    assert [each["name"] for each in api.series()] == ["add_bias"]
+    assert [listed["name"] for listed in api.series()] == ["add_bias"]
     runs = {name: api.http.get(f"/api/v1/runs/{name}") for name in ("old", "new", "dead")}
     assert [bool(runs[name].json()["results"][0].get("samples")) for name in ("old", "new")] == [
         False,

@@ -57,11 +57,13 @@ def test_a_database_of_the_other_kind_gives_the_same_answers(
     assert answers(other) == answers(api)
 
     assert opwatch(url, "import", file).stderr.startswith("Stored 0 of 26 runs")
-    for each in (api, other):
+    for source in (api, other):
         aliased = result("gelu", 3.0), result("µ gemm", 5.0, params={"batch": 8, "nr": 1})
         at = {"started_at": START.isoformat()}
-        each.upload(make_run(16, aliased[0], device="old-h100", environment={"driver": 580}, **at))
-        each.upload(make_run(16, aliased[1], device="pi", **at))
+        source.upload(
+            make_run(16, aliased[0], device="old-h100", environment={"driver": 580}, **at)
+        )
+        source.upload(make_run(16, aliased[1], device="pi", **at))
     assert answers(other)["series"] == answers(api)["series"]
 
 
@@ -110,9 +112,9 @@ def test_a_history_that_a_rule_healed_stays_whole_after_the_rule_is_taken_back(a
     api.upload(make_run(9), make_run(10, result(params={"nr": 1})))
     api.configure(ignored_params=[])
     api.upload(make_run(11, result(params={"nr": 1})))
-    found = answers(moved(), ["main"])
-    assert found == answers(api, ["main"])
-    assert sorted(len(each["main"]) for each in found["series"]) == [1, 2]
+    moved_answers = answers(moved(), ["main"])
+    assert moved_answers == answers(api, ["main"])
+    assert sorted(len(points["main"]) for points in moved_answers["series"]) == [1, 2]
 
 
 @one_kind
@@ -124,11 +126,11 @@ def test_the_ids_of_vanished_and_merged_incidents_are_not_given_out_again(api, m
         if run["commit"] in (sha(10), sha(11)):
             api.send("PATCH", f"runs/{run['id']}", {"hidden": True})
     api.upload(make_run(16, result(status="wrong"), device="a", id="bad"))
-    assert [each["id"] for each in api.incidents()] == [1, 3]
+    assert [listed["id"] for listed in api.incidents()] == [1, 3]
     api.send("PATCH", "runs/bad", {"hidden": True})
     other = moved()
     other.upload(make_run(16, result(status="failed"), device="b"))
-    assert [each["id"] for each in other.incidents()] == [1, 4]
+    assert [listed["id"] for listed in other.incidents()] == [1, 4]
     assert other.get("incidents/2")["id"] == 1
 
 
@@ -189,7 +191,7 @@ def test_it_can_take_another_name_but_only_a_valid_one(three_runs, other_url, op
         "Stored 3 of 3 runs in ggml" in opwatch(other_url, "import", "-", stdin=three_runs).stderr
     )
     listed = open_api(other_url).http.get("/api/v1/projects").json()["items"]
-    assert [each["name"] for each in listed] == ["fork", "ggml"]
+    assert [project["name"] for project in listed] == ["fork", "ggml"]
 
 
 @one_kind

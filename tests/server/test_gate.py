@@ -22,7 +22,7 @@ def test_compare_gives_every_series_a_verdict(api):
         result("wrong", status="wrong"),
         {"suite": "ops", "name": "failed", "status": "failed"},
     ]
-    propose(api, *(result(*each) for each in values.items()), *faults)
+    propose(api, *(result(*pair) for pair in values.items()), *faults)
 
     rows = api.items("compare", base=sha(BASE)[:7], head="pull/1", limit=3)
     assert verdicts(rows) == {name: name for name in (*names, "new")}

@@ -17,7 +17,7 @@ def named(name, *parents, hour=None):
 
 def charted(api, *labels, branch=None):
     return [point["commit"] for point in api.points(branch=branch)] == [
-        sha(each) for each in labels
+        sha(label) for label in labels
     ]
 
 

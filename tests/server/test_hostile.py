@@ -95,9 +95,9 @@ def test_schemathesis_finds_no_server_error(api):
     api.upload(*history({"add_bias": steps((1.0, 12), (1.3, 4))}))
     api.analyse()
     schema = schemathesis.openapi.from_dict(api.http.get("/openapi.json").json())
-    operations = [found.ok() for found in schema.get_all_operations()]
+    operations = [parsed.ok() for parsed in schema.get_all_operations()]
     assert len(operations) > 40
-    for operation in sorted(operations, key=lambda each: each.method == "delete"):
+    for operation in sorted(operations, key=lambda parsed: parsed.method == "delete"):
         fuzz(api, operation)
     api.analyse()
 

@@ -96,7 +96,7 @@ def test_the_query_wins_over_the_file_and_the_run_part_fills_in(api):
     assert (run["commit"]["sha"], run["branch"], run["bench"]) == ("r9", "main", "decode")
     assert (run["device"]["name"], run["device"]["model"]) == ("lab3-gpu0", "Toy GPU")
     assert run["environment"] == {"driver": "580"}
-    assert {each["variant"] for each in run["results"]} == {"pgo"}
+    assert {stored["variant"] for stored in run["results"]} == {"pgo"}
 
 
 @one_kind
@@ -166,8 +166,8 @@ def test_limits_hold_after_unpacking(open_api, database_url, token):
 @one_kind
 def test_a_name_pattern_finds_devices(api):
     post(api, text("data.js"), name_pattern="/(?P<device>CPU|CUDA)/")
-    found = {(series["name"], series["device"]) for series in api.series()}
-    assert found == {("gemm/Default", "CPU"), ("gemm/Default", "CUDA")}
+    stored = {(series["name"], series["device"]) for series in api.series()}
+    assert stored == {("gemm/Default", "CPU"), ("gemm/Default", "CUDA")}
 
 
 @one_kind

@@ -26,12 +26,14 @@ def reanalyse(api):
 
 def conclusions(api):
     """Incidents without what depends on when they were found."""
-    found = api.incidents()
-    for incident in found:
+    incidents = api.incidents()
+    for incident in incidents:
         del incident["id"], incident["opened_at"], incident["history"]
         for change in incident["changes"]:
             del change["series"]["id"], change["series"]["case"]
-    return sorted(found, key=lambda each: (each["first_bad"], each["kind"], each["cause"]))
+    return sorted(
+        incidents, key=lambda listed: (listed["first_bad"], listed["kind"], listed["cause"])
+    )
 
 
 @pytest.mark.slow
@@ -129,7 +131,7 @@ def test_the_cause_follows_the_evidence(api, control, build, cause):
 @on_sqlite
 def test_a_slight_move_of_the_control_does_not_excuse_a_large_regression(api):
     api.upload(*history({"add_bias": steps((1, 16), (3, 8)), "peak": steps((1, 16), (1.1, 8))}))
-    causes = {each["changes"][0]["series"]["name"]: each["cause"] for each in api.incidents()}
+    causes = {listed["changes"][0]["series"]["name"]: listed["cause"] for listed in api.incidents()}
     assert causes == {"add_bias": "commit"}
 
 
@@ -163,7 +165,9 @@ def test_the_newest_point_is_unconfirmed_until_a_rerun_repeats_it(api):
         "regression"
     ]
     api.upload(make_run(20, result(value=1.31)))
-    assert [(each["id"], each["confirmed"]) for each in api.incidents()] == [(incident["id"], True)]
+    assert [(listed["id"], listed["confirmed"]) for listed in api.incidents()] == [
+        (incident["id"], True)
+    ]
 
 
 @pytest.mark.parametrize("triaged", [False, True])
@@ -174,7 +178,7 @@ def test_an_incident_whose_changes_vanish_leaves_the_list_unless_it_had_triage(a
     if triaged:
         api.send("PATCH", f"incidents/{incident['id']}", {"note": "Looking."})
     api.upload(*runs[21:])
-    assert [each["changes"] for each in api.incidents()] == ([[]] if triaged else [])
+    assert [listed["changes"] for listed in api.incidents()] == ([[]] if triaged else [])
 
 
 def test_recovery_is_tracked_per_change_and_opens_no_improvement(api):
@@ -182,7 +186,9 @@ def test_recovery_is_tracked_per_change_and_opens_no_improvement(api):
     runs = history(levels)
     api.upload(*runs[:35])
     (incident,) = api.incidents()
-    recoveries = {each["series"]["name"]: each["recovered_in"] for each in incident["changes"]}
+    recoveries = {
+        change["series"]["name"]: change["recovered_in"] for change in incident["changes"]
+    }
     assert (incident["state"], recoveries) == ("open", {"a": sha(26), "b": None})
     assert incident["severity"] == pytest.approx(0.5, abs=0.03)
     assert re.match(r"b and a became \d\d% to \d\d% slower on h100 at ", incident["summary"])
@@ -193,7 +199,7 @@ def test_recovery_is_tracked_per_change_and_opens_no_improvement(api):
     assert api.incidents(state="open") == []
     api.send("PATCH", f"incidents/{incident['id']}", {"state": "expected"})
     reanalyse(api)
-    assert [each["state"] for each in api.incidents()] == ["expected"]
+    assert [listed["state"] for listed in api.incidents()] == ["expected"]
 
 
 @pytest.mark.parametrize(("status", "kind"), [("wrong", "wrong_result"), ("failed", "failure")])
@@ -206,7 +212,7 @@ def test_a_case_that_turns_wrong_or_failed_is_an_incident(api, status, kind):
     assert (incident["first_bad"], incident["state"]) == (sha(3), "open")
     assert [change["series"] for change in incident["changes"]] == api.series()
     api.upload(*runs[5:])
-    assert [each["recovered_in"] for each in api.incidents()] == [sha(5)]
+    assert [listed["recovered_in"] for listed in api.incidents()] == [sha(5)]
 
 
 def test_any_run_of_the_device_and_variant_mends_a_broken_build(api):
@@ -220,7 +226,7 @@ def test_any_run_of_the_device_and_variant_mends_a_broken_build(api):
     )
     assert incident["summary"].startswith("The clang build began to fail")
     api.upload(make_run(3, result(variant="clang")))
-    assert [each["recovered_in"] for each in api.incidents()] == [sha(3)]
+    assert [listed["recovered_in"] for listed in api.incidents()] == [sha(3)]
 
 
 @on_sqlite
@@ -241,7 +247,7 @@ def test_small_and_muted_changes_open_nothing(api):
     api.upload(*history({"add_bias": SLOWER, "concat": steps((1, 10), (2, 14))}))
     assert len(api.incidents()) == 2
     api.configure(smallest_change=0.5)
-    assert [each["first_bad"] for each in api.incidents()] == [sha(10)]
+    assert [listed["first_bad"] for listed in api.incidents()] == [sha(10)]
     api.configure(muted=["ops/con*"])
     assert api.incidents() == []
 
@@ -252,7 +258,7 @@ def test_a_force_push_takes_its_incident_away(api):
     api.push(main=sha(15))
     assert api.incidents() == []
     api.push(main=sha(23))
-    assert [each["id"] for each in api.incidents()] == [incident["id"]]
+    assert [listed["id"] for listed in api.incidents()] == [incident["id"]]
 
 
 def test_triage_has_a_history_and_survives_reanalysis(api):
@@ -335,7 +341,7 @@ def test_analysing_new_runs_in_a_long_history_gives_what_starting_over_would(api
         api.analyse()
         store(api, run)
     incremental = api.incidents()
-    assert [(each["first_bad"], each["state"]) for each in incremental] == [
+    assert [(listed["first_bad"], listed["state"]) for listed in incremental] == [
         (sha(60), "recovered"),
         (sha(length - 10), "open"),
     ]

@@ -43,13 +43,17 @@ def test_a_run_comes_back_whole_in_base_units(api):
 def test_a_retried_upload_is_stored_once(api, identity):
     run = make_run(0, result(params={"a": 1, "b": 2}), **identity)
     respelled = make_run(0, result(params={"b": 2, "a": 1}), **identity)
-    assert [api.post_run(each).status_code for each in (run, run, respelled)] == [201, 200, 200]
+    assert [api.post_run(document).status_code for document in (run, run, respelled)] == [
+        201,
+        200,
+        200,
+    ]
     assert [point["runs"] for point in api.points()] == [1]
 
 
 def test_an_id_cannot_be_used_for_other_samples_of_the_same_median(api):
     first, second = (make_run(0, result(samples=[1, 2, last]), id="mine") for last in (3, 9))
-    assert [api.post_run(each).status_code for each in (first, second)] == [201, 409]
+    assert [api.post_run(document).status_code for document in (first, second)] == [201, 409]
 
 
 def test_an_id_cannot_be_used_for_other_content(api):
@@ -86,7 +90,7 @@ def test_a_unit_implies_its_metric_and_direction(api):
             result("c", 2, unit="furlongs", better="higher"),
         )
     )
-    assert [(each["metric"], each["unit"], each["better"]) for each in api.series()] == [
+    assert [(listed["metric"], listed["unit"], listed["better"]) for listed in api.series()] == [
         ("bandwidth", "B/s", "higher"),
         ("rate", "tokens/s", "higher"),
         ("value", "furlongs", "higher"),
@@ -102,23 +106,23 @@ def test_a_run_that_misfits_one_series_stores_nothing(api, misfit, field):
     api.upload(make_run(0))
     response = api.post_run(make_run(1, result("other"), result(**misfit), device="h100"))
     assert "add_bias" in refused(response, f"results.1.{field}")
-    assert [each["name"] for each in api.series()] == ["add_bias"]
+    assert [listed["name"] for listed in api.series()] == ["add_bias"]
     assert api.get("")["head"] == sha(0)
 
 
 def test_the_spelling_of_params_makes_no_new_series(api):
     spellings = [{"n": "8", "fast": True}, {"fast": "true", "n": 8}, {"n": 8.0, "fast": True}]
     api.upload(*(make_run(n, result(params=params)) for n, params in enumerate(spellings)))
-    assert [each["params"] for each in api.series()] == [{"fast": True, "n": 8}]
+    assert [listed["params"] for listed in api.series()] == [{"fast": True, "n": 8}]
 
 
 def test_backend_variant_version_and_device_each_start_a_series(api):
     others = [result(backend="cuda"), result(variant="clang"), result(version=2)]
     api.upload(make_run(0, result(), *others), make_run(0, device="b200"))
     assert len(api.series()) == 5
-    assert len({each["case"] for each in api.series()}) == 2
+    assert len({listed["case"] for listed in api.series()}) == 2
     assert len(api.series(variant="")) == 4
-    assert [each["device"] for each in api.series(q="B20 ADD_")] == ["b200"]
+    assert [listed["device"] for listed in api.series(q="B20 ADD_")] == ["b200"]
     assert api.series(q="%") == []
 
 
@@ -126,14 +130,14 @@ def test_a_project_can_ignore_a_param_or_give_it_a_default(api):
     api.configure(ignored_params=["seed"], param_defaults={"v": 0})
     sent = [{"m": 4}, {"m": 4, "v": "0", "seed": 7}, {"m": 4, "v": 1}]
     api.upload(*(make_run(n, result(params=params), id=str(n)) for n, params in enumerate(sent)))
-    assert [each["params"] for each in api.series()] == [{"m": 4}, {"m": 4, "v": 1}]
+    assert [listed["params"] for listed in api.series()] == [{"m": 4}, {"m": 4, "v": 1}]
     assert api.http.get("/api/v1/runs/1").json()["results"][0]["params"] == sent[1]
 
 
 def test_only_the_keys_that_move_speed_start_an_epoch(api):
     base = {"driver": "580", "card": "GPU-1"}
     environments = [base, base | {"os": "new"}, base | {"card": "GPU-2"}, {"driver": "580"}, base]
-    api.upload(*(make_run(n, environment=each) for n, each in enumerate(environments)))
+    api.upload(*(make_run(n, environment=facts) for n, facts in enumerate(environments)))
     epochs = [point["epoch"] for point in api.points()]
     assert [epochs.index(epoch) for epoch in epochs] == [0, 0, 2, 3, 0]
 
@@ -243,7 +247,7 @@ def test_lists_page_without_gaps_or_repeats(api):
     for number in range(5):
         for driver in "ab":
             api.upload(make_run(number, *map(result, "xyz"), environment={"driver": driver}))
-    assert [each["name"] for each in api.series(limit=2)] == ["x", "y", "z"]
+    assert [listed["name"] for listed in api.series(limit=2)] == ["x", "y", "z"]
     assert len({run["id"] for run in api.items("runs", limit=3)}) == 10
 
     path = f"series/{api.series()[0]['id']}/points"

@@ -77,7 +77,7 @@ def test_an_incident_is_told_once_when_confirmed_and_once_when_it_recovers(
 ):
     listen(api, hook.url)
     assert heard(*REGRESSION[:17]) == []
-    assert [each["confirmed"] for each in api.incidents()] == [False]
+    assert [listed["confirmed"] for listed in api.incidents()] == [False]
     for run in REGRESSION[17:]:
         heard(run)
     with database.write() as db:
@@ -107,7 +107,7 @@ def test_a_bisection_is_told_although_no_run_follows_its_end(api, hook, heard):
 
     assert heard(*map(run, range(0, 130, 8))) == ["incident.confirmed"]
     while job := api.send("POST", "leases", {"agent": "one"})["job"]:
-        heard(*(run(numbers[each], job=job["id"]) for each in job["commits"] * job["rounds"]))
+        heard(*(run(numbers[commit], job=job["id"]) for commit in job["commits"] * job["rounds"]))
         claim = {"agent": "one", "step": job["step"], "outcome": "measured"}
         api.send("POST", f"jobs/{job['id']}/report", claim)
     assert heard() == heard() == ["incident.confirmed", "incident.bisected"]
@@ -121,13 +121,13 @@ def test_a_merge_is_not_told_again_even_if_the_survivor_was_never_told(api, hook
     early = history({"add_bias": steps((1.0, 20), (1.3, 20))}, device="a")
     heard(*early[:21])
     heard(*history({"add_bias": steps((1.0, 22), (1.3, 18))}, device="b"))
-    assert [each["confirmed"] for each in api.incidents()] == [False, True]
+    assert [listed["confirmed"] for listed in api.incidents()] == [False, True]
     assert hook.types == ["incident.confirmed"]
 
     for run in api.items("runs", commit=sha(20), device="a"):
         api.send("PATCH", f"runs/{run['id']}", {"hidden": True})
     heard(*early[22:])
-    assert [(each["id"], each["devices"]) for each in api.incidents()] == [(1, ["a", "b"])]
+    assert [(listed["id"], listed["devices"]) for listed in api.incidents()] == [(1, ["a", "b"])]
     assert hook.types == ["incident.confirmed"]
 
 
@@ -139,7 +139,7 @@ def test_imported_history_is_never_told(api, database, hook, heard):
             storing.store(
                 db, validation.prepare(Run.model_validate(run), Settings()), imported=True
             )
-    assert [each["confirmed"] for each in api.incidents()] == [True]
+    assert [listed["confirmed"] for listed in api.incidents()] == [True]
     assert heard() == heard(*RECOVERY) == []
 
 
@@ -157,7 +157,7 @@ def test_what_needs_nobody_is_not_told(api, hook, heard, runs):
     """A regression that has recovered by the time it is found, and an improvement."""
     listen(api, hook.url)
     assert heard(*runs) == []
-    assert [each["confirmed"] for each in api.incidents()] == [True]
+    assert [listed["confirmed"] for listed in api.incidents()] == [True]
 
 
 @on_sqlite
@@ -166,12 +166,15 @@ def test_a_repeat_has_the_same_id_and_each_attempt_is_signed(api, database, hook
     key = base64.b64decode(queue_test(api, hook.url)["secret"].removeprefix("whsec_"))
     deliver(database)
     assert len(hook.heard) == 2
-    [delivery_id] = {each.headers["Webhook-Id"] for each in hook.heard}
-    for each in hook.heard:
-        timestamp = each.headers["Webhook-Timestamp"]
-        digest = hmac.new(key, f"{delivery_id}.{timestamp}.".encode() + each.body, hashlib.sha256)
+    [delivery_id] = {request.headers["Webhook-Id"] for request in hook.heard}
+    for request in hook.heard:
+        timestamp = request.headers["Webhook-Timestamp"]
+        digest = hmac.new(
+            key, f"{delivery_id}.{timestamp}.".encode() + request.body, hashlib.sha256
+        )
         assert (
-            each.headers["Webhook-Signature"] == f"v1,{base64.b64encode(digest.digest()).decode()}"
+            request.headers["Webhook-Signature"]
+            == f"v1,{base64.b64encode(digest.digest()).decode()}"
         )
         assert int(timestamp) == pytest.approx(time.time(), abs=300)
 
@@ -206,7 +209,7 @@ def test_many_senders_send_each_delivery_once(api, database, hook):
     with ThreadPoolExecutor(6) as pool:
         while standing(api)[0]:
             list(pool.map(lambda _: outbox.send_next(database, ""), range(6)))
-    assert len(hook.heard) == len({each.headers["Webhook-Id"] for each in hook.heard}) == 5
+    assert len(hook.heard) == len({request.headers["Webhook-Id"] for request in hook.heard}) == 5
 
 
 @on_sqlite

@@ -126,7 +126,7 @@ def test_many_runs_that_wait_make_few_calls(api, github, publish):
         api.analyse()
     publish()
     assert len(github.statuses) == 2
-    assert "PATCH" not in [each.method for each in github.heard]
+    assert "PATCH" not in [request.method for request in github.heard]
 
 
 @pytest.mark.parametrize(("outcome", "state"), [("measured", "failure"), ("refused", "error")])

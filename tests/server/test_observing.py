@@ -17,8 +17,8 @@ on_sqlite = pytest.mark.only_on("sqlite")
 
 def samples(api, name):
     families = text_string_to_metric_families(api.http.get("/metrics").text)
-    found = (sample for family in families for sample in family.samples if sample.name == name)
-    return {tuple(sample.labels.values()): sample.value for sample in found}
+    samples = (sample for family in families for sample in family.samples if sample.name == name)
+    return {tuple(sample.labels.values()): sample.value for sample in samples}
 
 
 def test_metrics_count_by_route_whatever_names_clients_make_up(api):
@@ -57,8 +57,8 @@ def test_json_logs_hold_no_token_query_or_address(database_url, token, tmp_path)
     assert token not in text
     assert "a-secret" not in text
     entries = [json.loads(line) for line in text.splitlines()]
-    assert [each["status"] for each in entries if "status" in each] == [201, 202, 200, 404, 401]
-    assert len({each["process"] for each in entries}) == 2
+    assert [entry["status"] for entry in entries if "status" in entry] == [201, 202, 200, 404, 401]
+    assert len({entry["process"] for entry in entries}) == 2
 
 
 @pytest.mark.parametrize(

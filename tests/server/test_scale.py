@@ -97,4 +97,4 @@ def test_runs_that_differ_only_in_which_result_has_a_sample_are_different_runs(a
         return make_run(0, result("a", 1, samples=first), result("b", 1, samples=second), id="r")
 
     sent = [run([1, 2], [3]), run([1, 2], [3]), run([1], [2, 3]), run([1, 2], [4])]
-    assert [api.post_run(each).status_code for each in sent] == [201, 200, 409, 409]
+    assert [api.post_run(document).status_code for document in sent] == [201, 200, 409, 409]

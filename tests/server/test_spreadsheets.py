@@ -41,8 +41,8 @@ def test_points_come_as_numbers_a_page_at_a_time(api):
 def test_a_comparison_has_the_same_columns_whatever_its_rows(api):
     case = {"name": 'µ, "x"', "params": {"n": 8}}
     api.upload(make_run(0, result(**case)), make_run(1, result(value=2, **case), result("new")))
-    found = {row["series.name"]: row for row in rows(download(api, "compare", head=sha(1)))}
-    known, new = found[case["name"]], found["new"]
+    by_name = {row["series.name"]: row for row in rows(download(api, "compare", head=sha(1)))}
+    known, new = by_name[case["name"]], by_name["new"]
     assert (known["ratio"], json.loads(known["series.params"])) == ("2.0", {"n": 8})
     assert (known["baseline.level"], new["baseline.level"], new["verdict"]) == ("0.001", "", "new")
     headers = [download(api, "series", name=name).text.splitlines()[0] for name in ("new", "none")]

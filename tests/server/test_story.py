@@ -80,7 +80,9 @@ def test_a_pull_request_is_judged_against_its_own_fork_point(lab):
             lab.upload(measure(rng, fork, device, slowed, commit=head, branch=f"pull/{name}"))
         gate = lab.get("gate", head=sha(name))
         assert (gate["verdict"], gate["merge_base"]) == (verdict, sha(fork))
-        bases = [(each["device"], each["base"], each["distance"]) for each in gate["devices"]]
+        bases = [
+            (device["device"], device["base"], device["distance"]) for device in gate["devices"]
+        ]
         assert bases == [("b200", sha(fork), 0), ("jetson", sha(fork - 1), 1)]
         assert {row["verdict"] for row in gate["rows"]} <= {
             "unchanged",

@@ -34,7 +34,9 @@ def test_a_private_server_shows_a_project_only_to_its_tokens(open_api, database_
     del api.http.headers["Authorization"]
     ours, theirs = bearer("read", "ggml"), bearer("admin", "other")
     for path in ("/api/v1/projects/ggml/series", "/api/v1/runs/run"):
-        statuses = [api.http.get(path, headers=each).status_code for each in ({}, theirs, ours)]
+        statuses = [
+            api.http.get(path, headers=headers).status_code for headers in ({}, theirs, ours)
+        ]
         assert statuses == [401, 403, 200]
     listed = api.http.get("/api/v1/projects", headers=theirs).json()["items"]
     assert [project["name"] for project in listed] == ["other"]

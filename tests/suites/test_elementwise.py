@@ -24,7 +24,7 @@ NATIVE = [target for target in cpu_targets.ALL if target not in cpu_targets.ARM]
 
 
 def inputs(case):
-    return [filled(each.span, each.seed) for each in (case.first, case.second)]
+    return [filled(operand.span, operand.seed) for operand in (case.first, case.second)]
 
 
 def computed(target, case, workers=3, streaming=True):
@@ -43,8 +43,8 @@ def simple(ne, second=None, within=None, op="sub"):
 
 def test_the_layouts_have_the_published_sizes():
     whole = (4096, 512, 4, 2)
-    found = elementwise.cases(Options())
-    assert {case.params["layout"]: (case.first.ne, case.second.ne) for case in found} == {
+    cases = elementwise.cases(Options())
+    assert {case.params["layout"]: (case.first.ne, case.second.ne) for case in cases} == {
         "contiguous": (whole, whole),
         "row_scalar": (whole, (1, 512, 4, 2)),
         "row_repeat": (whole, (64, 1, 1, 1)),
@@ -70,11 +70,11 @@ def test_the_chain_is_32_ops_as_one_batch_and_as_separate_launches():
 
 def test_every_quick_case_is_measured_and_verified_and_is_a_case_of_its_own():
     options = Options(quick=True, reps=1, threads=1)
-    backend, found = cpu_targets.backend("host", options), elementwise.cases(options)
-    results = [measure_case(backend, elementwise.SUITE, case)[0] for case in found]
+    backend, cases = cpu_targets.backend("host", options), elementwise.cases(options)
+    results = [measure_case(backend, elementwise.SUITE, case)[0] for case in cases]
     assert [result.verified for result in results] == [True] * 20
     assert not any(
-        case.params == full.params for case in found for full in elementwise.cases(Options())
+        case.params == full.params for case in cases for full in elementwise.cases(Options())
     )
 
 
@@ -138,31 +138,31 @@ def parts(case, workers):
     out = allocate(case.first.count)
     (step, *_) = steps(cpu_targets.backend("host"), case, *inputs(case), out, False)
     task = getattr(ctypes.CDLL(step.library), step.task)
-    found = []
+    spans = []
     for worker in range(workers):
         out.fill(np.nan)
         task(step.packed(), worker, workers)
-        found.append(np.flatnonzero(~np.isnan(out)))
-    return found
+        spans.append(np.flatnonzero(~np.isnan(out)))
+    return spans
 
 
 @given(cases(), st.integers(1, 9))
 def test_each_element_has_one_worker_and_no_line_has_two(case, workers):
     written = parts(case, workers)
     assert np.concatenate(written).tolist() == list(range(case.first.count))
-    lines = np.concatenate([np.unique(each // LINE) for each in written])
+    lines = np.concatenate([np.unique(part // LINE) for part in written])
     assert len(lines) == len(set(lines))
 
 
 def test_flat_work_is_split_by_lines_even_within_one_row():
-    assert [len(each) for each in parts(simple((100, 1, 1, 1)), 3)] == [32, 32, 36]
+    assert [len(part) for part in parts(simple((100, 1, 1, 1)), 3)] == [32, 32, 36]
 
 
 @pytest.mark.parametrize("width", [1001, 10, 12, 24, 32])
 def test_rows_are_dealt_in_the_smallest_groups_that_fill_whole_lines(width):
     group = LINE // math.gcd(width, LINE)
     case = simple((width, 5 * group, 1, 1), (width, 1, 1, 1))
-    assert [len(each) // width for each in parts(case, 3)] == [group, 2 * group, 2 * group]
+    assert [len(part) // width for part in parts(case, 3)] == [group, 2 * group, 2 * group]
 
 
 def before_an_unreadable_page(array):

@@ -74,7 +74,7 @@ def test_every_rounding_is_the_references_even_in_a_subnormal_state(target, scal
     channels = random.choice([0, 37, 127], (2, *shape[:2], 1))
     q, k = (np.arange(gdn.HEAD_SIZE) == channels) * random.choice([-0.75, 0.5, 1], (2, *shape))
     v, decay = scale * random.uniform(-2, 2, shape), random.uniform(0.5, 1, shape)
-    inputs = gdn.Inputs(*(each.astype(np.float16) for each in (q, k, v, decay)))
+    inputs = gdn.Inputs(*(tensor.astype(np.float16) for tensor in (q, k, v, decay)))
     expected = gdn.reference(inputs)
     assert np.count_nonzero(expected) > expected.size / 2
     np.testing.assert_array_equal(computed(target, inputs)[0], expected)
@@ -83,7 +83,7 @@ def test_every_rounding_is_the_references_even_in_a_subnormal_state(target, scal
 def test_the_output_does_not_depend_on_the_number_of_workers():
     outputs = [computed("host", gdn.inputs(3), workers)[0] for workers in (1, 3, 17)]
     assert np.isfinite(outputs).all()
-    assert all(np.array_equal(each, outputs[0]) for each in outputs)
+    assert all(np.array_equal(other, outputs[0]) for other in outputs)
 
 
 def test_a_state_kept_in_higher_precision_is_a_wrong_answer(monkeypatch):

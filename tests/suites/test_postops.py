@@ -34,8 +34,8 @@ def test_the_default_cases_are_the_golden_chains_in_four_ways():
     assert [
         (c.name, c.params["dtype"], c.params["passes"], c.params["specialise"]) for c in DEFAULTS
     ] == [
-        (each.name, each.source.dtype, passes, mode)
-        for each in golden
+        (entry.name, entry.source.dtype, passes, mode)
+        for entry in golden
         for passes in ("fused", "separate")
         for mode in ("always", "never")
     ]
