@@ -36,7 +36,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
-class BranchHistory:
+class FirstParentLine:
     """Commit ids, oldest first. A commit's index is its position."""
 
     graph: Graph
@@ -66,7 +66,7 @@ class BranchHistory:
             ]
         return self._measured_by[device_id, epoch]
 
-    def extended(self, graph: Graph, added: list[int], same: int) -> "BranchHistory":
+    def extended(self, graph: Graph, added: list[int], same: int) -> "FirstParentLine":
         """With more commits, in a graph where those before position `same` have not changed."""
         commits = self.commits + added
         tail = {at: graph[commits[at]].measured for at in range(same, len(commits))}
@@ -75,7 +75,7 @@ class BranchHistory:
             + [at for at, runs in tail.items() if _ran(runs, device, epoch)]
             for (device, epoch), positions in self._measured_by.copy().items()
         }
-        line = BranchHistory(graph, commits, self.breaks, measured_by)
+        line = FirstParentLine(graph, commits, self.breaks, measured_by)
         # This fills its cached properties, which would otherwise go over the whole line.
         vars(line).update(
             positions=self.positions | {commits[at]: at for at in tail},
@@ -114,7 +114,7 @@ def _devices(runs: frozenset[tuple[int, str]]) -> frozenset[int]:
 
 def branch_line(
     graph: Graph, members: Collection[int], set_head: int | None, known: int
-) -> BranchHistory:
+) -> FirstParentLine:
     """A branch's history.
 
     `members` are the commits whose runs name the branch. `set_head` is the head that was last set,
@@ -124,7 +124,7 @@ def branch_line(
     if set_head is not None:
         candidates.add(set_head)
     if not candidates:
-        return BranchHistory(graph, [], [])
+        return FirstParentLine(graph, [], [])
     # Parents that form a cycle leave no tip.
     head = max(_tips(graph, candidates) or candidates, key=lambda commit: _age(graph[commit]))
     newest = _first_parents(graph, head, stop=())
@@ -141,8 +141,8 @@ def branch_line(
 
 
 def continued(
-    line: BranchHistory, graph: Graph, changed: Iterable[int], names: set[str]
-) -> BranchHistory | None:
+    line: FirstParentLine, graph: Graph, changed: Iterable[int], names: set[str]
+) -> FirstParentLine | None:
     """What `branch_line` gives once these commits have changed, without walking the graph.
 
     The branch's runs carry one of `names`, and its head must not have been set since. None unless
@@ -178,16 +178,16 @@ def continued(
     return None
 
 
-def line_through(trunk: BranchHistory, commit: int) -> BranchHistory:
+def line_through(trunk: FirstParentLine, commit: int) -> FirstParentLine:
     """The history of any commit: its first-parent line, which may run into the trunk."""
     own = _first_parents(trunk.graph, commit, stop=trunk.positions)[::-1]
     parents = trunk.graph[own[0]].parents if own else (commit,)
     joins = trunk.positions.get(parents[0], -1) if parents else -1
     breaks = trunk.breaks[: bisect_right(trunk.breaks, joins)]
-    return BranchHistory(trunk.graph, trunk.commits[: joins + 1] + own, breaks)
+    return FirstParentLine(trunk.graph, trunk.commits[: joins + 1] + own, breaks)
 
 
-def merge_base(trunk: BranchHistory, commit: int) -> int | None:
+def merge_base(trunk: FirstParentLine, commit: int) -> int | None:
     """The position of the newest commit of the trunk that comes before this one."""
     if commit in trunk.positions:
         position = trunk.positions[commit]
@@ -199,7 +199,7 @@ def merge_base(trunk: BranchHistory, commit: int) -> int | None:
     )
 
 
-def with_first_parents(trunk: BranchHistory, commits: Iterable[int]) -> set[int]:
+def with_first_parents(trunk: FirstParentLine, commits: Iterable[int]) -> set[int]:
     """The trunk's commits, these commits, and their first-parent lines. Each is visited once."""
     reached = set(trunk.commits)
     for commit in commits:
@@ -217,7 +217,7 @@ def _outside_git(graph: Graph, members: Iterable[int], whole_line: list[int]) ->
     return [key for key in members if graph[key].parents is None and _age(graph[key]) < start]
 
 
-def _joined(graph: Graph, pieces: list[list[int]]) -> BranchHistory:
+def _joined(graph: Graph, pieces: list[list[int]]) -> FirstParentLine:
     """One history from first-parent lines. The lines and their commits are newest first."""
     commits: list[int] = []
     breaks = []
@@ -225,7 +225,7 @@ def _joined(graph: Graph, pieces: list[list[int]]) -> BranchHistory:
         if commits:
             breaks.append(len(commits))
         commits += reversed(piece)
-    return BranchHistory(graph, commits, breaks)
+    return FirstParentLine(graph, commits, breaks)
 
 
 def _earlier_pieces(graph: Graph, members: Iterable[int], placed: set[int]) -> list[list[int]]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from opwatch.analysis.model import Point
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.services import history
 from opwatch.services.compare import plain_series
 from opwatch.services.compare.head_judge import Fork, HeadJudge
@@ -104,7 +104,7 @@ def by_device(
     return compared
 
 
-def _is_forward(trunk: BranchHistory, fork: Fork, head_id: int) -> bool:
+def _is_forward(trunk: FirstParentLine, fork: Fork, head_id: int) -> bool:
     """Whether the head is judged against the base's past, and not the other way round."""
     if head_id in fork.line.positions:
         return fork.line.positions[head_id] > fork.position
@@ -176,7 +176,7 @@ def _messages(
     }
 
 
-def _missing(line: BranchHistory, stored: StoredSeries, base: Point) -> Difference:
+def _missing(line: FirstParentLine, stored: StoredSeries, base: Point) -> Difference:
     return Difference(
         series=stored.item,
         base=base.value if base.values else None,

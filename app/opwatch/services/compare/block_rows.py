@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opwatch.analysis.model import Judgement, Point
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.analysis.verdicts import judging
 from opwatch.analysis.verdicts.arrays import Floats
 from opwatch.analysis.verdicts.blocks import JudgedBlock
@@ -34,7 +34,7 @@ class BlockRows:
     def __init__(
         self,
         project: Project,
-        line: BranchHistory,
+        line: FirstParentLine,
         plain: PlainSeries,
         judged: JudgedBlock,
         moved_controls: Sequence[Judgement],

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.analysis.verdicts.judging import judge_with_blocks
 from opwatch.services.compare import judged_series
 from opwatch.services.compare.block_rows import BlockRows
@@ -27,7 +27,7 @@ _SERIES_AT_ONCE = 1000
 class Fork:
     """Where the search for each device's base begins: a position on a line, or -1 for nowhere."""
 
-    line: BranchHistory
+    line: FirstParentLine
     position: int
 
     @property
@@ -44,7 +44,7 @@ class HeadJudge:
     head_runs: Sequence[StoredRun]
 
     def points(self, wanted: Sequence[StoredSeries]) -> Points:
-        alone = BranchHistory(self.fork.line.graph, [self.head_id], [])
+        alone = FirstParentLine(self.fork.line.graph, [self.head_id], [])
         return points.of_runs(self.db, alone, wanted, self.head_runs)
 
     def pairs(self, wanted: Sequence[StoredSeries], at_head: Points, at_base: Points) -> list[Pair]:

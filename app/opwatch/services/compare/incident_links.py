@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from opwatch.analysis import order
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.store import changes, incidents
 from opwatch.store.changes import StoredChange
 from opwatch.store.database import Db
@@ -14,7 +14,7 @@ _FAULT_KINDS = {"wrong": "wrong_result", "failed": "failure"}
 
 
 def linked(
-    db: Db, trunk: BranchHistory, base_id: int, head_id: int, rows: Mapping[int, Difference]
+    db: Db, trunk: FirstParentLine, base_id: int, head_id: int, rows: Mapping[int, Difference]
 ) -> dict[int, Difference]:
     """By series id, the rows whose change lies between the commits on the default branch."""
     base, head = (joins_at(trunk, commit_id) for commit_id in (base_id, head_id))
@@ -44,7 +44,7 @@ def linked(
     }
 
 
-def joins_at(trunk: BranchHistory, commit_id: int) -> int:
+def joins_at(trunk: FirstParentLine, commit_id: int) -> int:
     """The position of a commit on the default branch, or else of its merge base, or else -1."""
     if commit_id in trunk.positions:
         return trunk.positions[commit_id]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from opwatch.analysis.model import Judgement, Point, Rule
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.analysis.verdicts import controls
 from opwatch.analysis.verdicts.decision import NEIGHBOURS, Case
 from opwatch.analysis.verdicts.judging import HISTORY, has_value
@@ -26,7 +26,7 @@ _OPPOSITE: dict[Verdict, Verdict] = {"regression": "improvement", "improvement":
 class _Side:
     """A commit's place on a line, and by series id the points around it."""
 
-    line: BranchHistory
+    line: FirstParentLine
     position: int
     points: Points
 
@@ -57,7 +57,7 @@ class Pair(NamedTuple):
 def pairs(
     db: Db,
     project: Project,
-    line: BranchHistory,
+    line: FirstParentLine,
     fork: int,
     head_id: int,
     wanted: Sequence[StoredSeries],
@@ -85,8 +85,8 @@ def pairs(
 
 def _sides(
     db: Db,
-    trunk: BranchHistory,
-    line: BranchHistory,
+    trunk: FirstParentLine,
+    line: FirstParentLine,
     fork: int,
     head_id: int,
     wanted: Sequence[StoredSeries],
@@ -97,7 +97,7 @@ def _sides(
     for stored in wanted:
         epochs[stored.device_id].update(point.epoch for point in at_head[stored.id])
 
-    def read(line: BranchHistory, position: int, before: int) -> _Side:
+    def read(line: FirstParentLine, position: int, before: int) -> _Side:
         def suffices(window: Window) -> bool:
             counts = Counter(point.epoch for point in window.points if point.position <= position)
             return not window.cut_before or max(counts.values(), default=0) >= before
@@ -115,11 +115,11 @@ def _sides(
     return base_side, read(line, position, HISTORY if position < fork else NEIGHBOURS)
 
 
-def _head_point(heads: Sequence[Point], past: Sequence[Point], fork: int) -> Point:
+def _head_point(heads: Sequence[Point], base_points: Sequence[Point], fork: int) -> Point:
     """A head that was measured in several epochs is judged in the newest one that has a past."""
     if len(heads) == 1:
         return heads[0]
-    known = {point.epoch for point in past if point.values and point.position <= fork}
+    known = {point.epoch for point in base_points if point.values and point.position <= fork}
     return max(
         heads, key=lambda p: (p.status == "wrong", bool(p.values), p.epoch in known, p.measured_at)
     )
@@ -168,7 +168,7 @@ def _pair(
     return Pair(Ends(stored, base, head, last, is_swapped), case)
 
 
-def row(line: BranchHistory, ends: Ends, judgement: Judgement) -> Difference:
+def row(line: FirstParentLine, ends: Ends, judgement: Judgement) -> Difference:
     base, head = ends.base, ends.head
     if base and ends.is_swapped:
         judgement = _reversed(judgement, base)

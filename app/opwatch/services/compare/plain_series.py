@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.analysis.verdicts.arrays import Ints, quantile
 from opwatch.analysis.verdicts.blocks import REPEATS, Block
 from opwatch.analysis.verdicts.decision import NEIGHBOURS
@@ -57,13 +57,13 @@ class _Columns:
     # These are read only to find the series that are not plain there.
     further: list[int]
 
-    def commits(self, line: BranchHistory, head_id: int) -> list[int]:
+    def commits(self, line: FirstParentLine, head_id: int) -> list[int]:
         positions = (*self.history, *self.before_head, *self.after_head, *self.further)
         return [*(line.commits[position] for position in positions), head_id]
 
 
 def read(
-    db: Db, line: BranchHistory, fork: int, head_id: int, epochs: Mapping[int, set[str]]
+    db: Db, line: FirstParentLine, fork: int, head_id: int, epochs: Mapping[int, set[str]]
 ) -> list[PlainSeries]:
     """The head is later than the position `fork`. `epochs` are the head's, by device id."""
     chosen = {
@@ -83,7 +83,7 @@ def read(
     ]
 
 
-def read_newest(db: Db, line: BranchHistory, device: int) -> list[PlainSeries]:
+def read_newest(db: Db, line: FirstParentLine, device: int) -> list[PlainSeries]:
     """With a head that is yet to come, and repeats the device's newest commit on the line."""
     newest = line.graph[line.commits[line.measured_by(device)[-1]]]
     epoch = min(epoch for device_id, epoch in newest.measured if device_id == device)
@@ -94,7 +94,7 @@ def read_newest(db: Db, line: BranchHistory, device: int) -> list[PlainSeries]:
 
 
 def _columns(
-    line: BranchHistory, fork: int, head_id: int, device: int, epoch: str
+    line: FirstParentLine, fork: int, head_id: int, device: int, epoch: str
 ) -> _Columns | None:
     """None unless the device's nearest commit up to the fork was measured in this epoch."""
     measured, in_any_epoch = line.measured_by(device, epoch), line.measured_by(device)

@@ -14,7 +14,7 @@ from typing import Any
 
 from opwatch.analysis import clocks, order
 from opwatch.analysis.clocks import Timing
-from opwatch.analysis.order import BranchHistory, Node
+from opwatch.analysis.order import FirstParentLine, Node
 from opwatch.errors import NotFound
 from opwatch.services.access import projects
 from opwatch.services.history import commits
@@ -36,14 +36,14 @@ class History:
     branches: dict[str, Branch]
     default_branch: str
     # The default branch's line.
-    trunk: BranchHistory
+    trunk: FirstParentLine
     # The names that stand for the trunk, the empty one among them.
     trunk_names: set[str]
     # By id, the commits whose times may need a correction.
     timings: dict[int, Timing]
-    _lines: dict[str, BranchHistory] = field(default_factory=dict)
+    _lines: dict[str, FirstParentLine] = field(default_factory=dict)
 
-    def line(self, branch: str | None = None) -> BranchHistory:
+    def line(self, branch: str | None = None) -> FirstParentLine:
         if not branch or branch in self.trunk_names:
             return self.trunk
         if branch not in self.branches:
@@ -55,7 +55,7 @@ class History:
         self._lines[branch] = line
         return line
 
-    def line_holding(self, commit_id: int) -> BranchHistory:
+    def line_holding(self, commit_id: int) -> FirstParentLine:
         """A line that holds this commit, and so its history."""
         if commit_id in self.trunk.positions:
             return self.trunk
@@ -172,7 +172,7 @@ def _correct_times(graph: dict[int, Node], timings: Mapping[int, Timing]) -> set
     return moved
 
 
-def _order(graph: dict[int, Node], branch: Branch, names: set[str]) -> BranchHistory:
+def _order(graph: dict[int, Node], branch: Branch, names: set[str]) -> FirstParentLine:
     members = [key for key, node in graph.items() if not names.isdisjoint(node.branches)]
     return order.branch_line(graph, members, branch.head_id, branch.known_through)
 

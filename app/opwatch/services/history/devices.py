@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from opwatch.analysis.model import Point
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.analysis.verdicts import controls
 from opwatch.errors import NotFound
 from opwatch.services.access import projects
@@ -62,7 +62,7 @@ def side_by_side(db: Db, project: Project, a: str, b: str, commit: str | None) -
     )
     line = branches.of(db, project).trunk
     if commit:
-        line = BranchHistory(line.graph, [branches.get_commit(db, project, commit, "commit")], [])
+        line = FirstParentLine(line.graph, [branches.get_commit(db, project, commit, "commit")], [])
     newest = points.newest(db, line, wanted, 1)
 
     cases: defaultdict[int, dict[str, list[_Measured]]] = defaultdict(lambda: defaultdict(list))
@@ -84,7 +84,7 @@ def side_by_side(db: Db, project: Project, a: str, b: str, commit: str | None) -
     return SideBySide(pairs, faults)
 
 
-def _device_pair(line: BranchHistory, a: _Measured, b: _Measured) -> DevicePair:
+def _device_pair(line: FirstParentLine, a: _Measured, b: _Measured) -> DevicePair:
     is_current = a.status == b.status == "ok"
     return DevicePair(
         series_a=a.series,

@@ -10,7 +10,7 @@ from itertools import repeat
 import numpy as np
 from numpy.typing import NDArray
 
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.analysis.thinning import kept_indices
 from opwatch.services.history import points
 from opwatch.services.history.points import STATUS_PRECEDENCE, Points
@@ -25,7 +25,7 @@ _OK = STATUSES.index("ok")
 
 def thinned(
     db: Db,
-    line: BranchHistory,
+    line: FirstParentLine,
     wanted: Sequence[StoredSeries],
     span: tuple[int, int],
     most: int,
@@ -50,7 +50,7 @@ def thinned(
 
 
 def _positions_to_keep(
-    line: BranchHistory,
+    line: FirstParentLine,
     rows: NDArray[np.void],
     span: tuple[int, int],
     most: int,

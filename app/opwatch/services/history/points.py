@@ -10,7 +10,7 @@ from operator import attrgetter
 from typing import Any
 
 from opwatch.analysis.model import Point
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.store import results, runs, series
 from opwatch.store.database import Db
 from opwatch.store.results import SPREAD_UNIT, STATUSES
@@ -46,7 +46,7 @@ class Window:
 
 def at(
     db: Db,
-    line: BranchHistory,
+    line: FirstParentLine,
     wanted: Sequence[StoredSeries],
     positions: Mapping[int, Collection[int]],
 ) -> Points:
@@ -61,18 +61,18 @@ def at(
 
 
 def of_runs(
-    db: Db, line: BranchHistory, wanted: Sequence[StoredSeries], stored_runs: Sequence[StoredRun]
+    db: Db, line: FirstParentLine, wanted: Sequence[StoredSeries], stored_runs: Sequence[StoredRun]
 ) -> Points:
     return _read(db, line, wanted, sources_of(db, wanted), stored_runs)
 
 
-def whole(db: Db, line: BranchHistory, wanted: Sequence[StoredSeries]) -> Points:
+def whole(db: Db, line: FirstParentLine, wanted: Sequence[StoredSeries]) -> Points:
     sources = sources_of(db, wanted)
     return _read(db, line, wanted, sources, runs_holding(db, line, wanted, sources))
 
 
 def runs_holding(
-    db: Db, line: BranchHistory, wanted: Sequence[StoredSeries], sources: Mapping[int, set[int]]
+    db: Db, line: FirstParentLine, wanted: Sequence[StoredSeries], sources: Mapping[int, set[int]]
 ) -> list[StoredRun]:
     """The runs on the line that give any of these series a point."""
     source_ids = set().union(*(sources[stored.id] for stored in wanted))
@@ -85,7 +85,7 @@ def runs_holding(
 
 def around(
     db: Db,
-    line: BranchHistory,
+    line: FirstParentLine,
     wanted: Sequence[StoredSeries],
     span: tuple[int, int],
     margins: tuple[int, int],
@@ -121,7 +121,11 @@ def around(
 
 
 def newest(
-    db: Db, line: BranchHistory, wanted: Sequence[StoredSeries], count: int, end: int | None = None
+    db: Db,
+    line: FirstParentLine,
+    wanted: Sequence[StoredSeries],
+    count: int,
+    end: int | None = None,
 ) -> Points:
     """By series id, its points up to `end`: at least `count` with values, if it has as many."""
     last = len(line.commits) - 1 if end is None else end
@@ -155,7 +159,7 @@ def sources_of(db: Db, wanted: Sequence[StoredSeries]) -> dict[int, set[int]]:
 
 def _read(
     db: Db,
-    line: BranchHistory,
+    line: FirstParentLine,
     wanted: Sequence[StoredSeries],
     sources: Mapping[int, set[int]],
     stored_runs: Sequence[StoredRun],
@@ -183,7 +187,7 @@ def _read(
     return points
 
 
-def frames_of(line: BranchHistory, stored_runs: Iterable[StoredRun]) -> dict[int, _Frame]:
+def frames_of(line: FirstParentLine, stored_runs: Iterable[StoredRun]) -> dict[int, _Frame]:
     return {
         run.id: (
             line.positions[run.commit_id],

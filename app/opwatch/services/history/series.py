@@ -1,6 +1,6 @@
 """Listing series, and paging back through their points."""
 
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.errors import Invalid, NotFound
 from opwatch.services.history import branches, points
 from opwatch.store import series
@@ -56,6 +56,6 @@ def page_of_points(
     return Page(items=items, next=f"{line.commits[oldest]}-{remaining}")
 
 
-def _epochs(line: BranchHistory, position: int | None) -> set[str]:
+def _epochs(line: FirstParentLine, position: int | None) -> set[str]:
     measured = () if position is None else line.graph[line.commits[position]].measured
     return {epoch for _, epoch in measured}

@@ -2,7 +2,7 @@
 
 from opwatch.analysis.changes.ranges import suspects
 from opwatch.analysis.model import Change, Rule
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.services.policy import rules
 from opwatch.store.changes import StoredChange
 from opwatch.store.projects import Project
@@ -14,7 +14,7 @@ def rule_for(project: Project, series: Series) -> Rule:
     return Rule(series.better or "lower", smallest, series.unit == "s")
 
 
-def located(line: BranchHistory, stored: StoredChange) -> Change | None:
+def located(line: FirstParentLine, stored: StoredChange) -> Change | None:
     """A stored change in the line's positions, or None if it has left the line."""
     at = line.positions
     if not at.keys() >= {stored.commit_id, stored.first_bad_id, stored.last_good_id} - {None}:
@@ -35,7 +35,7 @@ def located(line: BranchHistory, stored: StoredChange) -> Change | None:
     )
 
 
-def suspects_on(line: BranchHistory, last_good_id: int | None, first_bad_id: int | None) -> range:
+def suspects_on(line: FirstParentLine, last_good_id: int | None, first_bad_id: int | None) -> range:
     """The positions of a stored range's suspects, which are none if it has left the line."""
     first_bad = line.positions.get(first_bad_id or 0)
     if first_bad is None:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opwatch.analysis.model import Point
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.analysis.timeline import EPOCH, OK, POSITION, RUNS, SOURCE, STATUS, STATUSES, Timeline
 from opwatch.services.history import points
 from opwatch.store import caches, results, runs
@@ -40,7 +40,7 @@ class Excerpt(NamedTuple):
 class Reader:
     """Reads series of one device, and notes what is worth caching for the next time."""
 
-    def __init__(self, db: Db, line: BranchHistory, wanted: Sequence[StoredSeries]) -> None:
+    def __init__(self, db: Db, line: FirstParentLine, wanted: Sequence[StoredSeries]) -> None:
         self.db, self.line, self.wanted = db, line, wanted
         self.sources = points.sources_of(db, wanted)
         self.cached: dict[int, bytes] = {}
@@ -109,7 +109,7 @@ class _Grid:
     """Results with a row for each series, and a column for each run in the order of the line."""
 
     def __init__(
-        self, db: Db, line: BranchHistory, series_ids: list[int], stored_runs: Sequence[StoredRun]
+        self, db: Db, line: FirstParentLine, series_ids: list[int], stored_runs: Sequence[StoredRun]
     ) -> None:
         self.series_ids = np.array(series_ids)
         self.rows = {key: row for row, key in enumerate(series_ids)}

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.analysis.verdicts import controls
 from opwatch.services import history
 from opwatch.services.incidents import digests, explanations, status, triage, unaffected, wording
@@ -23,7 +23,7 @@ from opwatch_agent.wire.wording import direction_of, listing
 class _Context:
     """Everything that some incidents refer to."""
 
-    line: BranchHistory
+    line: FirstParentLine
     commits: dict[int, StoredCommit]
     devices: dict[int, str]
     environments: dict[str, dict[str, str]]
@@ -184,7 +184,7 @@ def _change(change_id: int, context: _Context) -> Change:
     )
 
 
-def _suspect_count(stored: StoredIncident, line: BranchHistory) -> int | None:
+def _suspect_count(stored: StoredIncident, line: FirstParentLine) -> int | None:
     if stored.last_good_id == stored.first_bad_id:
         return 1
     good, bad = (line.positions.get(end or 0) for end in (stored.last_good_id, stored.first_bad_id))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from opwatch.analysis.changes.heads import is_still_measured
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.services.incidents import status, triage
 from opwatch.store import devices, incidents, standings
 from opwatch.store.database import Db
@@ -18,7 +18,7 @@ from opwatch_agent.wire.answers import Standing
 def update(
     db: Db,
     project: Project,
-    line: BranchHistory,
+    line: FirstParentLine,
     device_ids: Collection[int] | None,
     incident_ids: Iterable[int] = (),
 ) -> None:
@@ -42,7 +42,7 @@ def update(
             triage.log_state(db, new)
 
 
-def _mark_measured(db: Db, line: BranchHistory, device: devices.StoredDevice) -> set[int]:
+def _mark_measured(db: Db, line: FirstParentLine, device: devices.StoredDevice) -> set[int]:
     """Note which of a device's series are still measured. Returns the incidents concerned."""
     at = line.positions
     tried = {
@@ -65,7 +65,7 @@ def _mark_measured(db: Db, line: BranchHistory, device: devices.StoredDevice) ->
 
 
 def _assess(
-    incident: StoredIncident, remnants: Sequence[Remnant], line: BranchHistory
+    incident: StoredIncident, remnants: Sequence[Remnant], line: FirstParentLine
 ) -> StoredIncident:
     if not remnants:
         return replace(
@@ -87,7 +87,7 @@ def _assess(
 
 
 def _is_recovery_refuted(
-    incident: StoredIncident, remnants: Sequence[Remnant], line: BranchHistory
+    incident: StoredIncident, remnants: Sequence[Remnant], line: FirstParentLine
 ) -> bool:
     """Whether it was set to recovered by hand, and a commit measured since then still has it."""
     if incident.triaged_state != "recovered" or incident.triaged_head_id is None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from opwatch.analysis.changes.ranges import overlap
 from opwatch.analysis.model import Point
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.analysis.verdicts import controls
 from opwatch.analysis.verdicts.baselines import LEAST_HISTORY
 from opwatch.services.history import points
@@ -42,7 +42,7 @@ class _Doubt:
 
 def devices(
     db: Db,
-    line: BranchHistory,
+    line: FirstParentLine,
     stored: Sequence[StoredIncident],
     digest_of: Mapping[int, Digest],
     device_ids: Collection[int],
@@ -111,7 +111,7 @@ def _ids(pairs: Collection[tuple[int, int]]) -> tuple[set[int], set[int]]:
     return {incident_id for incident_id, _ in pairs}, {device_id for _, device_id in pairs}
 
 
-def _sides(line: BranchHistory, device_id: int, shared: range, end: int) -> _Sides | None:
+def _sides(line: FirstParentLine, device_id: int, shared: range, end: int) -> _Sides | None:
     """None unless the device measured before the range, and from its last commit up to `end`."""
     measured = line.measured_by(device_id)
     start, stop = bisect_left(measured, shared.start), bisect_left(measured, shared[-1])
@@ -126,7 +126,7 @@ def _covers(span: Row, shared: range, at: Mapping[int, int]) -> bool:
 
 
 def _measurements(
-    db: Db, line: BranchHistory, doubts: Sequence[_Doubt]
+    db: Db, line: FirstParentLine, doubts: Sequence[_Doubt]
 ) -> Iterator[tuple[_Doubt, Point, Point]]:
     """The doubts whose series ran on both sides, with those points."""
     if not doubts:

@@ -58,20 +58,20 @@ def _sentence(facts: Facts) -> str:
     if not facts.names:
         return f"A change {on} {_place(facts)} no longer shows in the results."
     cases = _cases(facts.names, facts.case_count)
-    past, infinitive = _verbs(facts)
+    past_tense, infinitive = _verbs(facts)
     if facts.state == "noise":
         seeming = f"be {infinitive}" if facts.kind in ("regression", "improvement") else infinitive
         return f"{cases} seemed to {seeming} {on} {_place(facts)}, but that was judged to be noise."
     if facts.last_good is None:
         unknown = "The start is unknown: no good commit has been measured."
-        return f"{cases} {past} {on} {_place(facts)}. {unknown}"
+        return f"{cases} {past_tense} {on} {_place(facts)}. {unknown}"
     if facts.gradual:
         is_outside = facts.cause in ("environment", "machine")
         blame = f"The {facts.cause} is the cause." if is_outside else "No one commit is to blame."
-        return f"{cases} gradually {past} {on} {_place(facts)}. {blame}"
+        return f"{cases} gradually {past_tense} {on} {_place(facts)}. {blame}"
     if facts.cause == "commit" and facts.kind != "unstable":
         return f"{_culprit(facts)} made {cases} {infinitive} {on}."
-    fact = f"{cases} {past} {on} {_place(facts)}"
+    fact = f"{cases} {past_tense} {on} {_place(facts)}"
     if facts.cause == "environment" and facts.environment:
         return f"{fact}, when the environment changed: {', '.join(facts.environment)}."
     if facts.cause in ("environment", "machine"):

@@ -6,7 +6,7 @@ from statistics import median
 
 from opwatch.analysis.bisect.bisection import Decision, Span, decide
 from opwatch.analysis.changes.ranges import overlap, suspects
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.services import history
 from opwatch.services.history import commits
 from opwatch.services.incidents import triage
@@ -21,7 +21,7 @@ from opwatch_agent.wire.jobs import Bisection, Job, Probe, Suspects
 from opwatch_agent.wire.text import short
 
 
-def range_of(trunk: BranchHistory, incident: StoredIncident) -> list[str]:
+def range_of(trunk: FirstParentLine, incident: StoredIncident) -> list[str]:
     """From the last good commit to the first bad one. Empty if it has no known suspects."""
     good = trunk.positions.get(incident.last_good_id or 0)
     bad = trunk.positions.get(incident.first_bad_id)

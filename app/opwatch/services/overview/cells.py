@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from opwatch.analysis.changes.heads import MISSED_WITH_SUITE
 from opwatch.analysis.model import Point
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.services import history
 from opwatch.services.history import points
 from opwatch.services.history.points import Points, Window
@@ -25,7 +25,7 @@ _CADENCE_POINTS = 4
 class Place:
     """A commit on a line that holds its history. The position is -1 on an empty line."""
 
-    line: BranchHistory
+    line: FirstParentLine
     position: int
 
     @property

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from opwatch.analysis.means import mean_slowdown
 from opwatch.analysis.model import Point
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.analysis.verdicts.controls import ratio
 from opwatch.analysis.verdicts.judging import has_value
 from opwatch.services.history import points
@@ -44,7 +44,7 @@ class Crossed:
 def cross(
     db: Db,
     project: Project,
-    line: BranchHistory,
+    line: FirstParentLine,
     device: devices.StoredDevice,
     span: tuple[int, int],
     rows: Sequence[Difference],
@@ -110,7 +110,7 @@ def _code_ratio(good: Sequence[Point]) -> float | None:
 
 
 def _with_verdicts(
-    db: Db, line: BranchHistory, span: tuple[int, int], linked: Sequence[Difference]
+    db: Db, line: FirstParentLine, span: tuple[int, int], linked: Sequence[Difference]
 ) -> dict[int, Difference]:
     """By series id, the rows whose change the analysis found within an epoch, with its incident."""
     first, last = sorted(span)

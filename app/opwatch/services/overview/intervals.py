@@ -43,8 +43,8 @@ def margin(cases: Cases, scores: Scores | None, head: int) -> float:
 
     tail = (1 + _CONFIDENCE) / 2
     noises, links = cases.noises, cases.links
-    past = scores.scores[: max(bisect_right(scores.positions, head), HISTORY)] if scores else []
-    moves = np.abs(np.diff(np.log(past[-HISTORY:])))
+    known = scores.scores[: max(bisect_right(scores.positions, head), HISTORY)] if scores else []
+    moves = np.abs(np.diff(np.log(known[-HISTORY:])))
     if len(moves) < ENOUGH_HISTORY:
         # Without a history to show otherwise, all the series are taken to move as one.
         return float(ndtri(tail)) * math.sqrt(2 * links) * fmean(noises or [ASSUMED_NOISE])

@@ -10,7 +10,7 @@ from statistics import median
 import numpy as np
 
 from opwatch.analysis.model import Judgement
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.analysis.verdicts.baselines import BASELINE
 from opwatch.analysis.verdicts.decision import Case
 from opwatch.analysis.verdicts.judging import HISTORY, has_value, judge_sibling, judge_with_blocks
@@ -107,7 +107,7 @@ def _of_project(db: Db, project: Project) -> list[Noise]:
 
 
 def _of_device(
-    db: Db, project: Project, line: BranchHistory, wanted: Sequence[StoredSeries], tested: int
+    db: Db, project: Project, line: FirstParentLine, wanted: Sequence[StoredSeries], tested: int
 ) -> list[Noise]:
     """Each series is judged as the gate would judge a next commit that repeats its newest value."""
     measured = line.measured_by(wanted[0].device_id)
@@ -138,7 +138,7 @@ class _Judge:
 
     db: Db
     project: Project
-    line: BranchHistory
+    line: FirstParentLine
     stored: dict[int, StoredSeries]
     tested: int
 
@@ -192,8 +192,10 @@ class _Judge:
             elif ceiling < min(judgement.detectable, _PASSED_BY_CHANCE * noise):
                 advice = "Its noise alone can pass the policy's ceiling and fail the gate."
             elif ceiling > QUIET and _is_loud(judgement):
-                past, own_rule = cases[key].history[-BASELINE:], cases[key].rule
-                advice = noise_advice.advice(past, own_rule, judgement, follows=follows[key])
+                baseline_points, own_rule = cases[key].history[-BASELINE:], cases[key].rule
+                advice = noise_advice.advice(
+                    baseline_points, own_rule, judgement, follows=follows[key]
+                )
             yield Noise(
                 series=item,
                 noise=noise,

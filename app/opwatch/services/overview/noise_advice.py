@@ -34,32 +34,32 @@ def follow_the_device(costs: Floats, positions: Ints) -> list[bool]:
     return list(own @ common > _MOVES_TOGETHER * np.linalg.norm(own, axis=1) * math.hypot(*common))
 
 
-def advice(past: Sequence[Point], rule: Rule, judged: Judgement, *, follows: bool) -> str:
+def advice(points: Sequence[Point], rule: Rule, judged: Judgement, *, follows: bool) -> str:
     """`past` has the series' newest points, up to `BASELINE` of them."""
     detectable, level = judged.detectable or 0, judged.level or 1
     noise = abs((judged.noise or 0) / level)
     if detectable <= rule.smallest:
         return "The policy's smallest change sets this limit, and noise does not."
-    if len(past) < ENOUGH_HISTORY:
-        return f"Measure more commits: it has only {counted(len(past), 'point')} in this epoch."
-    if len(past) >= BASELINE and detectable > _OUTLIERS_DECIDE * noise:
+    if len(points) < ENOUGH_HISTORY:
+        return f"Measure more commits: it has only {counted(len(points), 'point')} in this epoch."
+    if len(points) >= BASELINE and detectable > _OUTLIERS_DECIDE * noise:
         return "It has outliers or a recent jump. Keep other work off the device, and rerun."
     if follows:
         return "The whole device moves with it. Fix the clocks, and keep other work off the host."
-    if _sampling_error(past) > noise / 2:
+    if _sampling_error(points) > noise / 2:
         return "Take more samples: their spread explains much of the noise."
     if rule.is_time and level < _SHORT_CALL:
         return "The call is very short. Give it more work, or time many calls at once."
-    if any(point.spread is not None for point in past):
+    if any(point.spread is not None for point in points):
         return "Runs differ more than their samples do. Pin cores, or run each commit twice."
     return "Run each commit twice, or send samples to show where the noise comes from."
 
 
-def _sampling_error(past: Sequence[Point]) -> float:
+def _sampling_error(points: Sequence[Point]) -> float:
     """The standard error of a run's median, as a share of it."""
     errors = [
         point.spread * math.sqrt(math.pi / 2 / point.samples)
-        for point in past
+        for point in points
         if point.spread is not None and point.samples > 1
     ]
     return median(errors) if errors else 0

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from opwatch.analysis.model import Point
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.services import history
 from opwatch.services.history import points
 from opwatch.store import runs, series
@@ -52,7 +52,7 @@ def _usable(number: float) -> float | None:
     return number if 0 < number < math.inf else None
 
 
-def peaks(db: Db, project: Project, line: BranchHistory, end: int) -> dict[str, Peak]:
+def peaks(db: Db, project: Project, line: FirstParentLine, end: int) -> dict[str, Peak]:
     """By device name, its newest peak up to a position, or else the default branch's newest."""
     wanted = series.search(db, project.id, SeriesFilter(suite=_PEAK_SUITE))
     known = _newest_peaks(db, line, wanted, end)
@@ -76,7 +76,7 @@ def peak_for_run(
 
 
 def _newest_peaks(
-    db: Db, line: BranchHistory, wanted: list[StoredSeries], end: int | None
+    db: Db, line: FirstParentLine, wanted: list[StoredSeries], end: int | None
 ) -> dict[str, Peak]:
     recent = points.newest(db, line, wanted, 1, end)
     candidates = sorted(
@@ -94,7 +94,7 @@ def _newest_peaks(
 def at_points(
     db: Db,
     project: Project,
-    line: BranchHistory,
+    line: FirstParentLine,
     end: int,
     measured: Iterable[tuple[StoredSeries, Point]],
 ) -> dict[int, Rates]:

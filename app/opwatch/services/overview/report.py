@@ -9,7 +9,7 @@ from functools import cache, partial
 from operator import itemgetter
 
 from opwatch.analysis.means import log_slowdowns, mean_slowdown, speed_ratios
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.services import history
 from opwatch.services.compare import comparisons
 from opwatch.services.compare.block_rows import QuietSpeeds
@@ -121,7 +121,7 @@ def releases(db: Db, project: Project) -> dict[str, int]:
     return dict(sorted(placed, key=itemgetter(1))[::-1])
 
 
-def _nearest(line: BranchHistory, device_id: int, position: int) -> int | None:
+def _nearest(line: FirstParentLine, device_id: int, position: int) -> int | None:
     measured = line.measured_by(device_id)
     stop = bisect_right(measured, position)
     return measured[stop - 1] if stop else None
@@ -169,8 +169,8 @@ def _means(
     linked = scores.by_device(db, project)
 
     def with_margin(part: _Device, cases: Cases, suite: str | None) -> _Part:
-        past = linked[part.name].scores(suite) if part.name in linked else None
-        return cases, intervals.margin(cases, past, head) if cases.slowdowns else 0
+        linked_scores = linked[part.name].scores(suite) if part.name in linked else None
+        return cases, intervals.margin(cases, linked_scores, head) if cases.slowdowns else 0
 
     device_reports = []
     of_suites: defaultdict[str, list[_Part]] = defaultdict(list)
@@ -258,7 +258,7 @@ def _sorted_out(rows: Sequence[Difference]) -> dict[str, list[Difference]]:
 
 
 def _incidents(
-    db: Db, project: Project, trunk: BranchHistory, span: tuple[int, int], named: Iterable[object]
+    db: Db, project: Project, trunk: FirstParentLine, span: tuple[int, int], named: Iterable[object]
 ) -> list[Incident]:
     """Those that the rows name, and the others that began in the span and outlast it."""
     first, last = sorted(span)

@@ -11,7 +11,7 @@ from operator import attrgetter
 import numpy as np
 
 from opwatch.analysis import scores
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.analysis.scores import Chain, Floats, Link, Scores
 from opwatch.errors import NotFound
 from opwatch.services import history
@@ -124,7 +124,7 @@ def _link_project(db: Db, project: Project) -> dict[str, DeviceLinks]:
 def _link_device(
     db: Db,
     project: Project,
-    line: BranchHistory,
+    line: FirstParentLine,
     wanted: Sequence[StoredSeries],
     device_runs: Sequence[StoredRun],
 ) -> DeviceLinks:
@@ -150,7 +150,7 @@ def _link_device(
 
 def _link_block(
     db: Db,
-    line: BranchHistory,
+    line: FirstParentLine,
     wanted: Sequence[StoredSeries],
     block: Sequence[StoredRun],
     chain: Chain,

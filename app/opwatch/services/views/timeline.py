@@ -9,7 +9,7 @@ from itertools import dropwhile
 
 from opwatch.analysis import order
 from opwatch.analysis.model import Point
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.analysis.thinning import thin
 from opwatch.errors import Invalid, NotFound
 from opwatch.services import history
@@ -40,7 +40,7 @@ _Holding = Mapping[tuple[int, int, str], list[StoredRun]]
 class _Layer:
     """Points along one line, whose positions become x by adding `shift`."""
 
-    line: BranchHistory
+    line: FirstParentLine
     points: Points
     branch: str | None = None
     shift: int = 0
@@ -183,7 +183,7 @@ def _span(
 
 def _trunk_layer(
     db: Db,
-    trunk: BranchHistory,
+    trunk: FirstParentLine,
     drawn: Sequence[StoredSeries],
     focus: Focus,
     span: tuple[int, int] | None,
@@ -240,7 +240,7 @@ def _branch_layer(
     fork = order.merge_base(trunk, own[0])
     if fork is None:
         own = list(dropwhile(lambda key: not known.graph[key].measured, own)) or own
-    line = BranchHistory(known.graph, own, [])
+    line = FirstParentLine(known.graph, own, [])
     positions = {stored.device_id: line.measured_by(stored.device_id) for stored in drawn}
     return _Layer(
         line,
@@ -251,7 +251,7 @@ def _branch_layer(
     )
 
 
-def _commits_before(trunk: BranchHistory, commit_id: int) -> int:
+def _commits_before(trunk: FirstParentLine, commit_id: int) -> int:
     """How many of the trunk's commits precede another commit, to judge by their times alone."""
     time = trunk.graph[commit_id].time
     older = (at for at in reversed(trunk.measured) if trunk.graph[trunk.commits[at]].time <= time)

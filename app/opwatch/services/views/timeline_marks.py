@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from opwatch.analysis.model import Point
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.services.history.points import Points
 from opwatch.services.incidents import wording
 from opwatch.services.views.timeline_model import EpochMark, IncidentMark, Level, TagMark
@@ -25,7 +25,7 @@ class _Step(NamedTuple):
 
 
 def levels(
-    line: BranchHistory, stored: Sequence[StoredChange], shown: Points
+    line: FirstParentLine, stored: Sequence[StoredChange], shown: Points
 ) -> dict[int, list[Level]]:
     """By series id, the stretches between its changes, cut to the points that are shown."""
     steps: defaultdict[int, list[_Step]] = defaultdict(list)
@@ -69,7 +69,7 @@ def _stretches(steps: Sequence[_Step], xs: Sequence[int]) -> list[Level]:
 
 
 def incidents_of(
-    db: Db, line: BranchHistory, stored: Sequence[StoredChange], shown: Points
+    db: Db, line: FirstParentLine, stored: Sequence[StoredChange], shown: Points
 ) -> list[IncidentMark]:
     span = _span(shown)
     marks = [
@@ -87,7 +87,7 @@ def incidents_of(
 
 
 def tags_of(
-    line: BranchHistory, tagged: Mapping[str, int], shown: Points, shift: int = 0
+    line: FirstParentLine, tagged: Mapping[str, int], shown: Points, shift: int = 0
 ) -> list[TagMark]:
     """The tags from the first point shown to the last, on measured commits or between them."""
     span = _span(shown)

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 
 from opwatch.analysis.changes.detection import MARGIN
 from opwatch.analysis.changes.ranges import Span
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.errors import Unavailable
 from opwatch.services import history
 from opwatch.services.worker import rounds, series_analysis
@@ -38,7 +38,7 @@ _POINTS_FROM_SCRATCH = 30_000
 @dataclass(frozen=True)
 class _Pass:
     lease: Lease
-    line: BranchHistory
+    line: FirstParentLine
     # The project's revision, and its newest run, when the round began.
     revision: int
     through_run_id: int
@@ -147,7 +147,7 @@ _Plan = dict[tuple[int, Span | None], list[StoredSeries]]
 
 
 def _batches(
-    line: BranchHistory, plan: _Plan
+    line: FirstParentLine, plan: _Plan
 ) -> Iterator[tuple[Span | None, Sequence[StoredSeries]]]:
     for (device_id, span), group in plan.items():
         most = _POINTS_AT_ONCE if span else _POINTS_FROM_SCRATCH
@@ -180,7 +180,7 @@ def _plan(db: Db, work: _Pass) -> tuple[_Plan, list[StoredSeries]]:
     return plan, list(superseded.values())
 
 
-def _span(db: Db, line: BranchHistory, device_id: int, since_run_id: int) -> Span | None:
+def _span(db: Db, line: FirstParentLine, device_id: int, since_run_id: int) -> Span | None:
     """The positions of a device's runs from this one on. None if they are all off the line."""
     commits = runs.commits_since(db, device_id, since_run_id)
     positions = [line.positions[commit] for commit in commits if commit in line.positions]

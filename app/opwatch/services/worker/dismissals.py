@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from opwatch.analysis.changes.grouping import Group
 from opwatch.analysis.changes.ranges import overlap
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.analysis.ratios import size_of
 from opwatch.analysis.verdicts import controls
 from opwatch.services.history.stored_changes import suspects_on
@@ -35,7 +35,10 @@ class _Match(NamedTuple):
 
 
 def covered_groups(
-    db: Db, line: BranchHistory, members: Mapping[int, Member], known: Mapping[int, StoredIncident]
+    db: Db,
+    line: FirstParentLine,
+    members: Mapping[int, Member],
+    known: Mapping[int, StoredIncident],
 ) -> list[Covered]:
     """The groups of changes that dismissals of `known` incidents cover."""
     dismissed = {key for key, incident in known.items() if status.is_dismissed(incident)}
@@ -71,7 +74,7 @@ def covered_groups(
 
 
 def _match(
-    line: BranchHistory,
+    line: FirstParentLine,
     member: Member,
     seen_of_case: Sequence[tuple[SeenChange, int]],
     held: Mapping[tuple[int | None, int], Member],

@@ -9,7 +9,7 @@ from opwatch.analysis.changes import grouping, unknown_starts
 from opwatch.analysis.changes.ranges import overlap, suspects
 from opwatch.analysis.changes.unknown_starts import Fault
 from opwatch.analysis.model import Change
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.analysis.verdicts import controls
 from opwatch.services.history import points
 from opwatch.services.history.stored_changes import located
@@ -46,7 +46,7 @@ class Member:
 
 
 def members_of(
-    db: Db, project: Project, line: BranchHistory, rows: Sequence[StoredChange]
+    db: Db, project: Project, line: FirstParentLine, rows: Sequence[StoredChange]
 ) -> dict[int, Member]:
     """By change id, those of these changes that are on the line."""
     by_id = {stored.id: stored for stored in series.by_ids(db, {row.series_id for row in rows})}
@@ -84,7 +84,7 @@ def group_members(members: Sequence[Member]) -> list[grouping.Group]:
     return unknown_starts.group(spans, faults)
 
 
-def _add_faults(db: Db, line: BranchHistory, members: Sequence[Member]) -> None:
+def _add_faults(db: Db, line: FirstParentLine, members: Sequence[Member]) -> None:
     faulty = [member for member in members if member.change.kind in ("wrong_result", "failure")]
     absences = _absences(db, line, [member for member in faulty if member.change.last_good is None])
     for member in faulty:
@@ -98,7 +98,7 @@ def _add_faults(db: Db, line: BranchHistory, members: Sequence[Member]) -> None:
         )
 
 
-def _absences(db: Db, line: BranchHistory, members: Sequence[Member]) -> dict[int, int]:
+def _absences(db: Db, line: FirstParentLine, members: Sequence[Member]) -> dict[int, int]:
     """By change id, the position before a series' first point, if its bench ran there already."""
     previous = {}
     for member in members:

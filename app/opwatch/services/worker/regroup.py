@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from opwatch.analysis.changes import grouping
 from opwatch.analysis.changes.grouping import Group
 from opwatch.analysis.changes.ranges import overlap, possible_starts, suspects
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.services.history.stored_changes import located, suspects_on
 from opwatch.services.incidents import status, triage
 from opwatch.services.policy import rules
@@ -22,7 +22,7 @@ from opwatch.store.incidents import StoredIncident
 from opwatch.store.projects import Project
 
 
-def regroup(db: Db, project: Project, line: BranchHistory, start: int) -> set[int]:
+def regroup(db: Db, project: Project, line: FirstParentLine, start: int) -> set[int]:
     """Group again the changes whose ranges reach position `start`, and all that overlap those.
 
     Returns the ids of the incidents that this concerned.
@@ -61,7 +61,7 @@ def regroup(db: Db, project: Project, line: BranchHistory, start: int) -> set[in
 
 
 def _affected(
-    db: Db, project: Project, line: BranchHistory, start: int
+    db: Db, project: Project, line: FirstParentLine, start: int
 ) -> tuple[list[StoredChange], dict[int, StoredIncident]]:
     rows: list[StoredChange] = []
     commits: list[int] = []
@@ -96,7 +96,10 @@ def _record_old_dismissals(db: Db, known: dict[int, StoredIncident], occupied: s
 
 
 def _groups(
-    db: Db, line: BranchHistory, members: Mapping[int, Member], known: Mapping[int, StoredIncident]
+    db: Db,
+    line: FirstParentLine,
+    members: Mapping[int, Member],
+    known: Mapping[int, StoredIncident],
 ) -> tuple[list[Group], dict[int, int]]:
     """The groups, and by change id the incident whose dismissal covers that change.
 
@@ -160,7 +163,7 @@ def _merge(
 
 
 def _revive(
-    line: BranchHistory,
+    line: FirstParentLine,
     group: Group,
     grouped: Sequence[Member],
     unclaimed: dict[int, StoredIncident],
@@ -183,7 +186,7 @@ def _revive(
 def _store(
     db: Db,
     project: Project,
-    line: BranchHistory,
+    line: FirstParentLine,
     group: Group,
     grouped: Sequence[Member],
     old: StoredIncident | None,

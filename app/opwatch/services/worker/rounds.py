@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.services import jobs
 from opwatch.services.incidents import standing
 from opwatch.services.notifications import events
@@ -23,7 +23,7 @@ from opwatch.store.projects import Project
 _FROM_START = 0
 
 
-def join(db: Db, project: Project, line: BranchHistory) -> Progress:
+def join(db: Db, project: Project, line: FirstParentLine) -> Progress:
     """The round that is under way, or else a new one."""
     before = backlog.progress(db, project.id)
     measured = [line.commits[position] for position in line.measured]
@@ -44,7 +44,7 @@ def join(db: Db, project: Project, line: BranchHistory) -> Progress:
     return replace(before, round=begun, through_run_id=through)
 
 
-def note(db: Db, project: Project, line: BranchHistory, edits: Edits) -> None:
+def note(db: Db, project: Project, line: FirstParentLine, edits: Edits) -> None:
     """Record what these edits leave to be done for incidents when the round ends."""
     old = backlog.current_round(db, project.id)
     assert old
@@ -62,7 +62,7 @@ def note(db: Db, project: Project, line: BranchHistory, edits: Edits) -> None:
         backlog.save_round(db, project.id, new)
 
 
-def finish(db: Db, project: Project, line: BranchHistory) -> None:
+def finish(db: Db, project: Project, line: FirstParentLine) -> None:
     """Group the changes, work out which incidents still stand, and act on them."""
     progress = backlog.progress(db, project.id)
     assert progress.round

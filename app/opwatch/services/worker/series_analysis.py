@@ -13,7 +13,7 @@ from opwatch.analysis.changes.outcomes import match_recoveries
 from opwatch.analysis.changes.ranges import Span, overlap, possible_starts
 from opwatch.analysis.memo import Memo
 from opwatch.analysis.model import Change, Outcome, Rule
-from opwatch.analysis.order import BranchHistory
+from opwatch.analysis.order import FirstParentLine
 from opwatch.analysis.ratios import FAULT_SEVERITY, size_of
 from opwatch.analysis.timeline import SOURCE, Timeline
 from opwatch.analysis.verdicts import controls
@@ -62,7 +62,7 @@ class Edits:
 
 
 def after_new_points(
-    db: Db, project: Project, line: BranchHistory, batch: Sequence[StoredSeries], span: Span
+    db: Db, project: Project, line: FirstParentLine, batch: Sequence[StoredSeries], span: Span
 ) -> Edits:
     """The edits that follow from new points at the positions of `span`, in series of one device."""
     rules = {series.id: rule_for(project, series.item) for series in batch}
@@ -88,7 +88,7 @@ def after_new_points(
 
 
 def from_scratch(
-    db: Db, project: Project, line: BranchHistory, batch: Sequence[StoredSeries]
+    db: Db, project: Project, line: FirstParentLine, batch: Sequence[StoredSeries]
 ) -> Edits:
     """The edits that follow from all the points of series of one device. It trusts no cache."""
     reader = timelines.Reader(db, line, batch)
@@ -99,7 +99,7 @@ def from_scratch(
     return edits
 
 
-def forget(db: Db, project: Project, line: BranchHistory, batch: Sequence[StoredSeries]) -> Edits:
+def forget(db: Db, project: Project, line: FirstParentLine, batch: Sequence[StoredSeries]) -> Edits:
     """The edits that remove every change of these series."""
     nothing = Excerpt(Timeline.of([]))
     return _edits(db, project, line, batch, {series.id: nothing for series in batch}, {}, {})
@@ -116,7 +116,7 @@ def _believable(excerpt: Excerpt, rule: Rule) -> Excerpt:
 def _edits(
     db: Db,
     project: Project,
-    line: BranchHistory,
+    line: FirstParentLine,
     batch: Sequence[StoredSeries],
     excerpts: Mapping[int, Excerpt],
     zones: Mapping[int, Span],
@@ -172,7 +172,7 @@ def _edits(
 
 def _pair_with_rows(
     edits: Edits,
-    line: BranchHistory,
+    line: FirstParentLine,
     stored: Sequence[StoredChange],
     detected: Sequence[Change],
     zone: range,
@@ -204,7 +204,7 @@ def _pair_with_rows(
 
 
 def _outcomes(
-    line: BranchHistory,
+    line: FirstParentLine,
     series: StoredSeries,
     rule: Rule,
     every: Sequence[Change],
@@ -223,7 +223,7 @@ def _outcomes(
 
 def _save(
     edits: Edits,
-    line: BranchHistory,
+    line: FirstParentLine,
     series_id: int,
     pairs: Sequence[_Pair],
     outcomes: Sequence[Outcome],
@@ -259,7 +259,11 @@ def _is_same(old: Change, new: Change) -> bool:
 
 
 def _as_stored(
-    line: BranchHistory, series_id: int, change: Change, outcome: Outcome, old: StoredChange | None
+    line: FirstParentLine,
+    series_id: int,
+    change: Change,
+    outcome: Outcome,
+    old: StoredChange | None,
 ) -> StoredChange:
     ratio = controls.ratio(change.before, change.after)
     row = StoredChange(
@@ -287,7 +291,7 @@ def _as_stored(
 
 
 def _trend(
-    line: BranchHistory,
+    line: FirstParentLine,
     series_id: int,
     window: Excerpt,
     believable: Timeline,
