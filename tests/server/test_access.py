@@ -15,7 +15,7 @@ P = "/api/v1/projects/{project}"
 
 # The first pattern that matches "METHOD path" says what a route needs.
 NEEDS = {
-    r"GET /(healthz|openapi\.json|static/.*)|\w+ /sign-(in|out)": None,
+    r"GET /(healthz|openapi\.json|static/.*)|\w+ /sign-(in|out)(/.*)?": None,
     r"GET /api/v1/(backup|sessions)|POST /p/{project}/splits": "admin",
     rf"DELETE {P}/mutes/.*": "write",
     rf"\w+ {P}/(notifications.*|prune|reanalyse|export|devices/merge|series/.*/join)": "admin",
