@@ -16,25 +16,22 @@ _MOST_LAYERS = 512
 _PROCESSOR_WORK, _CARD_WORK = 2e9, 2e12
 _QUICK_SHARE = 1 / 20
 
-# Given the number of a copy, adds an op that reads it.
-AddLayer = Callable[[int], Tensor]
+# Adds one more op, with its own copy of any weights, keys and values.
+AddLayer = Callable[[], Tensor]
 
 
 def prepare(backend: GgmlBackend, case: Case) -> Kernel:
     case, work = llm.described(case), Workspace(backend, case)
-    add_layer = {"mul_mat": _mul_mat, "flash_attn": _attention}.get(case.name, _by_token)(
-        work, case
-    )
+    describe = {"mul_mat": _mul_mat, "flash_attn": _attention}.get(case.name, _by_token)
+    add_layer = describe(work, case)
     budget = _PROCESSOR_WORK if backend.slot.kind == "cpu" else _CARD_WORK
     if backend.options.quick:
         budget *= _QUICK_SHARE
     layers = min(_MOST_LAYERS, math.ceil(budget / (case.operations + case.bytes)))
     if case.copies > 1:
-        layers = min(layers, case.copies)
-    graphs = [
-        [add_layer((first + layer) % case.copies) for layer in range(layers)]
-        for first in range(0, case.copies - layers + 1 if case.copies > 1 else 1, layers)
-    ]
+        # Graphs of equal length that leave few of the copies out.
+        layers = case.copies // math.ceil(case.copies / layers)
+    graphs = [[add_layer() for _ in range(layers)] for _ in range(max(1, case.copies // layers))]
     kernel = work.taking_turns(graphs)
     kernel.details["copies"] = min(case.copies, len(graphs) * layers)
     return kernel
@@ -43,7 +40,7 @@ def prepare(backend: GgmlBackend, case: Case) -> Kernel:
 def _mul_mat(work: Workspace, case: Layer) -> AddLayer:
     x, stored = work.array(llm.inputs(case)[0]), llm.weights(case)
     kind, ne = quantised.TYPES[str(case.params["type"])].number, (llm.WIDTH, len(stored))
-    return lambda copy: work.into_output(work.op("mul_mat", work.blocks(kind, ne, stored), x))
+    return lambda: work.into_output(work.op("mul_mat", work.blocks(kind, ne, stored), x))
 
 
 def _attention(work: Workspace, case: Layer) -> AddLayer:
@@ -52,7 +49,7 @@ def _attention(work: Workspace, case: Layer) -> AddLayer:
     mask = work.array(np.zeros((MASK_ROWS, case.count("cache")), np.float16))
     scale, no_alibi, no_softcap = 1 / math.sqrt(llm.HEAD_SIZE), 0.0, 0.0
 
-    def add_layer(copy: int) -> Tensor:
+    def add_layer() -> Tensor:
         # As llama.cpp keeps them, with a position's heads side by side.
         k, v = (work.op("permute", work.array(part), 0, 2, 1, 3) for part in cache)
         node = work.op("flash_attn_ext", q, k, v, mask, scale, no_alibi, no_softcap)
@@ -66,7 +63,7 @@ def _by_token(work: Workspace, case: Layer) -> AddLayer:
     x = work.array(first.reshape(-1, llm.HEADS, llm.HEAD_SIZE) if case.name == "rope" else first)
     rest = [work.array(other) for other in others]
 
-    def add_layer(copy: int) -> Tensor:
+    def add_layer() -> Tensor:
         match case.name:
             case "rms_norm":
                 node = work.op("rms_norm", x, llm.NORM_EPSILON)
