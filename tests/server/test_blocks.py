@@ -116,7 +116,7 @@ def test_blocks_change_no_figure_of_a_report_or_of_noise(api, monkeypatch, seed)
         return [*ranked, *(api.get("report", base=sha(n), head="main") for n in (1, commits - 2))]
 
     with_blocks = answers()
-    monkeypatch.setattr(plain_series, "_of_device", lambda *_: [])
+    monkeypatch.setattr(plain_series, "_of_devices", lambda *_: [])
     for actual, expected in zip(with_blocks, answers(), strict=True):
         assert actual == approximately(expected)
 

@@ -16,6 +16,7 @@ from opwatch_agent.wire import Better, Scalar
 class Kind(NamedTuple):
     """Series that agree on these fields."""
 
+    device_id: int
     suite: str
     metric: str
     variant: str
@@ -27,7 +28,11 @@ class Kind(NamedTuple):
 
 @built_once
 def _kinds(db: Db) -> Query:
-    fields = (*cases.c["suite", "metric"], *series.c["variant", "unit", "better", "control"])
+    fields = (
+        series.c.device_id,
+        *cases.c["suite", "metric"],
+        *series.c["variant", "unit", "better", "control"],
+    )
     return (
         sa.select(*fields, sa.func.aggregate_strings(sa.cast(series.c.id, sa.Text), ","))
         .join_from(series, cases, series.c.case_id == cases.c.id)

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +27,8 @@ from opwatch.store.series_kinds import Kind
 _WINDOW = HISTORY + 5
 # How many commits next to the base and the head a judgement by points would see.
 _NEAR = NEIGHBOURS + 2
+# Small devices share their queries, and large ones are read one by one to bound the memory.
+_RESULTS_AT_ONCE, _DEVICES_AT_ONCE = 100_000, 64
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,24 @@ class _Columns:
         return [*(line.commits[position] for position in positions), head_id]
 
 
+@dataclass(frozen=True)
+class _Device:
+    id: int
+    columns: _Columns
+    # A commit id for each column.
+    commits: list[int]
+    every_run: Sequence[StoredRun]
+
+    @cached_property
+    def runs(self) -> list[StoredRun]:
+        return [run for run in self.every_run if run.epoch == self.columns.epoch]
+
+    @property
+    def base(self) -> int:
+        """The base's column."""
+        return len(self.columns.history) - 1
+
+
 def read(
     db: Db, line: FirstParentLine, fork: int, head_id: int, epochs: Mapping[int, set[str]]
 ) -> list[PlainSeries]:
@@ -76,11 +97,12 @@ def read(
     for run in runs.at_commits(db, set().union(*commits.values()), chosen):
         if run.commit_id in commits[run.device_id]:
             by_device[run.device_id].append(run)
-    return [
-        plain
+    devices = [
+        _Device(device, columns, commits[device], by_device[device])
         for device, columns in chosen.items()
-        for plain in _of_device(db, device, columns, commits[device], by_device[device])
+        if _is_of_one_epoch(by_device[device], columns, commits[device])
     ]
+    return [plain for batch in _batches(devices) for plain in _of_devices(db, batch)]
 
 
 def read_newest(db: Db, line: FirstParentLine, device: int) -> list[PlainSeries]:
@@ -90,7 +112,10 @@ def read_newest(db: Db, line: FirstParentLine, device: int) -> list[PlainSeries]
     measured = line.measured_by(device, epoch)
     columns = _Columns(epoch, measured[-_WINDOW:], len(measured) > _WINDOW, False, [], [], [])
     commits = [line.commits[position] for position in columns.history]
-    return list(_of_device(db, device, columns, commits, runs.at_commits(db, commits, [device])))
+    every_run = runs.at_commits(db, commits, [device])
+    if not _is_of_one_epoch(every_run, columns, commits):
+        return []
+    return list(_of_devices(db, [_Device(device, columns, commits, every_run)]))
 
 
 def _columns(
@@ -112,43 +137,66 @@ def _columns(
     return _Columns(epoch, history, stop > _WINDOW, is_followed, before, after, sorted(further))
 
 
-def _of_device(
-    db: Db, device: int, columns: _Columns, commits: Sequence[int], every_run: Sequence[StoredRun]
-) -> Iterator[PlainSeries]:
-    base, head = len(columns.history) - 1, len(commits) - 1
-    own_runs = [run for run in every_run if run.epoch == columns.epoch]
-    has_other_epoch = any(
-        r.commit_id == commits[base] for r in every_run if r.epoch != columns.epoch
-    )
-    # The line may be newer than this snapshot of the runs.
-    if has_other_epoch or not own_runs:
-        return
-    grid = grids.read(db, commits, own_runs)
-    if head == base:
-        grid = grid.repeated()
+def _is_of_one_epoch(every_run: Sequence[StoredRun], columns: _Columns, commits: list[int]) -> bool:
+    """Whether the base has no other epoch. The line may be newer than this snapshot of the runs."""
+    base_id = commits[len(columns.history) - 1]
+    others = [run for run in every_run if run.epoch != columns.epoch]
+    return len(others) < len(every_run) and all(run.commit_id != base_id for run in others)
 
-    # A failure or a skip in the past is only a gap. Any other result bears on the whole family.
-    is_gap = np.isin(grid.others["status"], [STATUSES.index("failed"), STATUSES.index("skipped")])
-    is_gap &= ~np.isin(grid.columns_of_others, [base, head])
-    spoilt = np.unique(grid.others["series_id"][~is_gap]).tolist()
+
+def _batches(devices: Sequence[_Device]) -> Iterator[list[_Device]]:
+    batch: list[_Device] = []
+    size = 0
+    for device in devices:
+        own = sum(run.result_count for run in device.runs)
+        if batch and (size + own > _RESULTS_AT_ONCE or len(batch) == _DEVICES_AT_ONCE):
+            yield batch
+            batch, size = [], 0
+        batch.append(device)
+        size += own
+    if batch:
+        yield batch
+
+
+def _of_devices(db: Db, devices: Sequence[_Device]) -> Iterator[PlainSeries]:
+    tables = grids.read(db, [(device.commits, device.runs) for device in devices])
+    spoilt = [key for pair in zip(devices, tables, strict=True) for key in _spoilt(*pair)]
     relatives = [stored.id for stored in series.with_families(db, spoilt)] if spoilt else []
-    is_plain = (grid.counts[:, base] > 0) & ~np.isin(grid.series_ids, relatives)
-    if columns.is_cut:
-        is_plain &= np.count_nonzero(grid.counts[:, : base + 1], axis=1) >= HISTORY
+    plain_ids = []
+    for device, grid in zip(devices, tables, strict=True):
+        is_plain = (grid.counts[:, device.base] > 0) & ~np.isin(grid.series_ids, relatives)
+        if device.columns.is_cut:
+            is_plain &= np.count_nonzero(grid.counts[:, : device.base + 1], axis=1) >= HISTORY
+        plain_ids += grid.series_ids[is_plain].tolist()
 
-    by_unit: defaultdict[str, list[Kind]] = defaultdict(list)
-    for kind in series_kinds.of(db, grid.series_ids[is_plain].tolist()):
+    kinds: defaultdict[int, list[Kind]] = defaultdict(list)
+    for kind in series_kinds.of(db, plain_ids):
         if kind.metric and not kind.control:
-            by_unit[kind.unit].append(kind)
-    head_builds = {run.build_hash for run in own_runs if run.commit_id == commits[head]} - {None}
-    shares_build = any(
-        r.build_hash in head_builds for r in own_runs if r.commit_id == commits[base]
-    )
-    for unit, kinds in by_unit.items():
+            kinds[kind.device_id].append(kind)
+    for device, grid in zip(devices, tables, strict=True):
+        yield from _by_unit(device, grid, kinds[device.id])
+
+
+def _spoilt(device: _Device, grid: Grid) -> list[int]:
+    """A failure or a skip in the past is only a gap. Any other result bears on the whole family."""
+    is_gap = np.isin(grid.others["status"], [STATUSES.index("failed"), STATUSES.index("skipped")])
+    is_gap &= ~np.isin(grid.columns_of_others, [device.base, len(device.commits) - 1])
+    ids: list[int] = np.unique(grid.others["series_id"][~is_gap]).tolist()
+    return ids
+
+
+def _by_unit(device: _Device, grid: Grid, every_kind: Sequence[Kind]) -> Iterator[PlainSeries]:
+    columns, base_id, head_id = device.columns, device.commits[device.base], device.commits[-1]
+    if device.base == len(device.commits) - 1:
+        grid = grid.repeated()
+    head_builds = {run.build_hash for run in device.runs if run.commit_id == head_id} - {None}
+    shares_build = any(r.build_hash in head_builds for r in device.runs if r.commit_id == base_id)
+    for unit in dict.fromkeys(kind.unit for kind in every_kind):
+        kinds = [kind for kind in every_kind if kind.unit == unit]
         ids = np.concatenate([kind.ids for kind in kinds])
         signs = [np.full(len(kind.ids), -1 if kind.better == "higher" else 1) for kind in kinds]
         block = _block(grid, grid.series_ids.searchsorted(ids), np.concatenate(signs), columns)
-        yield PlainSeries(device, columns.epoch, unit, ids, kinds, block, shares_build)
+        yield PlainSeries(device.id, columns.epoch, unit, ids, kinds, block, shares_build)
 
 
 def _block(grid: Grid, rows: Ints, signs: Ints, columns: _Columns) -> Block:
@@ -156,17 +204,17 @@ def _block(grid: Grid, rows: Ints, signs: Ints, columns: _Columns) -> Block:
     has_value = grid.counts[rows, :end] > 0
     width = min(HISTORY, has_value.sum(axis=1).max())
     # For each series, the columns of its newest points, after those in which it has none.
-    past = np.argsort(has_value, axis=1, kind="stable")[:, -width:]
-    newest = np.column_stack([past[:, -LEAST_HISTORY:], np.full(len(rows), -1)])
+    valued_columns = np.argsort(has_value, axis=1, kind="stable")[:, -width:]
+    newest = np.column_stack([valued_columns[:, -LEAST_HISTORY:], np.full(len(rows), -1)])
     across = rows[:, None]
     freedom = (grid.counts[across, newest] - 1).clip(0).sum(axis=1)
-    positions: NDArray[np.int32] = np.array(columns.history, np.int32)[past]
+    positions: NDArray[np.int32] = np.array(columns.history, np.int32)[valued_columns]
     middle = end + len(columns.before_head)
     return Block(
         signs=signs,
-        values=grid.values[across, past],
-        positions=positions * (grid.counts[across, past] > 0),
-        is_rerun=grid.counts[across, past] > 1,
+        values=grid.values[across, valued_columns],
+        positions=positions * (grid.counts[across, valued_columns] > 0),
+        is_rerun=grid.counts[across, valued_columns] > 1,
         sample_noise=quantile(grid.spreads[across, newest]),
         rerun_noise=np.sqrt(grid.scatter[across, newest].sum(axis=1) / freedom.clip(1)),
         rerun_freedom=freedom,

@@ -40,11 +40,21 @@ class Grid:
         )
 
 
-def read(db: Db, commit_ids: Sequence[int], runs: Sequence[StoredRun]) -> Grid:
-    """A column for each commit. The runs are of these commits and one epoch, in order of id."""
+def read(db: Db, wanted: Sequence[tuple[Sequence[int], Sequence[StoredRun]]]) -> list[Grid]:
+    """In one query, a grid for each pair of commit ids and runs.
+
+    A grid has a column for each commit. Its runs are of those and one epoch, in order of id.
+    """
+    stored = results.as_array(db, [run.id for _, runs in wanted for run in runs])
+    return [
+        _grid(commit_ids, runs, stored[np.isin(stored["run_id"], [run.id for run in runs])])
+        for commit_ids, runs in wanted
+    ]
+
+
+def _grid(commit_ids: Sequence[int], runs: Sequence[StoredRun], stored: NDArray[np.void]) -> Grid:
     column_of = {commit_id: column for column, commit_id in enumerate(commit_ids)}
     run_ids = np.array([run.id for run in runs])
-    stored = results.as_array(db, run_ids.tolist())
     run_columns = np.array([column_of[run.commit_id] for run in runs])
     columns = run_columns[run_ids.searchsorted(stored["run_id"])]
     is_good = (stored["status"] == STATUSES.index("ok")) & (stored["value"] > 0)

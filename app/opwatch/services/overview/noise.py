@@ -154,10 +154,10 @@ class _Judge:
             if not (valued := list(filter(has_value, recent[stored.id]))):
                 continue
             last, item = valued[-1], stored.item
-            past = [point for point in valued if point.epoch == last.epoch][-count:]
+            epoch_points = [point for point in valued if point.epoch == last.epoch][-count:]
             head = last._replace(position=end, values=(last.value,), tested=self.tested)
             rule = rule_for(self.project, item)
-            cases[stored.id] = Case(past, head, rule, item.unit, item.control)
+            cases[stored.id] = Case(epoch_points, head, rule, item.unit, item.control)
         return cases
 
     def rank(self, cases: dict[int, Case], plain: Sequence[PlainSeries]) -> Iterator[Noise]:
