@@ -7,6 +7,8 @@ import pytest
 from benchmarks import planted, real_histories
 from support import needs
 
+pytestmark = pytest.mark.slow
+
 
 @cache
 def history(name):
@@ -65,7 +67,6 @@ def test_the_gate_seldom_fails_in_vain_and_still_catches_most_regressions(name):
     assert len(replay.caught) > len(replay.lasting) / 2
 
 
-@pytest.mark.slow
 def test_planted_doublings_fail_the_gate_or_are_doubtful():
     tally = planted.Tally()
     for name in ("cuda", "metal"):

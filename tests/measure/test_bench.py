@@ -73,6 +73,7 @@ def test_params_are_read_as_people_write_them():
         parse_options({"bach": 8})
 
 
+@pytest.mark.slow
 def test_a_killed_agent_leaves_no_child_behind(tmp_path):
     marker = tmp_path / "pid"
     words = ["run", "faults", "--backend", "cpu", "--chain", "hanging"]

@@ -59,6 +59,7 @@ def test_a_hang_is_cut_short_and_the_next_case_has_its_turn(agent, plugin):
     assert "no progress for 2 s" in hung.message
 
 
+@pytest.mark.slow
 def test_classic_prints_the_original_lines_alone(agent):
     done = agent("run", "ops", *QUICK, "--batch", 1, "--cores", "1000", "--classic")
     lines = [json.loads(line) for line in done.stdout.splitlines()]
