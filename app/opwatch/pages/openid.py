@@ -72,13 +72,18 @@ class Provider:
             )
             if claims is None:
                 raise Unauthenticated("the provider sent no ID token")
-            if "email_verified" in claims or "userinfo_endpoint" not in metadata:
+            if "userinfo_endpoint" not in metadata or self._is_complete(claims):
                 return dict(claims)
-            # A provider may keep the address out of the ID token.
             details = await self._client.userinfo(token=token | {"userinfo": claims})
             if details.get("sub") != claims["sub"]:
                 raise Unauthenticated("the provider's details are about someone else")
             return {**claims, **details}
+
+    def _is_complete(self, claims: dict[str, Any]) -> bool:
+        """A provider may keep the address or the groups out of the ID token."""
+        name = self._settings.oidc_role_claim
+        has_groups = name in claims or name.partition(".")[0] in claims
+        return "email_verified" in claims and (has_groups or not self._settings.oidc_roles)
 
     async def _metadata(self) -> dict[str, Any]:
         metadata: dict[str, Any] = await self._client.load_server_metadata()
