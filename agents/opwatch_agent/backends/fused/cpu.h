@@ -14,6 +14,7 @@
 #define LANES 4
 #endif
 #define PARTS 1
+#define BYTES_AHEAD 512
 
 #define GLOBAL
 #define INLINE static inline __attribute__((always_inline))
@@ -128,6 +129,8 @@ MOVERS(Bytes)
 
 INLINE Stored load_stored(const u8 *from, int size, int count) {
   Bits bits;
+  // With two operands in memory, the processor's own prefetching falls behind. This never faults.
+  __builtin_prefetch(from + BYTES_AHEAD);
   if (size == 4) return (Stored){{load_Bits(from, count)}};
 #if LANES == 16
   // GCC would widen a vector half by half.
