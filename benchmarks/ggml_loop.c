@@ -1,18 +1,16 @@
 // Times mul_mat in a plain loop over copies of the weights: TYPE ROWS TOKENS COPIES THREADS.
-// Prints the median seconds of a call.
+// For each number on standard input, it makes that many calls and prints their mean seconds.
 #include <ggml-cpu.h>
 #include <ggml.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { COLUMNS = 4096, MOST_CALLS = 2048, MICROSECONDS = 1000000 };
+enum { COLUMNS = 4096 };
 
 static void randomise(float *x, size_t count) {
   for (size_t i = 0; i < count; i++) x[i] = rand() / (float)RAND_MAX - 0.5f;
 }
-
-static int ascending(const void *a, const void *b) { return *(int *)a - *(int *)b; }
 
 int main(int argc, char **argv) {
   const int type = atoi(argv[1]), rows = atoi(argv[2]), tokens = atoi(argv[3]);
@@ -38,12 +36,9 @@ int main(int argc, char **argv) {
   struct ggml_cplan plan = ggml_graph_plan(graphs[0], threads, NULL);
   plan.work_data = calloc(1, plan.work_size);
 
-  int times[MOST_CALLS], calls = 0;
-  for (int spent = 0; calls < MOST_CALLS && (spent < MICROSECONDS || calls < 5); calls++) {
+  for (int calls, copy = 0; scanf("%d", &calls) == 1; fflush(stdout)) {
     const int64_t started = ggml_time_us();
-    ggml_graph_compute(graphs[calls % copies], &plan);
-    spent += times[calls] = ggml_time_us() - started;
+    for (int call = 0; call < calls; call++) ggml_graph_compute(graphs[copy++ % copies], &plan);
+    printf("%g\n", (ggml_time_us() - started) * 1e-6 / calls);
   }
-  qsort(times, calls, sizeof *times, ascending);
-  printf("%g\n", times[calls / 2] * 1e-6);
 }
