@@ -2,6 +2,8 @@
 
 import difflib
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -26,3 +28,12 @@ def unknown_key(key: str, table: type[BaseModel]) -> str:
     if close := difflib.get_close_matches(key.lower(), table.model_fields, n=1):
         return f"unknown key; did you mean `{close[0]}`?"
     return f"unknown key; the keys here are {', '.join(table.model_fields)}"
+
+
+@contextmanager
+def errors_prefixed_with(place: Path | str) -> Iterator[None]:
+    """Say which file or key an error is about."""
+    try:
+        yield
+    except AgentError as error:
+        raise AgentError(f"{place}: {error.message}", error.hint) from None

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from opwatch_agent.explain import tools
+from opwatch_agent.wire.text import clipped
 
 # A compiler's copies of a function keep its name. Their numbers differ from build to build.
 _CLONE = re.compile(r"\.(?:constprop|isra|lto_priv|llvm|localalias|specialized|__uniq)\b|\.\d+\b")
@@ -48,7 +49,7 @@ def short_name(name: str) -> str:
             name = name[outline.rfind(" ", 0, end) + 1 : end] + "".join(suffix[1:])
     if len(name) > _LONGEST_SHORT_NAME:
         name = re.sub(r"<\0*>", "<…>", _blank_brackets(name)).replace("\0", "")
-    return name if len(name) <= _LONGEST_SHORT_NAME else name[:_LONGEST_SHORT_NAME] + "…"
+    return clipped(name, _LONGEST_SHORT_NAME)
 
 
 def plain_name(name: str) -> str:

@@ -10,6 +10,7 @@ from opwatch_agent.terminal import out, plain, print_table
 from opwatch_agent.wire import units
 from opwatch_agent.wire.explanation import ChangedFunction, Explanation, TimeProfile
 from opwatch_agent.wire.markdown import clue_list, code, prose
+from opwatch_agent.wire.text import clipped
 
 _MOST_FUNCTIONS, _MOST_TIMES, _MOST_FIGURES = 10, 8, 4
 _LONGEST_NAME = 70
@@ -68,8 +69,8 @@ def _tables(explanation: Explanation) -> Iterator[_Rows]:
         yield [
             ["Function", "File", "Arch", "Change"],
             *(
-                [_clipped(function.name), function.file, function.arch, _figures(function)]
-                for function in explanation.functions[:_MOST_FUNCTIONS]
+                [clipped(row.name, _LONGEST_NAME), row.file, row.arch, _figures(row)]
+                for row in explanation.functions[:_MOST_FUNCTIONS]
             ),
         ]
     if explanation.profile and explanation.profile.functions:
@@ -80,7 +81,7 @@ def _time_rows(profile: TimeProfile) -> _Rows:
     heading = ["Time in", "File", "Code", "Before", "After", "Saved" if profile.saved else "Added"]
     return [heading] + [
         [
-            _clipped(time.name or "(unnamed)"),
+            clipped(time.name or "(unnamed)", _LONGEST_NAME),
             time.file,
             time.code,
             units.show(time.before, "s"),
@@ -118,7 +119,3 @@ def _unified(function: ChangedFunction) -> Iterator[str]:
 
 def _title(function: ChangedFunction) -> str:
     return f"{function.name} in {function.file}, {function.arch}"
-
-
-def _clipped(name: str) -> str:
-    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"

@@ -1,7 +1,5 @@
 """Which devices each bench runs on, checked against this host before anything is built."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from opwatch_agent.backends import BACKENDS, OWN_BACKENDS
@@ -13,6 +11,7 @@ from opwatch_agent.measure.supervisor import Supervision
 from opwatch_agent.measure.targets import Target, find_targets
 from opwatch_agent.suites import load_suite
 from opwatch_agent.terminal import warn
+from opwatch_agent.toml_files import errors_prefixed_with
 from opwatch_agent.watch.builds import Built
 from opwatch_agent.watch.config import Bench, WatchFile, bench_key
 from opwatch_agent.watch.ledger import Ledger
@@ -82,21 +81,21 @@ def _check(watch: WatchFile, bench: Bench) -> list[str]:
         bench.options(f"{key}.params.")
         # A relative path is in the checkout, where the build may make it.
         if bench.python and ("/" not in bench.python or bench.python.startswith(("/", "~"))):
-            with _errors_prefixed_with(f"{key}.python"):
+            with errors_prefixed_with(f"{key}.python"):
                 find_python(bench.python, Path())
         if not bench.devices:
             return [device.name for device in default_devices()]
     if not bench.suite:
-        with _errors_prefixed_with(f"{key}.devices"):
+        with errors_prefixed_with(f"{key}.devices"):
             return _distinct([find_device(word).name for word in bench.devices or ["CPU"]])
-    with _errors_prefixed_with(f"{key}.suite"):
+    with errors_prefixed_with(f"{key}.suite"):
         suite = load_suite(bench.suite)
     options = bench.options(f"{key}.params.")
-    with _errors_prefixed_with(f"{key}.params"):
+    with errors_prefixed_with(f"{key}.params"):
         suite.cases(options)
-    with _errors_prefixed_with(f"{key}.backend"):
+    with errors_prefixed_with(f"{key}.backend"):
         BACKENDS.require(bench.backend or OWN_BACKENDS[0])
-    with _errors_prefixed_with(f"{key}.{'devices' if bench.devices else 'backend'}"):
+    with errors_prefixed_with(f"{key}.{'devices' if bench.devices else 'backend'}"):
         if needs_a_build(watch, bench):
             return _distinct([find_device(word).name for word in bench.devices or []])
         bench_targets = [target for word in bench.devices or () for target in targets(bench, word)]
@@ -104,14 +103,6 @@ def _check(watch: WatchFile, bench: Bench) -> list[str]:
     if lacking := [target.backend for target in bench_targets if bench.suite not in target.suites]:
         raise AgentError(f"{key}.backend: {lacking[0]} has no kernels for {bench.suite}")
     return _distinct([target.device.name for target in bench_targets])
-
-
-@contextmanager
-def _errors_prefixed_with(key: str) -> Iterator[None]:
-    try:
-        yield
-    except AgentError as error:
-        raise AgentError(f"{key}: {error.message}", error.hint) from None
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -17,6 +17,7 @@ from opwatch_agent.client import Client
 from opwatch_agent.errors import AgentError
 from opwatch_agent.home import agent_home
 from opwatch_agent.host.shell import WITHHELD
+from opwatch_agent.toml_files import errors_prefixed_with
 from opwatch_agent.watch.branch import Branch
 from opwatch_agent.watch.builds import Builder, folder_name
 from opwatch_agent.watch.clone import Clone, branches_of
@@ -43,13 +44,13 @@ def open_watch(path: Path) -> Iterator[Watcher]:
     with contextlib.ExitStack() as stack:
         client = stack.enter_context(Client(patience=_RETRY_SECONDS))
         _hide_token()
-        with _errors_prefixed_with(path):
+        with errors_prefixed_with(path):
             name = watch.branch or _default_branch(watch)
         folder = agent_home() / "watch" / folder_name(f"{watch.project}-{name}")
         stack.enter_context(_lock_folder(folder, watch))
         ledger = stack.enter_context(contextlib.closing(Ledger(folder / "ledger.db")))
         branch = Branch(name, watch, Clone(folder / "clone", watch.repo), ledger)
-        with _errors_prefixed_with(path):
+        with errors_prefixed_with(path):
             offers = Offers(watch, ledger)
             _first_fetch(watch, branch)
         yield Watcher(
@@ -96,14 +97,6 @@ def _first_fetch(watch: WatchFile, branch: Branch) -> None:
             f"branch: the repository has no branch {branch.name!r}",
             f"It has: {', '.join(names[:20]) or 'none'}.",
         ) from None
-
-
-@contextlib.contextmanager
-def _errors_prefixed_with(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except AgentError as error:
-        raise AgentError(f"{path}: {error.message}", error.hint) from None
 
 
 def _lock_folder(folder: Path, watch: WatchFile) -> contextlib.AbstractContextManager[object]:

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from opwatch_agent.wire.answers import Difference
 from opwatch_agent.wire.report import NUMERIC_COLUMNS, Report, cells, columns
-from opwatch_agent.wire.text import printable
+from opwatch_agent.wire.text import clipped, printable
 
 # With two tables and the notes this stays within a GitHub comment's 65,536 characters.
 _LONGEST_PART = 18_000
@@ -79,14 +79,14 @@ def _cell(column: str, text: str) -> str:
 
 
 def code(text: str) -> str:
-    text = _clipped(text).replace("|", r"\|")
+    text = clipped(printable(text), _LONGEST_TEXT).replace("|", r"\|")
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     padding = " " if "`" in text else ""
     return f"{fence}{padding}{text}{padding}{fence}"
 
 
 def prose(text: str, longest: int = _LONGEST_TEXT) -> str:
-    escaped = _MARKUP.sub(r"\\\g<0>", _clipped(text, longest).strip())
+    escaped = _MARKUP.sub(r"\\\g<0>", clipped(printable(text), longest).strip())
     return _LINKED.sub(rf"\g<0>{_WORD_JOINER}", escaped)
 
 
@@ -100,8 +100,3 @@ def searchable(text: str) -> str:
         code(part) if index % 2 else _MARKUP.sub(r"\\\g<0>", part)
         for index, part in enumerate(parts)
     )
-
-
-def _clipped(text: str, longest: int = _LONGEST_TEXT) -> str:
-    text = printable(text)
-    return text if len(text) <= longest else text[:longest] + "…"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from opwatch_agent.wire import doubt, wording
 from opwatch_agent.wire.answers import Difference, Gate
-from opwatch_agent.wire.text import counted
+from opwatch_agent.wire.text import clipped, counted
 
 _FAILINGS = {"wrong": "gave wrong results", "failed": "failed", "regression": "got worse"}
 _OVER_LIMIT = "went past the policy's limit"
@@ -84,7 +84,7 @@ def _on_devices(rows: Sequence[Difference]) -> str:
 
 def _cases(rows: Sequence[Difference]) -> str:
     """Many cases can share a name, so the rest are counted as cases and not as names."""
-    names = list(dict.fromkeys(_clipped(row.series.name) for row in rows))
+    names = list(dict.fromkeys(clipped(row.series.name, _LONGEST_NAME) for row in rows))
     cases = len({(row.series.title, row.series.metric) for row in rows})
     if cases > max(len(names), _MOST_NAMES):
         names = names[: _MOST_NAMES - 1]
@@ -120,8 +120,5 @@ def _described(row: Difference) -> str:
 
 
 def _located(row: Difference) -> str:
-    return " on ".join(filter(None, map(_clipped, [row.series.name, row.series.device])))
-
-
-def _clipped(name: str) -> str:
-    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
+    names = filter(None, [row.series.name, row.series.device])
+    return " on ".join(clipped(name, _LONGEST_NAME) for name in names)

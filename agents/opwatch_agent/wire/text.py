@@ -14,6 +14,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda code: code[0].encode("unicode_escape").decode(), text)
 
 
+def clipped(text: str, longest: int) -> str:
+    """At most `longest` characters, of which the last is an ellipsis if any were cut."""
+    return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

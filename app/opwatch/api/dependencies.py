@@ -121,7 +121,6 @@ async def _server_admin(caller: Caller) -> Actor:
 ServerAdmin = Annotated[Actor, Depends(_server_admin)]
 # An actor with that role in the project that the path names.
 Writer = Annotated[Actor, Depends(_with_role("write"))]
-Ci = Annotated[Actor, Depends(_with_role("ci"))]
 Admin = Annotated[Actor, Depends(_with_role("admin"))]
 # For a route whose body names the project, and which checks the actor's scope itself.
 AnyWriter = Annotated[Actor, Depends(_any_writer)]

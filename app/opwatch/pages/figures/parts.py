@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from opwatch_agent.wire import units
-from opwatch_agent.wire.text import printable
+from opwatch_agent.wire.text import clipped, printable
 
 Part = dict[str, Any]
 
@@ -20,9 +20,7 @@ _LOG_TICKS = ((1.2, (1, 1.5, 2, 3, 5, 7)), (3, (1, 2, 5)), (math.inf, (1,)))
 
 def text(raw: str, longest: int = _LONGEST_LABEL) -> str:
     """Text that Plotly shows as it is."""
-    line = printable(raw)
-    clipped = line if len(line) <= longest else f"{line[: longest - 1]}…"
-    return html.escape(clipped, quote=False).replace("%{", "&#37;{")
+    return html.escape(clipped(printable(raw), longest), quote=False).replace("%{", "&#37;{")
 
 
 def lines(*parts: str | None) -> str:

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from opwatch.errors import NotFound
 from opwatch.store import jobs
 from opwatch.store.database import Db
+from opwatch.store.explanations import StoredExplanation
 from opwatch.store.jobs import StoredAgent, StoredJob
 from opwatch.store.projects import Project
 from opwatch_agent.wire.jobs import MOST_UPCOMING, Agent, Backlog, Offer
@@ -34,8 +35,8 @@ def offers_of(agents: Iterable[StoredAgent], branch: str) -> set[Offer]:
     return {offer for agent in watching for offer in agent.offers}
 
 
-def can_take(agent: StoredAgent, job: StoredJob) -> bool:
-    return agent.announcement.branch == job.watched and job.offer in agent.offers
+def can_take(agent: StoredAgent, work: StoredJob | StoredExplanation) -> bool:
+    return agent.announcement.branch == work.watched and work.offer in agent.offers
 
 
 def is_present(agent: StoredAgent, now: datetime) -> bool:

@@ -100,7 +100,7 @@ def grant(db: Db, project: Project, agent: StoredAgent, now: datetime) -> Explan
     present = {peer.id for peer in _explainers(db, project, now) if agents.is_present(peer, now)}
     for row in explanations.unfinished(db, project.id):
         is_free = row.agent == agent.id or row.agent not in present
-        if not is_free or not _can_take(agent, row):
+        if not is_free or not agents.can_take(agent, row):
             continue
         if row.attempts >= leases.MOST_ATTEMPTS:
             message = f"Given up after {row.attempts} attempts, which the agent did not finish."
@@ -136,10 +136,6 @@ def accept_explanation(
 
 def _explainers(db: Db, project: Project, now: datetime) -> list[StoredAgent]:
     return [agent for agent in agents.remembered(db, project, now) if agent.announcement.explains]
-
-
-def _can_take(agent: StoredAgent, row: StoredExplanation) -> bool:
-    return agent.announcement.branch == row.watched and row.offer in agent.offers
 
 
 def _covers(row: StoredExplanation, base: str, offer: Offer) -> bool:

@@ -21,7 +21,7 @@ from opwatch_agent.wire import markdown, summary
 from opwatch_agent.wire.answers import GateVerdict
 from opwatch_agent.wire.doubt import MOST_NOTABLE_ROWS
 from opwatch_agent.wire.report import Report
-from opwatch_agent.wire.text import printable
+from opwatch_agent.wire.text import clipped, printable
 
 Shape = TypeVar("Shape")
 
@@ -104,7 +104,7 @@ def _description(reason: str, brief: str) -> str:
     """A reason that is too long gives way to the brief one, whose counts cannot be cut off."""
     is_too_long = len(printable(reason)) > _LONGEST_DESCRIPTION
     text = _FOUR_BYTES.sub("\ufffd", printable(brief if brief and is_too_long else reason))
-    return text if len(text) <= _LONGEST_DESCRIPTION else text[: _LONGEST_DESCRIPTION - 1] + "…"
+    return clipped(text, _LONGEST_DESCRIPTION)
 
 
 def _pull(db: Db, project: Project, update: VerdictUpdate) -> int | None:

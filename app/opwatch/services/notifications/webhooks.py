@@ -12,7 +12,7 @@ import httpx
 from opwatch.services.notifications.calls import call
 from opwatch.services.notifications.messages import Message
 from opwatch.store.notifications import StoredDestination
-from opwatch_agent.wire.text import printable
+from opwatch_agent.wire.text import clipped, printable
 
 _KEY_PREFIX = "whsec_"
 # Slack's limit for the text of a section.
@@ -64,5 +64,4 @@ async def send_to_slack(
 
 
 def _escaped(lines: list[str]) -> str:
-    text = html.escape("\n".join(map(printable, lines)), quote=False)
-    return text if len(text) <= _LONGEST_SECTION else text[: _LONGEST_SECTION - 1] + "…"
+    return clipped(html.escape("\n".join(map(printable, lines)), quote=False), _LONGEST_SECTION)
