@@ -8,8 +8,7 @@ import subprocess
 import pytest
 from typer.testing import CliRunner
 
-from opwatch.cli import app, import_
-from opwatch.cli.import_ import _read_clone
+from opwatch.cli import app, import_, import_clone
 from opwatch.errors import Invalid
 from opwatch.services.access import projects
 from opwatch.store import backlog, runs
@@ -167,7 +166,7 @@ def test_with_a_clone_the_commit_can_be_any_revision(repo):
 def test_a_shallow_clones_edge_has_unknown_parents(repo, tmp_path):
     repo.git("branch", "--move", "trunk")
     repo.git("clone", "--depth=2", repo.folder.as_uri(), tmp_path / "shallow")
-    _, graph = _read_clone(tmp_path / "shallow", [], ["gone"])
+    _, graph = import_clone.read(tmp_path / "shallow", [], ["gone"])
     assert [commit.parents for commit in graph.commits] == [None, [repo.shas[1]]]
     assert graph.branches == {"trunk": repo.shas[2]}
 

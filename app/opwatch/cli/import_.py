@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
@@ -14,19 +14,17 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeRemainingColumn
 
 from opwatch import importers
-from opwatch.cli import export, import_summary
+from opwatch.cli import export, import_clone, import_summary
 from opwatch.cli.arguments import as_project
 from opwatch.cli.context import load_settings, open_database, say, tune_interpreter
 from opwatch.errors import Invalid, OpwatchError
 from opwatch.importers import FORMATS, Options, Reading
-from opwatch.importers.values import without_address
 from opwatch.services.history import splits
 from opwatch.services.ingest import graphs, imports
 from opwatch.services.ingest.imports import Naming
 from opwatch.services.ingest.validation import Upload
 from opwatch.settings import Settings
 from opwatch.store.database import Database
-from opwatch_agent import git
 from opwatch_agent.wire import Better, CommitGraph, Run
 from opwatch_agent.wire.text import counted, printable
 
@@ -100,8 +98,7 @@ def import_files(
     """
     tune_interpreter()
     if repo and commit:
-        with _reading(repo):
-            commit = git.resolve_all(repo, [commit]).get(commit, commit)
+        commit = import_clone.resolve(repo, commit)
     options = Options(
         project=project,
         commit=commit,
@@ -140,14 +137,6 @@ def _about(label: str) -> Iterator[None]:
         yield
     except OpwatchError as error:
         raise type(error)(f"{label}: {error.message}") from None
-
-
-@contextmanager
-def _reading(repo: Path) -> Iterator[None]:
-    try:
-        yield
-    except git.GitError as error:
-        raise Invalid(f"--repo {repo}: {error}") from None
 
 
 def _read(path: Path, options: Options) -> _Input:
@@ -199,7 +188,7 @@ def _summary(reading: Reading) -> str:
 def _print_runs(inputs: list[_Input], repo: Path | None) -> None:
     runs = [run for source in inputs for run in source.reading.runs]
     labels = (run.commit.sha for run in runs if run.commit)
-    whole, graph = _read_clone(repo, labels, []) if repo else ({}, CommitGraph())
+    whole, graph = import_clone.read(repo, labels, []) if repo else ({}, CommitGraph())
     known = {commit.sha: commit for commit in graph.commits}
     for run in runs:
         if run.commit and run.commit.sha in whole:
@@ -216,7 +205,9 @@ def _store(inputs: list[_Input], repo: Path | None, settings: Settings) -> None:
     by_project: defaultdict[str, list[Run]] = defaultdict(list)
     for upload in chain.from_iterable(prepared):
         by_project[upload.run.project].append(upload.run)
-    graph_by_project = {name: _graph(repo, runs) for name, runs in by_project.items() if repo}
+    graph_by_project = {
+        name: import_clone.graph_for(repo, runs) for name, runs in by_project.items() if repo
+    }
 
     with open_database(settings) as database:
         uploads = []
@@ -234,7 +225,7 @@ def _store(inputs: list[_Input], repo: Path | None, settings: Settings) -> None:
         for name, graph in graph_by_project.items():
             with database.write() as db:
                 graphs.store(db, name, graph, settings)
-                if repo and (default := git.default_branch_name(repo, graph.branches)):
+                if repo and (default := import_clone.default_branch(repo, graph)):
                     graphs.name_default_branch(db, name, default)
         known = f", and {len(uploads) - created:,} had been stored before" * (
             created < len(uploads)
@@ -245,37 +236,6 @@ def _store(inputs: list[_Input], repo: Path | None, settings: Settings) -> None:
                 for warning in splits.warnings(db, name, [upload.public_id for upload in uploads]):
                     say(f"warning: {warning}")
             import_summary.print_summary(database, name, settings)
-
-
-def _read_clone(
-    repo: Path, labels: Iterable[str], branches: Iterable[str]
-) -> tuple[dict[str, str], CommitGraph]:
-    """Each label's whole hash, and the graph of those commits, these branches and the default."""
-    with _reading(repo):
-        # Only hashes, since a label in a file need not be the branch of that name.
-        whole = git.resolve_all(repo, filter(git.HASH.fullmatch, labels))
-        known = git.branch_heads(repo)
-        wanted = [git.default_branch_name(repo, known), *sorted(branches)]
-        heads = {name: known[name] for name in wanted if name in known}
-        tags = git.tags(repo)
-        tips = [*whole.values(), *heads.values(), *tags.values()]
-        commits = [
-            commit.model_copy(update={"author": without_address(commit.author)})
-            for commit in reversed(git.graph(repo, *tips))
-        ]
-    return whole, CommitGraph(commits=commits, branches=heads, tags=tags)
-
-
-def _graph(repo: Path, runs: list[Run]) -> CommitGraph:
-    labels = {run.commit.sha for run in runs}
-    whole, graph = _read_clone(repo, labels, {run.branch for run in runs if run.branch})
-    if absent := sorted(labels - whole.keys() - graph.tags.keys()):
-        say(
-            f"warning: the clone lacks {len(absent):,} of {counted(len(labels), 'commit')}, such "
-            f"as {printable(absent[0])}. They stay off its branches: fetch, and import again."
-        )
-    say(f"The clone gives {counted(len(graph.commits), 'commit')}.")
-    return graph
 
 
 def _store_runs(database: Database, uploads: list[Upload]) -> int:
