@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from opwatch_agent.cli import app
 from opwatch_agent.errors import AgentError
 from opwatch_agent.host.devices import find_device
-from opwatch_agent.measure import ceilings
+from opwatch_agent.measure import peak_cache
 from opwatch_agent.suites import Options
 from opwatch_agent.suites.peak import Roofline
 from opwatch_agent.watch.config import read_watch_file
@@ -40,7 +40,7 @@ def commit_all():
 
 
 def test_the_table_has_the_speed_up_and_the_share_of_the_peak(write):
-    ceilings.remember(find_device().name, Options(), Roofline(1e9, 1e9))
+    peak_cache.remember(find_device().name, Options(), Roofline(1e9, 1e9))
     write("""
         import time
 
@@ -68,7 +68,7 @@ def test_the_first_table_does_not_wait_for_the_peak(write, monkeypatch):
         rate = {"value": 1e9, "samples": [1e9], "unit": "B/s"}
         return [Result(suite="peak", name=name, **rate) for name in ("copy", "fma")]
 
-    monkeypatch.setattr(ceilings, "control", control)
+    monkeypatch.setattr(peak_cache, "control", control)
     write("@benchmark\ndef case():\n    return Work(int, 0, bytes=1e3)")
     table, shares = agent("run", "benchmarks", "--reps", "1").stdout.split("the peak is measured")
     assert re.search(r"GB/s +yes", table)

@@ -87,7 +87,7 @@ def test_a_read_that_queues_too_long_is_told_when_to_come_back(busy, monkeypatch
 
 def test_an_upload_is_told_when_to_come_back_and_health_still_answers(api, monkeypatch):
     monkeypatch.setattr(admission, "QUEUE_SECONDS", 0.01)
-    monkeypatch.setattr(api.http.app.state.admission, "connections", admission.Turns(0))
+    monkeypatch.setattr(api.http.app.state.admission, "connections", admission.ConcurrencyLimit(0))
     answer = api.post_run(make_run())
     assert (answer.status_code, answer.headers["Retry-After"]) == (503, "2")
     assert api.http.get("/healthz").status_code == 200
@@ -95,6 +95,8 @@ def test_an_upload_is_told_when_to_come_back_and_health_still_answers(api, monke
 
 def test_only_large_uploads_wait_for_each_other(api, monkeypatch):
     monkeypatch.setattr(admission, "QUEUE_SECONDS", 0.01)
-    monkeypatch.setattr(api.http.app.state.admission, "large_uploads", admission.Turns(0))
+    monkeypatch.setattr(
+        api.http.app.state.admission, "large_uploads", admission.ConcurrencyLimit(0)
+    )
     assert api.http.post("/api/v1/runs", content=b" " * 2**21).status_code == 503
     assert api.post_run(make_run()).status_code == 201

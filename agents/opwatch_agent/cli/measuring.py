@@ -16,7 +16,7 @@ from opwatch_agent.cli import run_table
 from opwatch_agent.cli.run_tasks import Task
 from opwatch_agent.errors import AgentError
 from opwatch_agent.host.lock import host_lock
-from opwatch_agent.measure import ceilings
+from opwatch_agent.measure import peak_cache
 from opwatch_agent.measure.collecting import Measurement
 from opwatch_agent.suites import Options, load_suite, peak
 from opwatch_agent.terminal import err, out, plain, printable, say, warn
@@ -145,12 +145,12 @@ class RunCommand:
         rated = not piped and any(map(run_table.is_rated, run.results))
         roofline = peak.roofline(run.results) if task.suites else None
         if roofline and run.results[0].backend in OWN_BACKENDS:
-            ceilings.remember(device, self.options, roofline)
+            peak_cache.remember(device, self.options, roofline)
         if not (self.classic and task.suites):
             if rated and not roofline:
-                roofline = ceilings.remembered(device, self.options)
+                roofline = peak_cache.remembered(device, self.options)
             if rated and not roofline and task.suites:
-                roofline = ceilings.measure(device, self.options)
+                roofline = peak_cache.measure(device, self.options)
             console.print(run_table.heading(run), soft_wrap=True)
             if not console.is_terminal:
                 console.width = _UNWRAPPED
@@ -164,7 +164,7 @@ class RunCommand:
         # The peak takes far longer than one small benchmark, whose table does not wait for it.
         if rated and not roofline and not task.suites:
             say(f"Measuring the peak of {device}, which is remembered for a day.")
-            if roofline := ceilings.measure(device, self.options):
+            if roofline := peak_cache.measure(device, self.options):
                 console.print(run_table.shares(run, roofline))
 
     def _keep(self, runs: Sequence[Run]) -> bool:

@@ -21,7 +21,7 @@ from opwatch.api import (
     series,
     sessions,
 )
-from opwatch.api.failures import FailureLimit
+from opwatch.api.auth_rate_limit import FailureLimit
 
 router = APIRouter(prefix=observing.PREFIX, responses=problems.RESPONSES)
 for module in (

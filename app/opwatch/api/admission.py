@@ -28,7 +28,7 @@ _HEAVY = {"gate", "compare", "compare-devices", "report", "matrix", "scores", "c
 _CALLER_HEADERS = ("authorization", "cookie")
 
 
-class Turns:
+class ConcurrencyLimit:
     """A number of turns, of which one project can hold only a part."""
 
     def __init__(self, total: int, for_a_project: int | None = None) -> None:
@@ -62,12 +62,14 @@ class Admission:
     """One server's turns. Reads can hold only some of the connections, so uploads find one."""
 
     def __init__(self, settings: Settings) -> None:
-        self.connections = Turns(POOL_SIZE)
-        self.heavy_reads = Turns(settings.max_heavy_reads, max(1, settings.max_heavy_reads // 2))
-        self.light_reads = Turns(_LIGHT_READS, _LIGHT_READS - 2)
-        self.large_uploads = Turns(_LARGE_UPLOADS)
+        self.connections = ConcurrencyLimit(POOL_SIZE)
+        self.heavy_reads = ConcurrencyLimit(
+            settings.max_heavy_reads, max(1, settings.max_heavy_reads // 2)
+        )
+        self.light_reads = ConcurrencyLimit(_LIGHT_READS, _LIGHT_READS - 2)
+        self.large_uploads = ConcurrencyLimit(_LARGE_UPLOADS)
         # It uses the connection that the pool has beyond its size.
-        self.health = Turns(1)
+        self.health = ConcurrencyLimit(1)
 
 
 @dataclass

@@ -8,9 +8,9 @@ from fastapi import APIRouter, Query, Response
 from pydantic import TypeAdapter
 
 from opwatch.api.bodies import Body, parse, takes
+from opwatch.api.csv_format import ALSO_CSV, Format, in_format
 from opwatch.api.dependencies import ProjectName, ReadableProject, Snapshot, Store, Writer
 from opwatch.api.paging import LARGEST_PAGE, Cursor, Limit, page_of
-from opwatch.api.spreadsheets import ALSO_CSV, Format, in_format
 from opwatch.services.compare import comparisons, gate
 from opwatch.services.compare.gate import Acceptance
 from opwatch.services.history import devices

@@ -4,9 +4,9 @@ from typing import Annotated, Literal, cast
 
 from fastapi import APIRouter, Query, Response
 
+from opwatch.api.csv_format import ALSO_CSV, Format, in_format
 from opwatch.api.dependencies import ReadableProject, Snapshot
 from opwatch.api.paging import LARGEST_PAGE, Cursor, Limit, page_of
-from opwatch.api.spreadsheets import ALSO_CSV, Format, in_format
 from opwatch.services.overview import curves, matrix, noise, release_notes, report, rows, scores
 from opwatch.store.series import SeriesFilter
 from opwatch_agent.wire.answers import Page

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from opwatch.api.csv_format import ALSO_CSV, Format, in_format
 from opwatch.api.dependencies import Id, ReadableProject, Snapshot
 from opwatch.api.paging import LARGEST_PAGE, Cursor, Limit
-from opwatch.api.spreadsheets import ALSO_CSV, Format, in_format
 from opwatch.services.history import series
 from opwatch.store.series import SeriesFilter
 from opwatch_agent.wire.answers import Page, Point, Series

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from opwatch.cli.arguments import Name, ProjectArgument, ProjectOption, as_name, valid
-from opwatch.cli.asking import Yes, carry_out
+from opwatch.cli.confirmation import Yes, carry_out
 from opwatch.cli.context import load_settings, open_database, print_table, say
 from opwatch.errors import Invalid
 from opwatch.services import history

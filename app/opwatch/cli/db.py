@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from opwatch.cli.arguments import as_project
-from opwatch.cli.asking import Yes, ask, carry_out
+from opwatch.cli.confirmation import Yes, ask, carry_out
 from opwatch.cli.context import open_database, say
 from opwatch.errors import Invalid
 from opwatch.services.access import projects

@@ -21,7 +21,7 @@ from opwatch.errors import Invalid, OpwatchError
 from opwatch.importers import FORMATS, Options, Reading
 from opwatch.services.history import splits
 from opwatch.services.ingest import graphs, imports
-from opwatch.services.ingest.imports import Naming
+from opwatch.services.ingest.imports import RunIdSource
 from opwatch.services.ingest.validation import Upload
 from opwatch.settings import Settings
 from opwatch.store.database import Database
@@ -213,7 +213,9 @@ def _store(inputs: list[_Input], repo: Path | None, settings: Settings) -> None:
         uploads = []
         for source, of_source in zip(inputs, prepared, strict=True):
             with database.read() as db, _about(source.label):
-                fitted, notes = imports.reconcile(db, source.reading, of_source, Naming(), settings)
+                fitted, notes = imports.reconcile(
+                    db, source.reading, of_source, RunIdSource(), settings
+                )
             uploads += fitted
             for note in notes:
                 say(f"warning: {source.label}: {note}")

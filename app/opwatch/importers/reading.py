@@ -26,7 +26,7 @@ _EXPORT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"opwatch_export"\s*:')
 
 
 @dataclass(frozen=True)
-class Former:
+class FormerReading:
     """What opwatch 0.1 made of an input, and so may have stored."""
 
     runs: list[Run]
@@ -42,7 +42,7 @@ class Reading:
     warnings: list[str]
     is_history: bool
     about: AboutProject
-    former: Former | None = field(default=None, compare=False)
+    former: FormerReading | None = field(default=None, compare=False)
     """Set if opwatch 0.1 read the input otherwise."""
 
     def complete(self) -> list[Run]:
@@ -203,7 +203,7 @@ class _Reader:
             self._former(assembled) if self.collector.former_rows else None,
         )
 
-    def _former(self, today: list[Assembled]) -> Former | None:
+    def _former(self, today: list[Assembled]) -> FormerReading | None:
         rows = (self.collector.former_rows.get(row.number, row) for row in self.collector.rows)
         try:
             assembled = assemble.runs(list(filter(None, rows)), Collector(), self.options)
@@ -216,4 +216,4 @@ class _Reader:
             for run_index, part in enumerate(assembled)
             for result_index, number in enumerate(part.row_numbers)
         }
-        return Former(runs, [list(map(places.get, part.row_numbers)) for part in today])
+        return FormerReading(runs, [list(map(places.get, part.row_numbers)) for part in today])

@@ -10,7 +10,7 @@ from fastapi import Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, create_model
 
-from opwatch.api.spreadsheets import in_format
+from opwatch.api.csv_format import in_format
 from opwatch.pages.rendering import HEADERS
 from opwatch_agent.wire.answers import Page
 

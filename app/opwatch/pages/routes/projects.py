@@ -13,7 +13,7 @@ from opwatch.services.history import splits
 from opwatch.services.views import overview, projects
 from opwatch.services.views.cases import Standing
 from opwatch.services.views.headlines import KINDS
-from opwatch.services.views.projects import Glance
+from opwatch.services.views.projects import ProjectStatus
 from opwatch_agent.wire.text import counted
 
 router = APIRouter()
@@ -27,7 +27,7 @@ def list_projects(
 ) -> Response:
     view = projects.glances(db, visible_to(db, reader))
     if format != "html":
-        return as_data(format, view, Table(Glance, view.items))
+        return as_data(format, view, Table(ProjectStatus, view.items))
     return render(request, "projects.html", view=view, kinds=KINDS)
 
 

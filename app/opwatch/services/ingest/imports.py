@@ -46,7 +46,7 @@ class Imported:
 
 
 @dataclass(frozen=True)
-class Naming:
+class RunIdSource:
     """Where a file's runs get their ids. By default, each comes from the run's whole content."""
 
     upload_id: str | None = None
@@ -78,19 +78,21 @@ def import_file(
         most_results=_FULL_RUNS * limits.max_results,
     )
     # A history's runs go by their content alone, so that a longer copy of it adds only its end.
-    naming = Naming(upload_id, bool(options.host and not upload_id))
-    naming = Naming() if reading.is_history else naming
-    prepared = prepare(map(naming.apply, reading.complete(), count(1)), limits)
+    id_source = RunIdSource(upload_id, bool(options.host and not upload_id))
+    id_source = RunIdSource() if reading.is_history else id_source
+    prepared = prepare(map(id_source.apply, reading.complete(), count(1)), limits)
     with database.read() as db:
-        prepared, notes = reconcile(db, reading, prepared, naming, limits)
+        prepared, notes = reconcile(db, reading, prepared, id_source, limits)
     with database.write() as db:
-        created = store(db, prepared, imported=reading.is_history, is_timeless=naming.is_timeless)
+        created = store(
+            db, prepared, imported=reading.is_history, is_timeless=id_source.is_timeless
+        )
         describe_projects(db, reading)
     return Imported(reading, prepared, created, [*reading.warnings, *notes])
 
 
 def reconcile(
-    db: Db, reading: Reading, prepared: list[Upload], naming: Naming, limits: Settings
+    db: Db, reading: Reading, prepared: list[Upload], id_source: RunIdSource, limits: Settings
 ) -> tuple[list[Upload], list[str]]:
     """A reading's uploads as they fit what opwatch 0.1 stored from its file, and any warning."""
     former = reading.former
@@ -100,12 +102,12 @@ def reconcile(
 
     def is_stored(upload: Upload) -> bool:
         run = run_store.find(db, project.id, upload.public_id)
-        return bool(run and (naming.is_timeless or run.digest == upload.digest))
+        return bool(run and (id_source.is_timeless or run.digest == upload.digest))
 
     @cache
     def stored_formerly(index: int) -> Upload | None:
         with suppress(Invalid):
-            upload = validation.prepare(naming.apply(former.runs[index], index + 1), limits)
+            upload = validation.prepare(id_source.apply(former.runs[index], index + 1), limits)
             return upload if is_stored(upload) else None
         return None
 
@@ -121,9 +123,9 @@ def reconcile(
             results = [place and former.runs[place[0]].results[place[1]] for place in places]
             run = continuity.on_stored_series(db, project, run, results)
             # The run's number may have gone to a former run.
-            is_taken = naming.upload_id and index < len(former.runs) and stored_formerly(index)
+            is_taken = id_source.upload_id and index < len(former.runs) and stored_formerly(index)
             number = index + 1 + (len(former.runs) + len(prepared) if is_taken else 0)
-            uploads += prepare([naming.apply(run, number)], limits)
+            uploads += prepare([id_source.apply(run, number)], limits)
     warning = (
         f"{counted(len(kept), 'run')} had been stored as opwatch 0.1 read this file, which differs "
         "from today's reading. Stored runs stay as they are: a new project gets today's."

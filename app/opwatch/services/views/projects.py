@@ -10,7 +10,7 @@ from opwatch.store.projects import Project
 from opwatch_agent.wire.answers import Answer, IncidentKind
 
 
-class Glance(Answer):
+class ProjectStatus(Answer):
     name: str
     simulated: bool
     devices: int
@@ -24,7 +24,7 @@ class Glance(Answer):
 
 
 class Projects(Answer):
-    items: list[Glance]
+    items: list[ProjectStatus]
 
 
 def glances(db: Db, projects: Sequence[Project]) -> Projects:
@@ -34,7 +34,7 @@ def glances(db: Db, projects: Sequence[Project]) -> Projects:
     for project in projects:
         devices, last_run_at = activity.get(project.id, (0, None))
         items.append(
-            Glance(
+            ProjectStatus(
                 name=project.name,
                 simulated=project.settings.simulated,
                 devices=devices,
