@@ -137,3 +137,21 @@ def test_the_order_of_functions_and_variables_is_no_change(compiler, tmp_path):
 )
 def test_a_sentence_has_the_short_name(name, short):
     assert short_name(name) == short
+
+
+def test_a_float_constant_is_shown_as_it_was_written(compile_c):
+    old, new = (
+        compile_c(f"{name}.so", f"float f(float x) {{ return x * {value}f; }}", "gcc -O2 -shared")
+        for name, value in (("old", "1e-5"), ("new", "0.1"))
+    )
+    assert texts(old, new) == ["f differs only in constants: 1e-05 became 0.1."]
+
+
+def test_a_scalar_choice_is_no_vector_instruction(compile_c):
+    packed = "vmulps xmm1, xmm1, xmm0; vcmpltps xmm2, xmm3, xmm1; vaddps xmm0, xmm1, xmm2"
+    scalar = "vmulss xmm1, xmm1, xmm0; vcmpltss xmm2, xmm3, xmm1; vblendvps xmm0, xmm3, xmm1, xmm2"
+    old, new = (
+        compile_c(name, ASSEMBLY.format(text), "gcc -c", "assembler")
+        for name, text in (("old.o", packed), ("new.o", scalar))
+    )
+    assert "has no 128-bit vector instructions where it had 3" in texts(old, new)[0]

@@ -6,6 +6,8 @@ import struct
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from opwatch_agent.explain import names
 from opwatch_agent.explain.model import UNNAMED, Code, Variable
 from opwatch_agent.explain.readers import elf
@@ -133,7 +135,7 @@ class Layout:
         if len(content) in (4, 8):
             [number] = struct.unpack("<f" if len(content) == 4 else "<d", content)
             if 1e-20 < abs(number) < 1e20:
-                return f"{number:#.9g}".rstrip("0") + "0" if len(content) == 4 else repr(number)
+                return str(np.float32(number)) if len(content) == 4 else repr(number)
             return str(int.from_bytes(content, "little", signed=True))
         return hex(int.from_bytes(content, "little"))
 

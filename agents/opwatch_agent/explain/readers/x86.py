@@ -15,9 +15,10 @@ from opwatch_agent.explain.readers.messages import Convention
 from opwatch_agent.explain.readers.syntax import ADDRESS, Syntax
 
 _FLOAT_MATH = r"^v?(?:add|sub|mul|div|sqrt|min|max|rcp\d*|rsqrt\d*|fn?m(?:add|sub)\w*\d{3})"
-# Scalar code also uses these to clear, copy and negate registers.
+# Scalar code also uses these to clear, copy, negate and choose between registers.
 _NOT_PACKED = (
-    r"\w+s[sdh] |v?mov[dq] |v?cvtt?s[sdh]2|v?(?:p?xor|andn?p|orp)|v?mov(?:ap|dqa)\w* xmm, xmm$"
+    r"\w+s[sdh] |v?mov[dq] |v?cvtt?s[sdh]2|v?(?:p?xor|andn?p|orp|blendvp)"
+    r"|v?mov(?:ap|dqa)\w* xmm, xmm$"
 )
 TRAITS = {
     "loads": r"^(?!lea |prefetch)(?:.*, [^,]*\[|(?!v?mov|set|pop|v?p?extr|fi?st)[^,]*\[)",
