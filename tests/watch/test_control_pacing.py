@@ -7,7 +7,7 @@ from opwatch_agent.watch.config import Bench
 from opwatch_agent.wire import Result
 
 
-def simulate(monkeypatch, control_seconds, bench_count):
+def simulate(monkeypatch, control_seconds, bench_count, **keys):
     """The share of the time that controls take before 2 s runs, and how many each bench got."""
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
     monkeypatch.setattr(control_pacing, "time", clock)
@@ -20,7 +20,7 @@ def simulate(monkeypatch, control_seconds, bench_count):
     pacing, counts = control_pacing.ControlPacing(), [0] * bench_count
     for _ in range(200):
         for index in range(bench_count):
-            bench = Bench(name=f"bench-{index}", command="true")
+            bench = Bench(name=f"bench-{index}", command="true", **keys)
             counts[index] += len(benches._controls(bench, SimpleNamespace(name="cpu"), pacing))
             clock.now += 2
     return sum(counts) * control_seconds / clock.now, counts
@@ -28,6 +28,10 @@ def simulate(monkeypatch, control_seconds, bench_count):
 
 def test_a_quick_control_comes_before_every_run(monkeypatch):
     assert simulate(monkeypatch, 1.5, 2)[1] == [200, 200]
+
+
+def test_a_bench_can_do_without_controls(monkeypatch):
+    assert simulate(monkeypatch, 1.5, 1, control=False)[1] == [0]
 
 
 @pytest.mark.parametrize("bench_count", [1, 3])

@@ -111,7 +111,7 @@ def _header(bench: Bench, context: RunContext, device: HostDevice) -> dict[str, 
 
 def _controls(bench: Bench, device: HostDevice, pacing: ControlPacing) -> list[Result]:
     key = (bench.name, device.name)
-    if bench.suite == "peak" or not pacing.is_due(key):
+    if not bench.control or bench.suite == "peak" or not pacing.is_due(key):
         return []
     with pacing.timing(key):
         results = control(device.name, bench.options())

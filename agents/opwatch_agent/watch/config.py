@@ -92,6 +92,7 @@ class Bench(Step):
     metrics: Annotated[list[Literal["memory", "energy"]], BeforeValidator(_listed)] = Field(
         default_factory=list
     )
+    control: Annotated[bool, Field(strict=True)] = True
     backend: Name | None = None
     lib: Words | None = None
     params: dict[str, Any] = Field(default_factory=dict)
