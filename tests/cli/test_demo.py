@@ -2,40 +2,57 @@
 
 import os
 import subprocess
+from contextlib import contextmanager
 
 import httpx
 import pytest
 
-from opwatch.demo import lab
-from support import cpu_targets
+from opwatch.cli import demo as command
+from opwatch.cli.serve import address_of
+from opwatch.demo import lab, repository
 from support.api import Api
 from support.processes import BIN
 
 
-@pytest.mark.slow
-def test_the_demo_shows_this_machine_and_finds_what_happened_in_the_simulated_lab(tmp_path):
+@contextmanager
+def running_demo(tmp_path):
+    """The first address that it prints, and a client of its server. It must leave no files."""
     demo = subprocess.Popen(
         [BIN / "opwatch", "demo", "--port", "0"],
         env=os.environ | {"TMPDIR": str(tmp_path)},
         stdout=subprocess.PIPE,
         text=True,
     )
-    with demo, httpx.Client(timeout=60) as http:
+    with demo:
         try:
             page = demo.stdout.readline().split()[-1]
-            http.base_url = page.removesuffix("/p/this-machine")
-            api = Api(http, analyse=None)
-            (run,) = api.items("runs", project="this-machine")
-            results = http.get(f"/api/v1/runs/{run['id']}").json()["results"]
-            incidents = api.items("incidents", project=lab.PROJECT)
-            overviews = [http.get(f"/p/{name}").text for name in ("this-machine", lab.PROJECT)]
+            with httpx.Client(base_url=page.partition("/p/")[0], timeout=60) as http:
+                yield page, http
         finally:
             demo.terminate()
+    assert list(tmp_path.glob("opwatch-demo-*")) == []
 
-    assert len(results) == 8
-    cpu_targets.check_verified(results)
-    assert all(result["name"] in overviews[0] for result in results)
-    assert ["simulated" in html.lower() for html in overviews] == [False, True]
+
+@pytest.mark.slow
+def test_the_demo_explains_a_real_regression_and_finds_what_happened_in_the_simulated_lab(tmp_path):
+    with running_demo(tmp_path) as (page, http):
+        api = Api(http, analyse=None)
+        (real,) = api.items("incidents", project=repository.PROJECT)
+        runs = api.items("runs", project=repository.PROJECT)
+        results = [
+            r for run in runs for r in http.get(f"/api/v1/runs/{run['id']}").json()["results"]
+        ]
+        incidents = api.items("incidents", project=lab.PROJECT)
+        shown = http.get(page).text
+        overviews = [http.get(f"/p/{name}").text for name in (repository.PROJECT, lab.PROJECT)]
+
+    assert page.endswith(f"/p/{repository.PROJECT}/incidents/{real['id']}")
+    assert (real["kind"], real["cause"], real["confirmed"]) == ("regression", "commit", True)
+    assert real["clue"].startswith("gelu now calls erff in a loop")
+    assert real["clue"] in shown
+    assert {run["commit"] for run in runs} == {real["last_good"], real["first_bad"]}
+    assert {(result["status"], result["verified"]) for result in results} == {("ok", True)}
+    assert ["simulated" in html.lower() for html in (shown, *overviews)] == [False, False, True]
     shas = [commit.sha for commit in lab.graph().commits]
     (drift,) = (incident for incident in incidents if incident["gradual"])
     ends = [shas.index(drift[end]) for end in ("last_good", "first_bad")]
@@ -53,4 +70,17 @@ def test_the_demo_shows_this_machine_and_finds_what_happened_in_the_simulated_la
         (lab.WRONG_DOT, "wrong_result", "commit", "open"),
         (lab.OUT_OF_MEMORY, "failure", "commit", "open"),
     ]
-    assert list(tmp_path.glob("opwatch-demo-*")) == []
+
+
+def test_without_a_compiler_the_demo_says_so_and_serves_the_simulated_lab(monkeypatch, capsys):
+    served = []
+    monkeypatch.setenv("CC", "no-such-cc -m64")
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setattr(command, "fill_with_lab", lambda *_: None)
+    monkeypatch.setattr(command, "run_server", lambda _, socket, **__: served.append(socket))
+    command.demo(port=0)
+    with served[0] as listener:
+        page = f"{address_of(listener)}/p/{lab.PROJECT}"
+    printed = capsys.readouterr()
+    assert printed.out == f"A simulated lab of six devices: {page}\n"
+    assert "the C compiler 'no-such-cc' was not found" in printed.err

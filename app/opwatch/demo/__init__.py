@@ -1,1 +1,1 @@
-"""What `opwatch demo` shows beside this machine's own results."""
+"""What `opwatch demo` shows: a real repository to measure, and a simulated lab."""
