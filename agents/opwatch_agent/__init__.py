@@ -6,7 +6,7 @@ if TYPE_CHECKING:
     from opwatch_agent.client import Client
 
 __all__ = ["Client"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> "type[Client]":
