@@ -9,12 +9,12 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from opwatch_agent import Client
+from opwatch_agent import Client, __version__
 from opwatch_agent.client import ServerTooOldError
 from support import needs, processes
 from support.api import PROJECT, make_run, sha
 from support.ggml_builds import NEW, copy_of
-from support.lab import Lab, Repo, ThreadServer
+from support.lab import SCRIPTED, Lab, Repo, ThreadServer
 
 RELEASE = "ce6bbcf"
 
@@ -108,6 +108,42 @@ def test_its_watch_serves_a_confirmation_and_a_bisection(lab, old_python, releas
         [incident] = Client().incidents({PROJECT!r})
         print(incident.kind, incident.last_good, incident.first_bad)"""
     assert old_python("-c", script).split() == ["regression", *lab.repo.shas[16:18]]
+
+
+def test_todays_watch_goes_on_with_its_commits_series_and_epochs(lab, old_python, release):
+    def watch(source):
+        quick = source / "tests/support/quick_agent.py"
+        old_python(quick, "watch", lab.file, "--until-idle", source=source)
+        return lab.api.series()
+
+    params = "{lanes = 64, steps = 64, reps = 1, threads = 1}"
+    suite = f'[[bench]]\nname = "dot4"\nsuite = "dot4"\nbackend = "cpu"\nparams = {params}'
+    lab.configure(benches=f"{SCRIPTED}\n{suite}")
+    base = lab.commit()
+    series = watch(release)
+    # The same artifacts again, so the build's hash must not move either.
+    head = lab.repo.commit()
+
+    assert [row["id"] for row in watch(needs.ROOT)] == [row["id"] for row in series]
+    assert (lab.logged("run"), len(lab.api.items("agents"))) == ([0, 1], 1)
+    for name in ("add_bias", "alu"):
+        before, after = lab.api.points(name)
+        assert (before["commit"], after["commit"], after["epoch"]) == (base, head, before["epoch"])
+    runs = lab.runs()
+    assert {run["environment"]["agent"] for run in runs} == {"0.1.0", __version__}
+    assert len({run["build"]["hash"] for run in runs if run["bench"] == "kernels"}) == 1
+
+
+def test_the_cases_of_its_suites_are_still_the_same_cases(old_python):
+    script = """if True:
+        from opwatch_agent.suites import Options, load_suite
+        for suite in "ops", "dot4", "gdn", "elementwise", "postops", "peak":
+            for quick in False, True:
+                for case in load_suite(suite).cases(Options(quick=quick)):
+                    print(suite, case.name, sorted(case.params.items()), case.version, case.unit)"""
+    released = set(old_python("-c", script).splitlines())
+    assert len(released) > 50
+    assert released <= set(old_python("-c", script, source=needs.ROOT).splitlines())
 
 
 def test_its_ggml_series_go_on_when_todays_agent_adds_the_toolkit(lab, old_python, tmp_path):
