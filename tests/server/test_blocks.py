@@ -5,9 +5,11 @@ import random
 import pytest
 
 from opwatch.analysis.verdicts import judging
-from opwatch.services.compare import comparisons, plain_series
+from opwatch.analysis.verdicts.blocks import JudgedBlock
+from opwatch.services.compare import comparisons, judged_series, plain_series
 from opwatch.services.memo import Memo
 from opwatch.services.overview import noise, report
+from opwatch_agent.wire import doubt
 from support.api import make_run, result, sha
 from support.surfaces import store
 
@@ -119,6 +121,54 @@ def test_blocks_change_no_figure_of_a_report_or_of_noise(api, monkeypatch, seed)
     monkeypatch.setattr(plain_series, "_of_devices", lambda *_: [])
     for actual, expected in zip(with_blocks, answers(), strict=True):
         assert actual == approximately(expected)
+
+
+@pytest.fixture
+def all_changed(api):
+    """Times and rates that get worse and better, several of them by exactly as much."""
+    rng = random.Random(0)
+
+    def results(is_head):
+        for index in range(SERIES):
+            value = 1 if index % 2 else rng.gauss(1, 0.004)
+            value *= [1.2, 1.5, 0.7, 3, 1.5][index % 5] if is_head else 1
+            unit = "GB/s" if index % 8 == 7 else "ms"
+            yield result(f"case_{index // 2}", value, unit=unit, params={"size": 100 - 4 * index})
+
+    for device in ("h100", "a100"):
+        store(api, *(make_run(at, *results(at == 10), device=device) for at in range(11)))
+    return api
+
+
+@pytest.mark.parametrize("policy", [{}, POLICY])
+def test_putting_off_the_rows_of_plain_changes_alters_no_answer(all_changed, monkeypatch, policy):
+    monkeypatch.setattr(doubt, "MOST_NOTABLE_ROWS", 5)
+    if policy:
+        all_changed.send("PUT", "policy", policy)
+        all_changed.send("POST", "acceptances", {"commit": sha(10), "series": "case_9@a100"})
+
+    def answers():
+        monkeypatch.setattr(comparisons, "_recent", Memo(0))
+        gates = [all_changed.get("gate", head=sha(10), rows=rows) for rows in ("notable", "all")]
+        whole = [*gates, all_changed.get("compare", head=sha(10), cursor=3, limit=9)]
+        means = [device.pop("slowdown") for answer in whole for device in answer["devices"]]
+        return whole, means
+
+    put_off, means = answers()
+    monkeypatch.setattr(JudgedBlock, "changed_by", lambda block, _: block.is_changed & False)
+    made_at_once, expected_means = answers()
+    assert put_off == made_at_once
+    assert means == pytest.approx(expected_means, rel=1e-12)
+    assert put_off[0]["counts"].keys() >= {"regression", "improvement"}
+
+
+def test_a_notable_gate_makes_only_the_rows_that_it_gives(all_changed, monkeypatch):
+    monkeypatch.setattr(doubt, "MOST_NOTABLE_ROWS", 5)
+    row, made = judged_series.row, []
+    monkeypatch.setattr(judged_series, "row", lambda *given: made.append(1) or row(*given))
+    gate = all_changed.get("gate", head=sha(10), rows="notable")
+    assert sum(gate["counts"].values()) == 2 * SERIES
+    assert len(gate["rows"]) == len(made) == 5
 
 
 @pytest.fixture

@@ -4,9 +4,10 @@ The rows must be in the order of `doubt.urgency`, so that the worst is the one t
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from opwatch_agent.wire import doubt, wording
-from opwatch_agent.wire.answers import Difference, Gate
+from opwatch_agent.wire.answers import Difference, Gate, Verdict
 from opwatch_agent.wire.text import clipped, counted
 
 _FAILINGS = {"wrong": "gave wrong results", "failed": "failed", "regression": "got worse"}
@@ -15,14 +16,36 @@ _LONGEST_NAME = 60
 _MOST_NAMES = 3
 
 
-def sentence(rows: Sequence[Difference], lead: str = "", gate: Gate | None = None) -> str:
+class Failure(NamedTuple):
+    """What a sentence needs of a row that fails the gate, and is not lost."""
+
+    verdict: Verdict
+    name: str
+    title: str
+    metric: str
+    device: str
+
+    @classmethod
+    def of(cls, row: Difference) -> "Failure | None":
+        if not row.fails_gate or row.lost:
+            return None
+        item = row.series
+        return cls(row.verdict, item.name, item.title, item.metric, item.device)
+
+
+def sentence(
+    rows: Sequence[Difference],
+    lead: str = "",
+    gate: Gate | None = None,
+    failures: Sequence[Failure] = (),
+) -> str:
     """What fails, what is doubtful and what is lost. `lead` says why there is no verdict.
 
-    The counts are those of `gate`, if the rows are only a part of it.
+    If the rows are only a part, `gate` has the counts of the whole, and `failures` all that fails.
     """
-    failures, concerns = _failures(rows), _concerns(rows, gate)
-    if lead or failures:
-        return "; ".join(filter(None, [lead, failures, concerns])) + "."
+    failed, concerns = _failed(failures or _failures(rows)), _concerns(rows, gate)
+    if lead or failed:
+        return "; ".join(filter(None, [lead, failed, concerns])) + "."
     if any(row.lost and row.fails_gate for row in rows):
         return f"{concerns}, and the policy allows no loss."
     tested = [row for row in rows if not row.series.control]
@@ -32,13 +55,15 @@ def sentence(rows: Sequence[Difference], lead: str = "", gate: Gate | None = Non
     return ", but ".join(filter(None, [_assurance(tested), concerns])) + "."
 
 
-def brief(rows: Sequence[Difference]) -> str:
-    """The counts first, for where the end may be cut off. Empty if nothing is amiss."""
+def brief(
+    rows: Sequence[Difference], gate: Gate | None = None, failures: Sequence[Failure] = ()
+) -> str:
+    """Like `sentence`, with the counts first in case it is cut off. Empty if all is well."""
     amiss = [row for row in rows if row.fails_gate or row.doubtful or row.lost]
     counts = {
-        "failing": sum(row.fails_gate and not row.lost for row in amiss),
-        "doubtful": sum(row.doubtful for row in amiss),
-        "lost": sum(row.lost for row in amiss),
+        "failing": len(failures or _failures(amiss)),
+        "doubtful": gate.doubtful if gate else sum(row.doubtful for row in amiss),
+        "lost": gate.lost if gate else sum(row.lost for row in amiss),
     }
     parts = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
     return f"{parts} series; the worst is {_described(amiss[0])}." if amiss else ""
@@ -63,10 +88,13 @@ def _may_be_worse(row: Difference) -> bool:
     return row.verdict == "inconclusive" and doubt.worse_by(row) > 0
 
 
-def _failures(rows: Sequence[Difference]) -> str:
-    failing = [row for row in rows if row.fails_gate and not row.lost]
-    by_failing: dict[str, list[Difference]] = {}
-    for row in failing:
+def _failures(rows: Sequence[Difference]) -> list[Failure]:
+    return list(filter(None, map(Failure.of, rows)))
+
+
+def _failed(failures: Sequence[Failure]) -> str:
+    by_failing: dict[str, list[Failure]] = {}
+    for row in failures:
         by_failing.setdefault(_FAILINGS.get(row.verdict, _OVER_LIMIT), []).append(row)
     places = [_on_devices(group) for group in by_failing.values()]
     if len(set(places)) == 1:
@@ -77,15 +105,16 @@ def _failures(rows: Sequence[Difference]) -> str:
     )
 
 
-def _on_devices(rows: Sequence[Difference]) -> str:
-    devices = wording.listing(sorted({row.series.device for row in rows} - {""}), "device")
+def _on_devices(rows: Sequence[Failure]) -> str:
+    devices = wording.listing(sorted({row.device for row in rows} - {""}), "device")
     return f" on {devices}" if devices else ""
 
 
-def _cases(rows: Sequence[Difference]) -> str:
+def _cases(rows: Sequence[Failure]) -> str:
     """Many cases can share a name, so the rest are counted as cases and not as names."""
-    names = list(dict.fromkeys(clipped(row.series.name, _LONGEST_NAME) for row in rows))
-    cases = len({(row.series.title, row.series.metric) for row in rows})
+    distinct = dict.fromkeys(row.name for row in rows)
+    names = list(dict.fromkeys(clipped(name, _LONGEST_NAME) for name in distinct))
+    cases = len({(row.title, row.metric) for row in rows})
     if cases > max(len(names), _MOST_NAMES):
         names = names[: _MOST_NAMES - 1]
         return f"{', '.join(names)} and {counted(cases - len(names), 'other case')}"

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from opwatch.store.database import Db, Query
 from opwatch.store.dialect import among, among_parameter, built_once
 from opwatch.store.tables import cases, series
-from opwatch_agent.wire import Better, Scalar
+from opwatch_agent.wire import Better
+from opwatch_agent.wire.answers import case_title
 
 
 class Kind(NamedTuple):
@@ -24,6 +25,13 @@ class Kind(NamedTuple):
     better: Better | None
     control: bool
     ids: NDArray[np.int64]
+
+
+class CaseName(NamedTuple):
+    name: str
+    title: str
+    metric: str
+    series_ids: list[int]
 
 
 @built_once
@@ -46,16 +54,16 @@ def of(db: Db, ids: Iterable[int]) -> list[Kind]:
     return [Kind._make([*row[:-1], np.fromstring(row[-1], np.int64, sep=",")]) for row in rows]
 
 
-def names(db: Db, ids: Iterable[int]) -> list[tuple[str, str, dict[str, Scalar], list[int]]]:
-    """The suite, name and params of these series' cases, each with the ids of its series."""
+def names(db: Db, ids: Iterable[int]) -> list[CaseName]:
+    """The cases of these series."""
     query = (
-        sa.select(*cases.c["suite", "name", "params"])
+        sa.select(*cases.c["suite", "name", "params", "metric"])
         .add_columns(sa.func.aggregate_strings(sa.cast(series.c.id, sa.Text), ","))
         .join_from(series, cases, series.c.case_id == cases.c.id)
         .where(among(db, series.c.id, ids))
         .group_by(cases.c.id)
     )
     return [
-        (suite, name, params, list(map(int, listed.split(","))))
-        for suite, name, params, listed in db.execute(query)
+        CaseName(name, case_title(suite, name, params), metric, list(map(int, listed.split(","))))
+        for suite, name, params, metric, listed in db.execute(query)
     ]

@@ -28,6 +28,13 @@ def quantile(values: Floats, share: float = 0.5) -> Floats:
     return quantiles
 
 
+def median(values: Floats) -> Floats:
+    """Of each row, equal to `statistics.median` in the last bit too."""
+    ordered, counts, rows = np.sort(values), count(values), np.arange(len(values))
+    medians: Floats = ordered[rows, (counts - 1) // 2] / 2 + ordered[rows, counts // 2] / 2
+    return medians
+
+
 def rolling_median(values: Floats, radius: int) -> Floats:
     """The median of each point and `radius` neighbours on both sides. Steps stay sharp in it."""
     padded = np.full((len(values), values.shape[1] + 2 * radius), np.nan)

@@ -6,7 +6,6 @@ times quicker than `decision.decide`, which takes every other head. A test holds
 
 import math
 from dataclasses import dataclass
-from statistics import median
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 from opwatch.analysis.detector.steps import SMALLEST_STEP
 from opwatch.analysis.model import Judgement, Point, Rule
 from opwatch.analysis.verdicts import decision
-from opwatch.analysis.verdicts.arrays import Floats, Ints, quantile
+from opwatch.analysis.verdicts.arrays import Floats, Ints, median
 from opwatch.analysis.verdicts.baselines import (
     BASELINE,
     SENSITIVITY,
@@ -78,7 +77,7 @@ class JudgedBlock:
         self.bases = self.values[:, -1]
 
         in_level = np.arange(self.values.shape[1], 0, -1) <= baselines.points[:, None]
-        self.levels = quantile(np.where(in_level, self.values, np.nan))
+        self.levels = median(np.where(in_level, self.values, np.nan))
         level = block.costs(self.levels)
         head, base = block.costs(self.heads), block.costs(self.bases)
         shift, from_base = head - level, head - base
@@ -103,11 +102,21 @@ class JudgedBlock:
             & (from_base * shift > 0)
         )
 
+    def changed_by(self, smallest: Floats) -> _Flags:
+        """The series that `judgement` calls changed, given each one's `Rule.smallest`."""
+        # The margin is for rounding.
+        smallest = 1.001 * smallest
+        changed: _Flags = (
+            self.is_changed
+            & (np.abs(self.heads - self.levels) > smallest * self.levels)
+            & (self._is_beyond_noise | (abs(self.run.size) > np.log1p(smallest)))
+        )
+        return changed
+
     def judgement(self, row: int, rule: Rule) -> Judgement | None:
         """The judgement on a series, unless that takes its neighbours or its reruns."""
         baseline = self.baselines.series(row)
-        values = self.values[row, -baseline.points :].tolist()
-        level, base, head = median(values), values[-1], self.heads.item(row)
+        level, base, head = self.levels.item(row), self.bases.item(row), self.heads.item(row)
         if self.is_unchanged[row]:
             outcome = decision.Outcome("unchanged", "", base if head == base else level)
         elif not (self.is_changed[row] and rule.matters(level, head)):
@@ -119,7 +128,7 @@ class JudgedBlock:
         else:
             return self._decided(row, rule, baseline)
         positions = tuple(self.positions[row, -baseline.points :].tolist())
-        before = decision.Level(level, decision.variance_of_median(len(values)), positions)
+        before = decision.Level(level, decision.variance_of_median(baseline.points), positions)
         scale = Scale(self.signs.item(row), None)
         return decision.conclude(outcome, rule, scale, baseline, before, head, (base, head))
 

@@ -55,7 +55,8 @@ def by_device(
     plain_ids = {key for part in plain for key in part.ids.tolist()}
     wanted = _series_of(db, [*head_runs, *base_runs], plain_ids)
 
-    head = HeadJudge(db, project, fork, head_id, head_runs)
+    rulebook, accepted = rules.of(project), acceptances.patterns(db, head_id)
+    head = HeadJudge(db, project, fork, head_id, head_runs, accepted)
     at_head = head.points(wanted)
     judged = [stored for stored in wanted if at_head[stored.id]]
     # A failure may carry other environment facts than a success, so statuses cross epochs.
@@ -88,7 +89,6 @@ def by_device(
         name = _suite_of(stored.item)
         suites[stored.device_id][name] = suites[stored.device_id].get(name, False) or bool(heads)
 
-    rulebook, accepted = rules.of(project), acceptances.patterns(db, head_id)
     compared = {}
     for device, head_epochs in epochs.items():
         unreported = {name for name, reported in suites[device].items() if not reported}

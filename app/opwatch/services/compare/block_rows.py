@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from opwatch.analysis.model import Judgement, Point
 from opwatch.analysis.order import FirstParentLine
@@ -21,13 +22,25 @@ from opwatch.store.series import StoredSeries
 from opwatch_agent.wire import wording
 from opwatch_agent.wire.answers import Difference
 
+# As a logarithm. The ratio of values that lie further apart may overflow.
+_FARTHEST = 700
 
-class QuietSpeeds(NamedTuple):
+
+class Speeds(NamedTuple):
     suite: str
     # As logarithms.
     slowdowns: Floats
     # As shares of the bases.
     noises: Floats
+
+
+class PlainChange(NamedTuple):
+    """A regression that fails the gate, or an improvement, for which no row is made yet."""
+
+    series_id: int
+    is_worse: bool
+    # As `doubt.worse_by` has it, without the sign.
+    size: float
 
 
 class BlockRows:
@@ -38,34 +51,53 @@ class BlockRows:
         plain: PlainSeries,
         judged: JudgedBlock,
         moved_controls: Sequence[Judgement],
+        smallest: Floats,
     ) -> None:
+        """`smallest` is each series' smallest change that counts."""
         self.device_id, self.ids, self.kinds = plain.device_id, plain.ids, plain.kinds
         self._epoch, self._shares_build = plain.epoch, plain.shares_build
         self._line, self._judged, self._moved_controls = line, judged, moved_controls
-        self._is_quiet = judged.is_unchanged & ~weighing.may_matter(
-            rules.of(project), plain.unit, judged.signs, judged.heads, judged.distance
-        )
+        rulebook = rules.of(project)
+        is_free = ~weighing.may_pass_limit(rulebook, plain.unit, judged.signs, judged.heads)
+        is_near = ~weighing.may_matter(rulebook, plain.unit, judged.distance)
+        self._is_quiet = judged.is_unchanged & is_free & is_near
+        self._is_changed = judged.changed_by(smallest) & is_free & (judged.distance < _FARTHEST)
+        self._is_changed &= not (moved_controls or plain.shares_build)
         # The series that are plainly unchanged, and too near their past for any rule to apply.
         self.quiet_ids = plain.ids[self._is_quiet]
-        self.listed_ids = plain.ids[~self._is_quiet]
+        # Those that plainly changed, with no rule, control or build to say otherwise.
+        self.changed_ids = plain.ids[self._is_changed]
+        self.listed_ids = plain.ids[~(self._is_quiet | self._is_changed)]
 
-    def quiet_speeds(self) -> Iterator[QuietSpeeds]:
-        """What the rows of the quiet times and rates would give to a mean, kind by kind."""
+    def changes(self) -> Iterator[PlainChange]:
+        judged, rows = self._judged, self._is_changed
+        ratios = judged.heads[rows] / np.array([judged.bases[rows], judged.levels[rows]])
+        is_lower_better = judged.signs[rows] > 0
+        ratio = np.where(is_lower_better, ratios.max(axis=0), ratios.min(axis=0))
+        is_worse, sizes = (ratio > 1) == is_lower_better, np.abs(ratio - 1) / ratio.clip(None, 1)
+        return map(PlainChange, self.changed_ids.tolist(), is_worse.tolist(), sizes.tolist())
+
+    def quiet_speeds(self) -> Iterator[Speeds]:
+        return self._speeds(self._is_quiet)
+
+    def unlisted_slowdowns(self) -> Floats:
+        unlisted = self._speeds(self._is_quiet | self._is_changed)
+        return np.concatenate([[], *(speeds.slowdowns for speeds in unlisted)])
+
+    def _speeds(self, is_wanted: NDArray[np.bool_]) -> Iterator[Speeds]:
+        """What the rows of these times and rates would give to a mean, kind by kind."""
         judged = self._judged
         slowdowns = np.log(judged.heads / judged.bases) * judged.signs.astype(np.float64)
         noises = judged.baselines.noise * judged.levels / judged.bases
         stop = 0
         for kind in self.kinds:
             start, stop = stop, stop + len(kind.ids)
-            rows = start + self._is_quiet[start:stop].nonzero()[0]
+            rows = start + is_wanted[start:stop].nonzero()[0]
             if len(rows) and wording.is_speed_of(kind.unit, kind.metric, kind.better):
-                yield QuietSpeeds(kind.suite, slowdowns[rows], noises[rows])
-
-    def quiet_slowdowns(self) -> Floats:
-        return np.concatenate([[], *(speeds.slowdowns for speeds in self.quiet_speeds())])
+                yield Speeds(kind.suite, slowdowns[rows], noises[rows])
 
     def row(self, project: Project, stored: StoredSeries) -> Difference | None:
-        """None if its verdict is not clear without its points. A quiet series' always is."""
+        """None if its verdict is not clear without its points. An unlisted one's always is."""
         index, judged = self._indexes[stored.id], self._judged
         judgement = judged.judgement(index, rule_for(project, stored.item))
         if not judgement or (self._shares_build and judgement.verdict != "unchanged"):

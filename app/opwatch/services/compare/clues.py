@@ -1,20 +1,20 @@
 """What the lab has found about why a commit fails the gate."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from opwatch.store import explanations
 from opwatch.store.database import Db
 from opwatch.store.projects import Project
 from opwatch_agent.wire.answers import Gate
+from opwatch_agent.wire.summary import Failure
 
 
-def with_clues(db: Db, project: Project, gate: Gate) -> Gate:
+def with_clues(db: Db, project: Project, gate: Gate, failures: Iterable[Failure]) -> Gate:
     """From the device with the worst slowdown, among those that have been explained."""
     if gate.verdict != "fail":
         return gate
-    slower = {
-        row.series.device for row in gate.rows if row.fails_gate and row.verdict == "regression"
-    }
+    slower = {failure.device for failure in failures if failure.verdict == "regression"}
     bases = {(device.device, device.base) for device in gate.devices if device.device in slower}
     related = [
         row

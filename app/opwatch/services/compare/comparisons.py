@@ -33,17 +33,17 @@ class Comparison:
         by_name = {
             self.names[key]: device
             for key, device in sorted(self.devices.items(), key=lambda pair: self.names[pair[0]])
-            if device.rows.listed or device.rows.quiet_count
+            if device.rows.listed or device.rows.unlisted_ids
         }
         lead = ""
         if unmeasured := [name for name, device in by_name.items() if not device.has_head]:
             lead = f"The head has no results from {wording.listing(unmeasured, 'device')}"
-        elif not self.rows.quiet_count and all(r.base is None and not r.fails_gate for r in rows):
+        elif self.rows.are_all_listed and all(r.base is None and not r.fails_gate for r in rows):
             lead = "No series has a value at the base to compare with"
         return DifferencePage(
             items=[],
             base=self.fork.sha,
-            reason=summary.sentence(rows, lead),
+            reason=summary.sentence(rows, lead, failures=self.rows.failures),
             doubtful=sum(row.doubtful for row in rows),
             lost=sum(row.lost for row in rows),
             devices=[
@@ -55,7 +55,7 @@ class Comparison:
 
 def _kilobytes(comparison: Comparison) -> int:
     """Roughly. The smallest comparison counts too, because it keeps a commit graph alive."""
-    return 20_000 + 4 * len(comparison.rows.listed) + comparison.rows.quiet_count
+    return 20_000 + 3 * len(comparison.rows.listed) + len(comparison.rows)
 
 
 _recent = Memo(100_000, _kilobytes)
@@ -82,7 +82,7 @@ def of(
         compared = assembling.by_device(db, project, fork, head_id, also, wait=wait)
         names = {key: device.name for key, device in devices.of_project(db, project.id).items()}
         ends = None if base_id is None else (base_id, head_id)
-        rows = Rows(project, ends, [device.rows for device in compared.values()])
+        rows = Rows(db, project, ends, {names[key]: own.rows for key, own in compared.items()})
         return Comparison(fork, compared, names, rows)
 
     key = project.revision, base_id, head_id, frozenset(also), wait and bool(also)

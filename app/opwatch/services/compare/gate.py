@@ -51,7 +51,7 @@ def decide(
     named = {name: device for name, device in named.items() if not device or device.is_active}
     if head_id is None:
         waiting = [_device(name, _ABSENT, None, required=True) for name in named]
-        rows = Rows(project, None, [])
+        rows = Rows(db, project, None, {})
         return Decision(_gate(head, None, waiting, rows, hint), rows)
 
     required = {device.id for device in named.values() if device}
@@ -70,7 +70,7 @@ def decide(
     ]
     verdicts += [_device(name, _ABSENT, fork, required=True) for name in named if not named[name]]
     gate = _gate(fork.line.graph[head_id].sha, fork.sha, verdicts, compared.rows, hint)
-    gate = clues.with_clues(db, project, gate)
+    gate = clues.with_clues(db, project, gate, compared.rows.failures)
     return Decision(gate.model_copy(update={"rows": compared.rows.notable(db)}), compared.rows)
 
 
@@ -105,11 +105,11 @@ def _device(
     tested = [row for row in judged if not row.series.control] or judged
     is_held = hold and any(row.doubtful for row in judged)
     verdict: GateVerdict = "pass"
-    if any(row.fails_gate for row in comparison.rows.listed):
+    if comparison.rows.fails_gate:
         verdict = "fail"
     elif is_held or not comparison.has_head or (required and comparison.awaited):
         verdict = "pending"
-    elif not comparison.rows.quiet_count and all(row.base is None for row in tested):
+    elif not comparison.rows.unlisted_ids and all(row.base is None for row in tested):
         verdict = "no_baseline"
     base = distance = None
     if fork and comparison.base is not None:
@@ -134,7 +134,8 @@ def _gate(
     verdict = next(ranked for ranked in _RANKING if ranked in given)
     verdicts.sort(key=lambda device: device.device)
     deciding = [device for device in verdicts if device.verdict == verdict]
-    reason = summary.sentence(rows.listed, _lead(verdict, deciding, merge_base, rows))
+    lead = _lead(verdict, deciding, merge_base, rows)
+    reason = summary.sentence(rows.listed, lead, failures=rows.failures)
     if verdict == "no_baseline" and merge_base is None:
         reason += " Send its history with `opwatch-agent commits`, or name a base."
     return Gate(
@@ -143,7 +144,7 @@ def _gate(
         head=head,
         merge_base=merge_base,
         devices=verdicts,
-        rows=rows.listed,
+        rows=[],
         doubtful=sum(row.doubtful for row in rows.listed),
         lost=sum(row.lost for row in rows.listed),
         counts=rows.counts,

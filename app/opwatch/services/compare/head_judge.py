@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from opwatch.analysis.order import FirstParentLine
-from opwatch.analysis.verdicts.judging import judge_with_blocks
-from opwatch.services.compare import judged_series
+from opwatch.analysis.verdicts.judging import Judged, judge_with_blocks
+from opwatch.services.compare import judged_series, weighing
 from opwatch.services.compare.block_rows import BlockRows
 from opwatch.services.compare.judged_series import Pair
 from opwatch.services.compare.plain_series import PlainSeries
@@ -42,6 +44,8 @@ class HeadJudge:
     fork: Fork
     head_id: int
     head_runs: Sequence[StoredRun]
+    # The patterns of the head's acceptances.
+    accepted: Sequence[str]
 
     def points(self, wanted: Sequence[StoredSeries]) -> Points:
         alone = FirstParentLine(self.fork.line.graph, [self.head_id], [])
@@ -71,16 +75,21 @@ class HeadJudge:
             for (ends, _), judgement in zip(own_pairs, judged.cases, strict=True):
                 rows[ends.stored.id] = judged_series.row(line, ends, judgement)
             if parts:
-                blocks[device] = [
-                    BlockRows(self.project, line, p, judged.blocks[p.unit], judged.moved_controls)
-                    for p in parts
-                ]
+                blocks[device] = [self._block_rows(part, judged) for part in parts]
         return rows, blocks
+
+    def _block_rows(self, plain: PlainSeries, judged: Judged) -> BlockRows:
+        block, smallest = judged.blocks[plain.unit], np.zeros(len(plain.ids))
+        smallest[block.is_changed] = weighing.smallest_changes(
+            self.db, self.project, self.accepted, plain.ids[block.is_changed]
+        )
+        line = self.fork.line
+        return BlockRows(self.project, line, plain, block, judged.moved_controls, smallest)
 
     def listed_rows(
         self, blocks: Mapping[int, list[BlockRows]]
     ) -> defaultdict[int, list[Difference]]:
-        """By device id, the rows of the blocks' series that are not quiet."""
+        """By device id, the rows of the blocks' series that need one at once."""
         block_of = {
             key: block
             for own_blocks in blocks.values()

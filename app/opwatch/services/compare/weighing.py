@@ -10,7 +10,11 @@ from numpy.typing import NDArray
 from opwatch.analysis.model import Rule
 from opwatch.analysis.verdicts.arrays import Floats, Ints
 from opwatch.services.access import projects
+from opwatch.services.policy import rules
 from opwatch.services.policy.rules import EffectiveRule, Rulebook, values_of
+from opwatch.store import series
+from opwatch.store.database import Db
+from opwatch.store.projects import Project
 from opwatch_agent.wire import doubt, units, wording
 from opwatch_agent.wire.answers import Difference
 
@@ -44,21 +48,40 @@ def weigh(
     return row.model_copy(update=edits) if edits else row
 
 
-def may_matter(
-    rulebook: Rulebook, unit: str, signs: Ints, heads: Floats, distances: Floats
-) -> NDArray[np.bool_]:
-    """Which unchanged series some rule could fail, or a summary mention, whatever their names.
+def may_matter(rulebook: Rulebook, unit: str, distances: Floats) -> NDArray[np.bool_]:
+    """Which unchanged series a ceiling could fail, or a summary mention, whatever their names.
 
-    `signs` are -1 where higher is better. `distances` are the logarithms of the heads' changes.
+    `distances` are the logarithms of the heads' changes.
     """
-    bounds = [values_of(rule, unit) for rule in rulebook.policy.rule]
-    ceilings = [bound["ceiling"] for bound in bounds if bound.get("ceiling") is not None]
+    least = min([doubt.DOUBTFUL_SHARE, *_bounds(rulebook, unit, "ceiling")])
     # The margin is for rounding.
-    matters = distances >= 0.99 * math.log1p(min([doubt.DOUBTFUL_SHARE, *ceilings]))
-    for limit in {bound.get("limit") for bound in bounds}:
-        if limit is not None:
-            matters |= signs * (heads - limit) > 0
-    return matters
+    return distances >= 0.99 * math.log1p(least)
+
+
+def may_pass_limit(rulebook: Rulebook, unit: str, signs: Ints, heads: Floats) -> NDArray[np.bool_]:
+    """Which series are past the limit of any rule. `signs` are -1 where higher is better."""
+    is_past = np.zeros(len(heads), np.bool_)
+    for limit in _bounds(rulebook, unit, "limit"):
+        is_past |= signs * (heads - limit) > 0
+    return is_past
+
+
+def smallest_changes(db: Db, project: Project, accepted: Sequence[str], ids: Ints) -> Floats:
+    """For each series, the smallest change that counts. None does if it is muted or accepted."""
+    rulebook = rules.of(project)
+    if not (len(ids) and (accepted or rulebook.singles_out)):
+        return np.full(len(ids), project.settings.smallest_change)
+    smallest = {}
+    for stored in series.by_ids(db, ids.tolist()):
+        rule = rulebook.resolve(stored.item)
+        is_excused = rule.mute or (accepted and projects.matches(stored.item, accepted))
+        smallest[stored.id] = math.inf if is_excused else rule.smallest
+    return np.array([smallest[key] for key in ids.tolist()])
+
+
+def _bounds(rulebook: Rulebook, unit: str, key: str) -> set[float]:
+    given = (values_of(rule, unit).get(key) for rule in rulebook.policy.rule)
+    return {bound for bound in given if bound is not None}
 
 
 def _policy_edits(row: Difference, rule: EffectiveRule) -> dict[str, Any]:

@@ -81,8 +81,8 @@ def open_for_request(db: Db, project: Project, job: StoredJob, now: datetime) ->
     measured = {series_id for ids in runs.series_ids(db, job_runs).values() for series_id in ids}
     slower = [
         (row.series, row.ratio)
-        for row in comparisons.between(db, project, None, head).rows.listed
-        if row.fails_gate and row.verdict == "regression" and row.series.id in measured
+        for row in comparisons.between(db, project, None, head).rows.failing(db)
+        if row.verdict == "regression" and row.series.id in measured
     ]
     earlier = explanations.at_heads(db, project.id, [head])
     if not slower or any(_covers(row, base, job.offer) for row in earlier):

@@ -78,7 +78,8 @@ class _Comment(BaseModel):
 
 def verdict(db: Db, project: Project, update: VerdictUpdate, public_url: str) -> Verdict:
     decided, rows = gate.decide(db, project, update.commit, None, ())
-    state, reason, brief = _STATES[decided.verdict], decided.reason, summary.brief(rows.listed)
+    state, reason = _STATES[decided.verdict], decided.reason
+    brief = summary.brief(decided.rows, decided, rows.failures)
     if update.fault and decided.verdict == "pending":
         state, reason, brief = "error", update.fault, ""
     if project.settings.simulated:

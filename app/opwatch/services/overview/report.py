@@ -12,7 +12,7 @@ from opwatch.analysis.means import log_slowdowns, mean_slowdown, speed_ratios
 from opwatch.analysis.order import FirstParentLine
 from opwatch.services import history
 from opwatch.services.compare import comparisons
-from opwatch.services.compare.block_rows import QuietSpeeds
+from opwatch.services.compare.block_rows import Speeds
 from opwatch.services.compare.incident_links import joins_at
 from opwatch.services.incidents import listing, status
 from opwatch.services.memo import Memo
@@ -47,7 +47,7 @@ class _Device:
     behind: int | None = 0
     base_behind: int | None = 0
     # The plainly unchanged series, which have no rows and count only in the means.
-    quiet: Sequence[QuietSpeeds] = ()
+    quiet: Sequence[Speeds] = ()
 
 
 # Cases of one device, and the margin of their mean as a logarithm.
@@ -146,11 +146,11 @@ def _compare(db: Db, project: Project, base: str, head_id: int) -> list[_Device]
         # The line may be newer than this snapshot of the runs.
         if not (own := comparison.devices.get(device.id)):
             continue
-        listed = sorted(row.series.id for row in own.rows.listed)
-        crossed = Crossed(comparison.rows.of_series(db, listed), {})
+        quiet_ids = {key for block in own.rows.blocks for key in block.quiet_ids.tolist()}
+        ids = {*(row.series.id for row in own.rows.listed), *own.rows.unlisted_ids} - quiet_ids
+        crossed = Crossed(comparison.rows.of_series(db, sorted(ids)), {})
         if own_base in line.positions:
             span = line.positions[own_base], head_at
-            quiet_ids = {key for block in own.rows.blocks for key in block.quiet_ids.tolist()}
             crossed = crossings.cross(db, project, line, device, span, crossed.rows, quiet_ids)
         behind = line.distance(head_at, line.positions[head_id])
         quiet = [speeds for block in own.rows.blocks for speeds in block.quiet_speeds()]

@@ -64,6 +64,8 @@ class Rulebook:
         self._documents = [rule.model_dump(mode="json") for rule in policy.rule]
         self._matches = [document.get("match", {}) for document in self._documents]
         self._uses_params = any("params" in match for match in self._matches)
+        # Whether some series may be muted, or have a smallest change of their own.
+        self.singles_out = bool(muted or mutes) or any(r.mute or r.smallest for r in policy.rule)
         self._by_value: dict[tuple[str, str], int] = {}
         self._merged: dict[tuple[int, str, bool], EffectiveRule] = {}
 

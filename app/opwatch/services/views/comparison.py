@@ -1,7 +1,5 @@
 """Two commits side by side, with the rows that the API gives."""
 
-from collections import Counter
-
 from pydantic import Field
 
 from opwatch.services import history
@@ -11,7 +9,6 @@ from opwatch.services.views.commit import Commit
 from opwatch.services.views.paging import Paging, paging
 from opwatch.store.database import Db
 from opwatch.store.projects import Project
-from opwatch_agent.wire import doubt
 from opwatch_agent.wire.answers import Answer, DeviceMean, Difference
 
 
@@ -56,5 +53,5 @@ def of(
         rows=rows.part(db, part.offset, part.end),
         paging=part,
         counts=rows.counts,
-        folded=rows.counts - Counter(row.verdict for row in rows.listed if doubt.is_notable(row)),
+        folded=rows.counts - rows.notable_counts,
     )
