@@ -108,6 +108,6 @@ def _report(output: Path) -> Counter[tuple[str, str | None]]:
         name = None if unnamed else printable(readable[symbol].removesuffix(".cold"))
         if name and symbol.endswith("@plt"):
             name += "@plt"
-        file = "the kernel" if file == _KERNEL else re.sub(r"^\[JIT\].*", "generated code", file)
+        file = "Linux" if file == _KERNEL else re.sub(r"^\[JIT\].*", "generated code", file)
         counts[printable(unversioned(file)), name] += int(count)
     return counts
