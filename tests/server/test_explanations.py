@@ -7,10 +7,12 @@ from opwatch.store.job_tables import agents as agent_rows
 from opwatch.store.job_tables import explanations as explanation_rows
 from support import pages
 from support.api import PROJECT, commit, make_run, result, sha
+from support.clock import let_pass
 from support.commands import opwatch
 from support.lived_in import exported
 from support.receivers import GitHub, Receiver, Slack, deliver
 from support.simulated_agent import COMMITS, CULPRIT, Agent, ask, set_back, slower_from
+from support.surfaces import listen, outbox
 
 on_sqlite = pytest.mark.only_on("sqlite")
 NAME = "<script>add_bias</script>"
@@ -197,6 +199,20 @@ def test_the_bisections_message_carries_the_clue_unless_that_is_late(api, databa
     assert hook.messages[-1]["text"].endswith(CLUE)
     assert hook.messages[-1]["incident"]["clue"] == CLUE
     assert "&lt;/script&gt; has 1 division" in slack.messages[-1]["text"]
+
+
+@on_sqlite
+def test_an_upgraded_agent_explains_old_incidents_and_nobody_is_told_again(api, database):
+    listen(api)
+    agent = Agent(api).announce().measure_history()
+    agent.serve_all()
+    told = outbox(api)
+    assert told == [("confirmed", 1), ("bisected", 1)]
+
+    let_pass(database, hours=2)
+    answer(agent, next_task(agent.announce(explains=True)))
+    assert [incident["clue"] for incident in api.incidents()] == [CLUE]
+    assert outbox(api) == told
 
 
 def measure_request(api, agent, value):

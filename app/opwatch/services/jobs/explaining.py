@@ -6,7 +6,7 @@ carries it in place of a job, and only to an agent that has announced that it ex
 
 import contextlib
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from opwatch.analysis.means import mean_slowdown
 from opwatch.errors import Conflict, NotFound, TooLarge
@@ -25,6 +25,9 @@ from opwatch_agent.wire.explanation import MOST_EXPLANATION_BYTES
 from opwatch_agent.wire.jobs import ExplanationReport, ExplanationTask, Offer
 
 _PROVED = ("repeated", "culprit")
+# An agent that begins to explain, as after an upgrade, catches up on every incident that stands.
+# One that was proved longer ago than this is no news, so only its page gets the explanation.
+_NEWS_FOR = timedelta(hours=1)
 
 
 def open_for_incidents(db: Db, project: Project, now: datetime) -> None:
@@ -39,14 +42,16 @@ def open_for_incidents(db: Db, project: Project, now: datetime) -> None:
     ]
     begun = explained.of_incidents(db, project, narrow)
     proofs = jobs.of_incidents(db, [incident.id for incident in narrow if incident.id not in begun])
-    proved_by = {job.incident_id: job.offer for job in proofs if job.outcome in _PROVED}
+    proved_by = {job.incident_id: job for job in proofs if job.outcome in _PROVED}
     # Runs may narrow an incident before its bisection is sure of the commit.
     under_way = {job.incident_id for job in proofs if not job.finished_at}
     for incident in (incident for incident in narrow if incident.id not in under_way):
         # Two incidents at one commit share an explanation, which the first may just have got.
-        if incident.id in proved_by and not explained.of_incidents(db, project, [incident]):
+        proof = proved_by.get(incident.id)
+        if proof and not explained.of_incidents(db, project, [incident]):
+            is_old = now - (proof.finished_at or now) > _NEWS_FOR
             with contextlib.suppress(Conflict):
-                _open(db, project, incident, known, now, proved_by[incident.id])
+                _open(db, project, incident, known, now, proof.offer, silently=is_old)
 
 
 def ask_for_explanation(db: Db, project: Project, incident: StoredIncident) -> None:
@@ -150,6 +155,8 @@ def _open(
     known: Sequence[StoredAgent],
     now: datetime,
     preferred: Offer | None = None,
+    *,
+    silently: bool = False,
 ) -> None:
     line, by_offer = _plan(db, project, incident, known)
     offer = preferred if preferred and preferred in by_offer else next(iter(by_offer))
@@ -161,6 +168,7 @@ def _open(
         project.id,
         **dict(offer),
         created_at=now,
+        announced=silently,
         base=line[0],
         head=line[-1],
         improvement=incident.kind == "improvement",
