@@ -118,3 +118,15 @@ def test_triage_can_be_undone_for_a_day(api, database):
     api.analyse()
     assert (undo_after(hours=23, minutes=55), api.get("incidents/1")["state"]) == (200, "open")
     assert (undo_after(days=1), api.get("incidents/1")["state"]) == (404, "noise")
+
+
+@on_sqlite
+def test_triage_that_is_sent_again_within_minutes_is_one_step(api, database):
+    surfaces.store(api, *SLOWER)
+    api.analyse()
+    step = {"ids": [1], "state": "noise", "note": "A loud host."}
+    first, second = (api.send("PATCH", "incidents", step) for _ in range(2))
+    assert second == first
+    let_pass(database, minutes=10)
+    later = api.send("PATCH", "incidents", step)
+    assert (len(later["items"][0]["history"]), later["undo"]) == (2, first["undo"] + 1)

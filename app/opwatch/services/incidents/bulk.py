@@ -47,11 +47,16 @@ class _Reversal(BaseModel):
     # Otherwise the earlier cause was the analysis', and must not stay pinned.
     had_triaged_cause: bool
 
+    @property
+    def scope(self) -> tuple[int, set[str]]:
+        return self.number, set(self.triage.edits)
+
 
 def apply(db: Db, project: Project, wanted: Mapping[int, Triage], actor: Actor) -> Applied:
     """Record each incident's triage, given by its number."""
     edited: dict[int, StoredIncident] = {}
     reversals = []
+    has_changed = False
     for number, edit in wanted.items():
         before = triage.get(db, project, number)
         # Two numbers name one incident after a merge.
@@ -63,13 +68,20 @@ def apply(db: Db, project: Project, wanted: Mapping[int, Triage], actor: Actor) 
         except Conflict as conflict:
             raise Conflict(f"for #{number}, {conflict.message}", conflict.field) from None
         size = {"change_count": changes.count_in(db, after.id), "severity": after.severity}
-        seen = Seen.model_validate(triage.values(db, after) | size)
+        new = triage.values(db, after)
+        has_changed |= new != old
+        seen = Seen.model_validate(new | size)
         reverse = Triage.model_validate(
             {field: old[field] for field in edit.edits} | {"seen": seen}
         )
         reversals.append(
             _Reversal(number=number, triage=reverse, had_triaged_cause=bool(before.triaged_cause))
         )
+    # A step that is sent again, since its answer was lost, must get the undo of the first.
+    if not has_changed and (latest := offered(db, project, actor)):
+        earlier = map(_Reversal.model_validate, latest.steps)
+        if [step.scope for step in earlier] == [step.scope for step in reversals]:
+            return Applied(list(edited.values()), latest.id)
     now = datetime.now(UTC)
     undos.delete_older(db, project.id, now - _UNDO_LASTS)
     undo_id = undos.add(

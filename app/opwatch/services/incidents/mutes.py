@@ -20,7 +20,7 @@ from opwatch.store.database import Database, Db
 from opwatch.store.incidents import StoredIncident
 from opwatch.store.projects import Project
 from opwatch.store.series import SeriesFilter
-from opwatch_agent.wire.answers import Event, Series
+from opwatch_agent.wire.answers import Series
 from opwatch_agent.wire.fields import Document, Moment, Text
 from opwatch_agent.wire.triage import Mute
 from opwatch_agent.wire.wording import listing
@@ -69,7 +69,8 @@ def add(
         raise Conflict(f"at most {MOST_MUTES} cases can be muted so: mute more in the policy")
     _save(db, project, others + added, added)
     end = f"until {new.until:%Y-%m-%d %H:%M} UTC" if new.until else "for good"
-    _log(db, triage.keep(db, incident), actor, f"Muted {_titles(added)} {end}: {reason}")
+    text = f"Muted {_titles(added)} {end}: {reason}"
+    triage.log_edit(db, triage.keep(db, incident), actor, mute=text)
     return added
 
 
@@ -101,7 +102,7 @@ def _end(db: Db, project: Project, ended: Sequence[Mute], actor: Actor) -> None:
     for number in {mute.incident for mute in ended}:
         if incident := incidents.find(db, project.id, number):
             titles = _titles([mute for mute in ended if mute.incident == number])
-            _log(db, incident, actor, f"Ended the mute of {titles}.")
+            triage.log_edit(db, incident, actor, mute=f"Ended the mute of {titles}.")
 
 
 def _series_of(db: Db, incident: StoredIncident, cases: Sequence[int] | None) -> list[Series]:
@@ -123,7 +124,3 @@ def _save(db: Db, project: Project, mutes: Sequence[Mute], changed: Sequence[Mut
 
 def _titles(mutes: Sequence[Mute]) -> str:
     return listing((mute.title for mute in mutes), "case")
-
-
-def _log(db: Db, incident: StoredIncident, actor: Actor, text: str) -> None:
-    incidents.add_event(db, incident.id, Event(at=datetime.now(UTC), actor=actor.name, mute=text))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -23,6 +23,9 @@ GROWTH = 1.5
 
 # As an assignee, in an edit or a filter, these stand for the actor and for no assignee.
 ME, NOBODY = "me", "none"
+
+# A client that gets no answer sends its edit again, and a person presses the button again.
+_REPEATED_WITHIN = timedelta(minutes=10)
 
 _LONGEST_NOTE = 10_000
 _Note = Annotated[Text, Field(max_length=_LONGEST_NOTE)]
@@ -79,14 +82,23 @@ def apply(db: Db, incident: StoredIncident, triage: Triage, actor: Actor) -> Sto
         triage = triage.model_copy(update={"assignee": name})
     if triage.seen:
         _refuse_if_stale(db, incident, triage, triage.seen)
-    incidents.add_event(
-        db, incident.id, Event(at=datetime.now(UTC), actor=actor.name, **triage.edits)
-    )
+    log_edit(db, incident, actor, **triage.edits)
     if triage.assignee is not None:
         incident = replace(incident, assignee=triage.assignee)
     if triage.state:
         incident = record_seen(db, _with_state(incident, triage.state))
     return _keep(db, replace(incident, triaged_cause=triage.cause or incident.triaged_cause))
+
+
+def log_edit(db: Db, incident: StoredIncident, actor: Actor, **edits: Any) -> None:
+    """Put an edit into the incident's history, unless it repeats the one just made."""
+    event = Event(at=datetime.now(UTC), actor=actor.name, **edits)
+    for last in incidents.events(db, [incident.id])[incident.id][-1:]:
+        if event.at - last.at < _REPEATED_WITHIN and event == last.model_copy(
+            update={"at": event.at}
+        ):
+            return
+    incidents.add_event(db, incident.id, event)
 
 
 def newest(events: Sequence[Event], field: Literal["note", "link"]) -> str | None:
