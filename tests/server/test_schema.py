@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
 
 from opwatch.errors import Conflict
 from opwatch.services.ingest.identity import Identity, environment_facts, epoch_key
@@ -17,6 +18,11 @@ from support.processes import BIN
 def test_the_migrations_build_what_the_tables_declare(database):
     with database.read() as db:
         assert compare_metadata(MigrationContext.configure(db), schema.metadata) == []
+
+
+def test_the_migrations_are_named_for_their_versions_in_order():
+    newest_first = ScriptDirectory.from_config(schema.alembic_config()).walk_revisions()
+    assert schema.versions() == [script.revision for script in newest_first][::-1]
 
 
 @pytest.mark.slow

@@ -1,15 +1,16 @@
 """Creating and upgrading the schema."""
 
+from typing import TYPE_CHECKING
+
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
 
 from opwatch.errors import Conflict, Unavailable
 from opwatch.resources import MIGRATIONS
 from opwatch.store import analysis_tables, job_tables, notification_tables, tables
 from opwatch.store.database import Database, Db
+
+if TYPE_CHECKING:
+    from alembic.config import Config
 
 # Importing these modules is what fills the metadata.
 _TABLE_MODULES = (tables, analysis_tables, job_tables, notification_tables)
@@ -35,17 +36,20 @@ def open_database(url: str) -> Database:
 
 
 def upgrade(database: Database) -> None:
-    config = alembic_config()
-    scripts = ScriptDirectory.from_config(config)
     with database.read() as db:
-        if _known_version(db, scripts) == scripts.get_current_head():
-            return
         present = set(sa.inspect(db).get_table_names())
-        if "alembic_version" not in present and (taken := present & metadata.tables.keys()):
+        if "alembic_version" in present:
+            if _is_up_to_date(db):
+                return
+        elif taken := present & metadata.tables.keys():
             raise Conflict(
                 f"{database.name} holds another program's tables ({', '.join(sorted(taken))}). "
                 "Give opwatch a database of its own."
             )
+    # Most starts have nothing to migrate, and need not wait for Alembic and the migrations to load.
+    from alembic import command
+
+    config = alembic_config()
     with database.migrate() as db:
         if not database.is_sqlite:
             db.execute(sa.select(sa.func.pg_advisory_xact_lock(_UPGRADE_LOCK)))
@@ -53,17 +57,24 @@ def upgrade(database: Database) -> None:
         command.upgrade(config, "head")
 
 
-def alembic_config() -> Config:
+def alembic_config() -> "Config":
+    from alembic.config import Config
+
     config = Config()
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     return config
 
 
-def _known_version(db: Db, scripts: ScriptDirectory) -> str | None:
-    version = MigrationContext.configure(db).get_current_revision()
-    if version and version not in {script.revision for script in scripts.walk_revisions()}:
+def versions() -> list[str]:
+    """Those of the migrations, oldest first. Each file's name begins with its version."""
+    return sorted(file.name.partition("_")[0] for file in MIGRATIONS.glob("versions/[0-9]*.py"))
+
+
+def _is_up_to_date(db: Db) -> bool:
+    version, known = db.scalar(sa.text("SELECT version_num FROM alembic_version")), versions()
+    if version and version not in known:
         raise Conflict(
             f"the database has schema version {version}, from a newer release of opwatch. "
             "It was left untouched: upgrade opwatch to open it."
         )
-    return version
+    return bool(version == known[-1])
