@@ -28,6 +28,8 @@ class _App(FastAPI):
 
     def openapi(self) -> dict[str, Any]:
         """FastAPI's document, with the schemas of the bodies and errors that it does not see."""
+        if self.openapi_schema:
+            return self.openapi_schema
         document = super().openapi()
         models: list[type[BaseModel]] = [Problem, *bodies.MODELS.values()]
         _, schemas = models_json_schema(

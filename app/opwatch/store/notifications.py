@@ -50,6 +50,11 @@ _DELIVERIES = sa.select(*(deliveries.c[column.name] for column in fields(Deliver
 _WAITING = deliveries.c.state == "waiting"
 _ON_A_PULL = runs.c.branch.startswith("pull/") & ~runs.c.imported & ~runs.c.dirty
 
+_announced = incidents.alias()
+_NOTICED = sa.select(sa.func.coalesce(_announced.c.merged_into, _announced.c.id)).join_from(
+    notices, _announced, notices.c.subject == _announced.c.id
+)
+
 _ANSWERED = jobs.c.outcome.in_(["culprit", "two_culprits", "range"])
 _REACHED: dict[Milestone, sa.ColumnElement[bool]] = {
     "confirmed": incidents.c.confirmed & incidents.c.needs_attention,
@@ -127,12 +132,7 @@ def _known(destination_id: int) -> str:
 
 
 def _noticed_incidents(project_id: int, milestone: str) -> Query:
-    announced = incidents.alias()
-    return (
-        sa.select(sa.func.coalesce(announced.c.merged_into, announced.c.id))
-        .join_from(notices, announced, notices.c.subject == announced.c.id)
-        .where(notices.c.project_id == project_id, notices.c.event == milestone)
-    )
+    return _NOTICED.where(notices.c.project_id == project_id, notices.c.event == milestone)
 
 
 def _noticed(project_id: int, event: str, subject: sa.ColumnElement[int]) -> sa.Exists:
