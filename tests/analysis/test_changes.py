@@ -3,9 +3,11 @@ from operator import attrgetter
 import numpy as np
 import pytest
 
-from opwatch.analysis.changes.detection import find_changes
+from opwatch.analysis.changes.detection import Subject, find_changes, find_changes_in
 from opwatch.analysis.changes.epochs import ABSENCE
+from opwatch.analysis.memo import Memo
 from opwatch.analysis.model import Rule
+from opwatch.analysis.timeline import Timeline
 from opwatch.analysis.verdicts.judging import judge
 from support.series import LOWER, noisy, point, series
 
@@ -14,6 +16,11 @@ FLAT = noisy((1, 30))
 
 def changes(points, rule=LOWER):
     return find_changes(sorted(points, key=attrgetter("position", "measured_at")), rule).changes
+
+
+def how_many_change(every_series):
+    subjects = [Subject(Timeline.of(points), LOWER, Memo()) for points in every_series]
+    return sum(bool(detected.changes) for detected in find_changes_in(subjects))
 
 
 def ranges(points, rule=LOWER):
@@ -80,13 +87,13 @@ def test_steps_at_neighbouring_commits_are_both_found():
 @pytest.mark.parametrize("spread", [None, 0.001])
 def test_at_most_2_percent_of_flat_series_show_a_change(length, spread):
     flat = [series(noisy((1, length), seed=seed), spread=spread) for seed in range(150)]
-    assert sum(bool(changes(points)) for points in flat) <= 3
+    assert how_many_change(flat) <= 3
 
 
 def test_a_series_that_has_always_had_two_modes_seldom_shows_a_change():
     random = np.random.default_rng(0)
     modes = random.lognormal(0, 0.01, (200, 40)) * random.choice([1, 1.15], (200, 40), p=[0.7, 0.3])
-    assert sum(bool(changes(series(values))) for values in modes.tolist()) <= 4
+    assert how_many_change(map(series, modes.tolist())) <= 4
 
 
 @pytest.mark.parametrize("opening", [[1.0, 1.01], [(1.0, 1.01)]])

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opwatch.analysis.detector.steps import REACH, Step, find_steps
+from opwatch.analysis.detector.steps import REACH, Step, find_steps, find_steps_in
 from support import needs
 
 
@@ -70,7 +70,8 @@ def test_a_step_either_way_is_found_in_every_kind_of_noise(rng, noise, level):
 )
 @pytest.mark.slow
 def test_at_most_two_in_a_hundred_flat_series_show_a_step(rng, noise, size, trials):
-    assert sum(bool(find_steps(noise(rng, size))) for _ in range(trials)) <= 0.02 * trials
+    flat = [noise(rng, size) for _ in range(trials)]
+    assert sum(map(bool, find_steps_in(flat))) <= 0.02 * trials
 
 
 @pytest.mark.parametrize(
@@ -103,12 +104,12 @@ def test_two_outliers_among_the_newest_three_points_are_no_level(rng):
 
 
 def test_the_range_of_a_faint_step_holds_the_truth(rng):
-    steps = [
-        step
+    faint = [
+        plateaus(rng, [1, 1.035], [50, 50], noise)
         for noise in [lognormal, slow_outliers, two_modes, autocorrelated]
         for _ in range(150)
-        for step in find_steps(plateaus(rng, [1, 1.035], [50, 50], noise))
     ]
+    steps = [step for of_series in find_steps_in(faint) for step in of_series]
     assert len(steps) > 450
     assert np.mean([step.earliest <= 50 <= step.latest for step in steps]) >= 0.98
     assert np.median([step.latest - step.earliest for step in steps]) <= 10
@@ -126,7 +127,7 @@ def test_a_small_detour_counts_only_if_it_lasts(rng):
 @pytest.mark.slow
 def test_drift_is_not_chopped_into_steps(rng):
     drifts = [np.linspace(1, top, 300) * lognormal(rng, 300) for top in [1.05, 1.2, 2] * 10]
-    assert np.mean([len(find_steps(values)) for values in drifts]) < 0.5
+    assert np.mean([len(steps) for steps in find_steps_in(drifts)]) < 0.5
     assert indices(np.arange(300)) == indices(1.01 ** np.arange(300)) == []
 
 
@@ -213,7 +214,10 @@ def test_the_labelled_series_score_as_promised(name, floors, ceilings):
     folder = needs.sample_data("steps")
     scoring = runpy.run_path(str(folder / "score.py"))
     series = scoring["read_lines"](folder / f"{name}.jsonl")
-    detected = [{"id": row["id"], "changes": indices(row["values"])} for row in series]
+    detected = [
+        {"id": row["id"], "changes": [step.index for step in steps]}
+        for row, steps in zip(series, find_steps_in([row["values"] for row in series]), strict=True)
+    ]
     scores = scoring["score"](series, detected)
     assert all(scores[key] >= floor for key, floor in floors.items()), scores
     assert all(scores[key] <= ceiling for key, ceiling in ceilings.items()), scores

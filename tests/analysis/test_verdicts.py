@@ -18,6 +18,14 @@ def verdict(*args, **fields):
     return judged(*args, **fields).verdict
 
 
+def verdicts_alone(rows, **fields):
+    """The verdict on each row's last value. Series without siblings say nothing of each other."""
+    cases = [
+        Case(history, head, LOWER) for row in rows for *history, head in [series(row, **fields)]
+    ]
+    return [judgement.verdict for judgement in judge_together(cases)]
+
+
 @pytest.mark.parametrize(
     ("head", "better", "expected"),
     [
@@ -192,14 +200,16 @@ def test_a_harmless_commit_with_200_series_fails_at_most_once_in_100():
         commit = random.lognormal(0, 0.01, (200, 31))
         # A head that is not the slowest of its series cannot be a regression: skip it for speed.
         suspects = commit[commit.argmax(axis=1) == 30].tolist()
-        failures += any(verdict(row[:30], row[30], tested=200) == "regression" for row in suspects)
+        failures += "regression" in verdicts_alone(suspects, tested=200)
     assert failures <= 3
 
 
 def test_one_series_8_percent_slower_fails_at_least_95_times_in_100():
     trials = np.random.default_rng(2).lognormal(0, 0.01, (1000, 31)).tolist()
-    verdicts = [verdict(row[:30], row[30] * 1.08, tested=200) for row in trials]
-    assert verdicts.count("regression") >= 950
+    slower = [[*row[:30], row[30] * 1.08] for row in trials]
+    # More than 200 at once would count as more tested.
+    verdicts = [verdicts_alone(slower[at : at + 200], tested=200) for at in range(0, 1000, 200)]
+    assert sum(batch.count("regression") for batch in verdicts) >= 950
 
 
 def device(commit):
