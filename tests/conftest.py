@@ -10,13 +10,13 @@ import hypothesis
 import pytest
 from fastapi.testclient import TestClient
 
-from opwatch.services import worker
 from opwatch.services.access import tokens
 from opwatch.settings import Settings
 from opwatch.store.schema import open_database
 from support import cpu_targets
 from support.api import Api
-from support.apps import quick_app, quick_database
+from support.apps import InProcessApi, quick_app, quick_database, share_compiled_statements
+from support.forking import forked_programs
 from support.postgres import Postgres
 from support.processes import ServerProcess
 
@@ -44,11 +44,16 @@ def pytest_itemcollected(item):
         item.add_marker(pytest.mark.slow)
 
 
+def pytest_configure():
+    gc.freeze()
+    gc.set_threshold(100_000)  # The server's own pace.
+    share_compiled_statements()
+
+
 def pytest_collection_finish():
     """What has been imported by now stays, so spare the garbage collector from walking it."""
     gc.collect()
     gc.freeze()
-    gc.set_threshold(100_000)  # The server's own pace.
 
 
 @pytest.fixture(scope="session")
@@ -86,7 +91,14 @@ def _apart_from_the_user(tmp_path_factory, kernel_cache):
         patch.setenv("OPWATCH_AGENT_HOME", str(home / "agent"))
         patch.setenv("OPWATCH_HOST_LOCK", str(home / "host.lock"))
         patch.setenv("OPWATCH_DATABASE_URL", f"sqlite:///{home}/opwatch.db")
-        yield
+        with forked_programs():
+            yield
+
+
+@pytest.fixture
+def no_forks(monkeypatch):
+    """The programs that this test starts import their modules themselves."""
+    monkeypatch.setenv("OPWATCH_TEST_NO_FORKS", "1")
 
 
 @pytest.fixture(scope="session")
@@ -164,7 +176,7 @@ def open_api(new_database_url):
                     token = tokens.create(db, "tester", "admin")
             app = quick_app(Settings(database_url=url, **settings), database)
             http = TestClient(app, headers={"Authorization": f"Bearer {token}"})
-            return Api(cleanup.enter_context(http), lambda: worker.drain(database))
+            return InProcessApi(cleanup.enter_context(http))
 
         yield make
 

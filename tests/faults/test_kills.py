@@ -1,5 +1,6 @@
 """`kill -9` of each kind of process, while agents upload."""
 
+import os
 import random
 import time
 
@@ -18,7 +19,11 @@ pytestmark = pytest.mark.only_on("sqlite")
 
 
 def worker_of(server):
-    return wait_until(psutil.Process(server.process.pid).children, "a worker")[0]
+    def in_own_session():
+        children = psutil.Process(server.process.pid).children()
+        return [child for child in children if os.getsid(child.pid) == child.pid]
+
+    return wait_until(in_own_session, "a worker")[0]
 
 
 def a_random_moment():

@@ -64,6 +64,7 @@ def peak_memory(process):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak of memory from /proc")
 @pytest.mark.only_on("sqlite")
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_forks")
 def test_huge_packed_and_deep_bodies_are_refused_within_a_memory_cap(server):
     for name, path, body, headers, status in bad_requests():
         answer = server.api.http.post(path, content=body, headers=headers)
