@@ -61,16 +61,15 @@ class Rows:
         table[self.filled] = flat
         return table
 
-    def sort(self, flat: Values) -> Values:
-        """Sort each row."""
-        table = self.table(flat, np.inf)
-        table.sort()
-        return table[self.filled]
+    def order_in_rows(self, order: Indices) -> Indices:
+        """The indices that sort each row, given those that sort the whole flat array."""
+        return order.take(self._owners.take(order).argsort(kind="stable"))
 
-    def argsort(self, flat: Values) -> Indices:
-        """The indices into `flat` that sort each row. The numbers must be finite."""
-        order: Indices = self.table(flat, np.inf).argsort()[self.filled] + self.repeat(self.starts)
-        return order
+    @cached_property
+    def _owners(self) -> NDArray[np.unsignedinteger]:
+        """Each number's row, in so few bits that NumPy sorts them by radix, in linear time."""
+        count = len(self.lengths)
+        return self.repeat(np.arange(count, dtype=np.min_scalar_type(count)))
 
     def spaced(self, flat: Values, gap: int) -> tuple[Values, Indices]:
         """The rows with `gap` NaNs before, between and after them, and where each number went."""

@@ -62,12 +62,14 @@ class Fits:
         sides = self.sides = Rows(self.lengths.ravel())
         self.values = series[pairs.columns + pairs.repeat(self.starts)]
 
-        ordered = sides.sort(self.values)
+        self.order = self.values.argsort()
+        ordered = self.values[sides.order_in_rows(self.order)]
         middle = sides.starts + sides.stops
         medians = (ordered[middle // 2] + ordered[(middle - 1) // 2]) / 2
         deviations = self.values - sides.repeat(medians)
         distances = np.abs(deviations)
-        spread = _spread(pairs, distances, np.abs(medians[1::2] - medians[::2]))
+        nearest_first = distances.argsort()
+        spread = _spread(pairs, distances, nearest_first, np.abs(medians[1::2] - medians[::2]))
         limit = pairs.repeat(OUTLIER_SIGMAS * spread)
         pulled_in = np.minimum(np.maximum(deviations, -limit), limit)
         offsets = sides.sum(pulled_in) / sides.lengths
@@ -79,7 +81,7 @@ class Fits:
         self.freedom = np.maximum(pairs.lengths - 2, 1)
         squares = pairs.sum(self.residuals**2)
         self.noise = np.sqrt(squares / self.freedom)
-        self.spreads = _spread(sides, distances, self.size.repeat(2)).reshape(-1, 2)
+        self.spreads = _spread(sides, distances, nearest_first, self.size.repeat(2)).reshape(-1, 2)
         # Between consecutive residuals, plus a margin, since a short sample understates it.
         seen = pairs.sum_of_neighbours(self.residuals) / np.where(squares > 0, squares, 1)
         bias = (3 + 3 * np.maximum(seen, 0)) / pairs.lengths
@@ -152,7 +154,8 @@ class Fits:
         """The same for ranks, which are the keener test where noise has two modes."""
         independent = (1 / self.lengths).sum(axis=1)
         correlated = self._variances_of_means.sum(axis=1)
-        explained = self.sides.sum(normal_scores(self.pairs, self.values))[::2] ** 2 * independent
+        scores = normal_scores(self.pairs, self.values, self.order)
+        explained = self.sides.sum(scores)[::2] ** 2 * independent
         signal: Values = explained / np.maximum(1 - explained, TINY) * independent / correlated
         return signal
 
@@ -163,9 +166,9 @@ class Fits:
         return np.where(is_upper, above, self.lengths - above)
 
 
-def _spread(rows: Rows, distances: Values, step: Values) -> Values:
+def _spread(rows: Rows, distances: Values, order: Indices, step: Values) -> Values:
     """A robust standard deviation, which allows for timer ticks that could pass for the step."""
-    ordered, lengths = rows.sort(distances), rows.lengths
+    ordered, lengths = distances[rows.order_in_rows(order)], rows.lengths
     rank = (SPREAD_QUANTILE * (lengths - 1)).astype(np.intp)
     spread = ordered[rows.starts + rank] / SPREAD_IN_SIGMAS
     exact = rows.count(distances == 0)

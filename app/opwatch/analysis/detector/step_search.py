@@ -133,7 +133,7 @@ def propose_cuts(windows: Sequence[Values]) -> list[list[int]]:
 
 def _best_cuts(rows: Rows, values: Values) -> list[list[int]]:
     """For each row the one cut, or the two ends of an excursion, that explain enough of it."""
-    scores, sizes = normal_scores(rows, values), rows.lengths
+    scores, sizes = normal_scores(rows, values, values.argsort()), rows.lengths
     correlation = rows.sum_of_neighbours(scores)
     # Column i has the total before index i + SHORTEST_END, and NaN where no cut may be.
     totals = rows.table(scores, 0).cumsum(axis=1)[:, SHORTEST_END - 1 : -SHORTEST_END]
@@ -175,9 +175,12 @@ def _highest(table: Values) -> tuple[Indices, Values]:
     return columns, table[np.arange(len(table)), columns]
 
 
-def normal_scores(rows: Rows, values: Values) -> Values:
-    """Ranks spaced like a normal sample, whose squares sum to 1. Tied values share their mean."""
-    order = rows.argsort(values)
+def normal_scores(rows: Rows, values: Values, order: Indices) -> Values:
+    """Ranks spaced like a normal sample, whose squares sum to 1. Tied values share their mean.
+
+    `order` sorts all the values.
+    """
+    order = rows.order_in_rows(order)
     ordered = values[order]
     # The rank of each value in order, as an index into the totals for its row's length.
     ranks = rows.columns + rows.repeat(rows.lengths * (LONGEST_WINDOW + 1))

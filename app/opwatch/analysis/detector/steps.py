@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from itertools import filterfalse, pairwise
 from typing import Any, Literal
 
@@ -58,7 +58,11 @@ class Step:
 
 def find_steps(values: Sequence[float] | Values, memo: Memo | None = None) -> list[Step]:
     """The steps in a series of finite values, oldest first."""
-    return find_steps_in([values], [memo or Memo()])[0]
+    series = np.asarray(values, dtype=np.float64)
+    # As a whole, because for one series it takes long even to find the windows.
+    question = Question(memo or Memo(), b"series" + series.tobytes(), series)
+    (answer,) = recall([question], lambda asked: [list(map(astuple, *find_steps_in(asked)))])
+    return [Step(*fields) for fields in answer]
 
 
 def find_steps_in(
@@ -143,8 +147,8 @@ def _tested(windows: Sequence[Values], proposed: Sequence[list[int]]) -> list[li
 
 def _near_one(rows: Rows, values: Values) -> tuple[Values, Values]:
     """The values over a power of two, which rounds nothing and keeps their squares in range."""
-    zeros = rows.count(values == 0)
-    typical = rows.sort(np.abs(values))[rows.starts + (rows.lengths + zeros) // 2]
+    sizes, zeros = np.abs(values), rows.count(values == 0)
+    typical = sizes[rows.order_in_rows(sizes.argsort())[rows.starts + (rows.lengths + zeros) // 2]]
     units = np.ldexp(0.5, np.frexp(typical)[1])
     with np.errstate(over="ignore"):
         return (values / rows.repeat(units)).clip(-1e40, 1e40), units
