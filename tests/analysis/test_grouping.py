@@ -39,7 +39,7 @@ def by_range(ranges):
 )
 def test_blame_needs_evidence(fields, evidence, expected):
     facts = {name: name in evidence for name in ("is_control", "controlled", "control_moved")}
-    assert cause_of(replace(CHANGE, **fields), **facts) == expected
+    assert cause_of(CHANGE._replace(**fields), **facts) == expected
 
 
 def test_a_group_narrows_to_the_commits_that_its_spans_share():

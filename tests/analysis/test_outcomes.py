@@ -1,4 +1,3 @@
-from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -55,7 +54,7 @@ def test_undoing_an_improvement_is_a_regression():
 
 def test_a_faster_driver_does_not_mend_a_slow_commit():
     slow, faster = steps(1, 1.5, 1.3)
-    assert match_recoveries([slow, replace(faster, epoch="b")]) == [
+    assert match_recoveries([slow, faster._replace(epoch="b")]) == [
         Outcome("regression"),
         Outcome("improvement"),
     ]
@@ -79,7 +78,7 @@ def test_flips_do_not_hide_a_change_to_another_level():
 
 def test_a_long_standing_regression_is_not_the_first_of_the_flips_that_follow():
     first, *flips = steps(*[1, 1.3] * 4, every=2)
-    later = [replace(flip, position=flip.position + 50) for flip in flips]
+    later = [flip._replace(position=flip.position + 50) for flip in flips]
     assert kinds([first, *later])[:2] == ["regression", "unstable"]
 
 
@@ -111,7 +110,7 @@ def test_a_collapse_has_not_recovered_while_much_of_it_is_left():
 
 def test_a_step_back_to_the_old_level_recovers_although_drift_did_most_of_it():
     slower, faster = steps(1, 1.5, 1.2)
-    drifted = replace(faster, before=1.1, after=0.98)
+    drifted = faster._replace(before=1.1, after=0.98)
     assert match_recoveries([slower, drifted])[0] == Outcome("regression", 0, 20)
 
 

@@ -1,7 +1,6 @@
 """The worker's caches, its rounds, and how workers and projects share its time."""
 
 import random
-from dataclasses import replace
 
 import pytest
 import sqlalchemy as sa
@@ -53,7 +52,7 @@ def derived(database, name):
     with database.read() as db:
         project = projects.get(db, name)
         ids = [stored.id for stored in series.search(db, project.id, SeriesFilter())]
-        rows = [replace(row, id=0, incident_id=None) for row in changes.of_project(db, project.id)]
+        rows = [row._replace(id=0, incident_id=None) for row in changes.of_project(db, project.id)]
         return set(rows), changes.trends_of(db, ids), changes.excursions_of(db, ids)
 
 

@@ -78,8 +78,7 @@ class Judgement:
 ChangeKind = Literal["regression", "improvement", "wrong_result", "failure", "repair"]
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(NamedTuple):
     """A step in one series, which happened after `last_good` and no later than `first_bad`."""
 
     kind: ChangeKind

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from opwatch.store import packing, runs
 from opwatch.store.analysis_tables import analyses, backlog
 from opwatch.store.database import Db
-from opwatch.store.dialect import Upsert, among, among_parameter, built_once, is_sqlite, upsert
-from opwatch.store.leases import clock
+from opwatch.store.dialect import Upsert, among_parameter, built_once, is_sqlite, upsert
+from opwatch.store.leases import clock, deadline
 from opwatch.store.projects import Project
 from opwatch.store.tables import cases, projects, series
 
@@ -17,7 +17,10 @@ from opwatch.store.tables import cases, projects, series
 WHOLE = 0
 
 _BEHIND = (analyses.c.revision < projects.c.revision) | analyses.c.ungrouped
-_UPDATE = sa.update(analyses).where(analyses.c.project_id == sa.bindparam("project"))
+_OF_PROJECT = analyses.c.project_id == sa.bindparam("project")
+_PROGRESS = sa.select(analyses).where(_OF_PROJECT)
+_ROUND = sa.select(analyses.c.round).where(_OF_PROJECT)
+_UPDATE = sa.update(analyses).where(_OF_PROJECT)
 _OLDEST_BY_DEVICE = (
     sa.select(series.c.device_id, sa.func.min(backlog.c.since_run_id))
     .join_from(backlog, series)
@@ -125,12 +128,22 @@ def oldest_by_device(db: Db, project_id: int) -> dict[int, int]:
 def clear(db: Db, project: Project, series_ids: Iterable[int], through_run_id: int) -> None:
     """Drop the entries that an analysis of this revision has met, and narrow those that grew."""
     chosen = set(series_ids)
-    met = backlog.c.revision <= project.revision
     grown = chosen & runs.series_after(db, project.id, through_run_id)
-    db.execute(sa.delete(backlog).where(among(db, backlog.c.series_id, chosen - grown), met))
+    given = {"at": project.revision}
+    db.execute(_drop(db), given | {"ids": list(chosen - grown)})
     if grown:
-        narrowing = sa.update(backlog).where(among(db, backlog.c.series_id, grown), met)
-        db.execute(narrowing.values(since_run_id=through_run_id + 1, revision=project.revision + 1))
+        narrowed = {"since_run_id": through_run_id + 1, "revision": project.revision + 1}
+        db.execute(sa.update(backlog).where(_met(db)), given | narrowed | {"ids": list(grown)})
+
+
+def _met(db: Db) -> sa.ColumnElement[bool]:
+    is_chosen = among_parameter(db, backlog.c.series_id, "ids")
+    return is_chosen & (backlog.c.revision <= sa.bindparam("at"))
+
+
+@built_once
+def _drop(db: Db) -> sa.Delete:
+    return sa.delete(backlog).where(_met(db))
 
 
 def unclaimed_projects(db: Db) -> list[int]:
@@ -152,32 +165,30 @@ def take_turn(db: Db, project_id: int) -> bool:
 
 def claim(db: Db, project_id: int, holder: str, seconds: float) -> bool:
     """Keep workers from beginning on a project, unless someone else already does."""
-    return _set_claim(db, project_id, analyses.c.claimed_until <= clock(db), holder, seconds)
+    given = {"project": project_id, "claim": holder, "seconds": seconds}
+    return db.execute(_claim(db), given).rowcount > 0
+
+
+@built_once
+def _claim(db: Db) -> sa.Update:
+    return _UPDATE.where(analyses.c.claimed_until <= clock(db)).values(claimed_until=deadline(db))
 
 
 def renew(db: Db, project_id: int, holder: str, seconds: float) -> bool:
     """Extend a claim, or with 0 seconds end it. False if it has lapsed and been replaced."""
-    return _set_claim(db, project_id, analyses.c.claim == holder, holder, seconds)
-
-
-def _set_claim(
-    db: Db, project_id: int, condition: sa.ColumnElement[bool], holder: str, seconds: float
-) -> bool:
-    statement = sa.update(analyses).where(analyses.c.project_id == project_id, condition)
-    return (
-        db.execute(statement.values(claim=holder, claimed_until=clock(db) + seconds)).rowcount > 0
-    )
+    renewal = _UPDATE.where(analyses.c.claim == holder).values(claimed_until=deadline(db))
+    return db.execute(renewal, {"project": project_id, "seconds": seconds}).rowcount > 0
 
 
 def progress(db: Db, project_id: int) -> Progress:
-    row = db.execute(sa.select(analyses).filter_by(project_id=project_id)).one()
+    row = db.execute(_PROGRESS, {"project": project_id}).one()
     line = packing.unpack_ids(row.line) if row.line else []
     current = row.round and Round(**row.round)
     return Progress(current, row.through_run_id, line, row.ungrouped, row.upgraded_at_run_id)
 
 
 def current_round(db: Db, project_id: int) -> Round | None:
-    fields = db.scalar(sa.select(analyses.c.round).filter_by(project_id=project_id))
+    fields = db.scalar(_ROUND, {"project": project_id})
     return Round(**fields) if fields else None
 
 

@@ -1,21 +1,20 @@
 """What analysis found in each series: its changes, its excursions and its trend."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
+from opwatch.store import bulk
 from opwatch.store.analysis_tables import changes, excursions, trends
 from opwatch.store.database import Db, Row
-from opwatch.store.dialect import among, built_once, upsert
+from opwatch.store.dialect import among, rows_among, upsert
 from opwatch.store.tables import series
 from opwatch_agent.wire import Status
 from opwatch_agent.wire.answers import IncidentKind
 
 
-@dataclass(frozen=True, slots=True)
-class StoredChange:
+class StoredChange(NamedTuple):
     series_id: int
     kind: Literal["regression", "improvement", "wrong_result", "failure", "repair"]
     commit_id: int
@@ -39,8 +38,7 @@ class StoredChange:
     id: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class Trend:
+class Trend(NamedTuple):
     series_id: int
     first_commit_id: int
     last_commit_id: int
@@ -54,30 +52,30 @@ class Trend:
     measured: bool
 
 
-_SELECT = sa.select(*(changes.c[field.name] for field in fields(StoredChange)))
-_SELECT_TRENDS = sa.select(*(trends.c[field.name] for field in fields(Trend)))
+_SELECT = sa.select(*changes.c[StoredChange._fields])
+_TRENDS = sa.select(*trends.c[Trend._fields])
+_ANALYSED = sa.select(trends.c.series_id)
+_EXCURSIONS = sa.select(excursions)
+_EXCURSIONS_BETWEEN = _EXCURSIONS.where(
+    excursions.c.commit_id.between(sa.bindparam("first"), sa.bindparam("last"))
+)
 
 
-def _fetch(db: Db, *conditions: sa.ColumnElement[bool]) -> list[StoredChange]:
-    stored = [StoredChange(*row) for row in db.execute(_SELECT.where(*conditions))]
-    return sorted(stored, key=lambda change: change.id)
-
-
-def _columns(row: StoredChange | Trend) -> dict[str, Any]:
-    # dataclasses.asdict copies deeply, which would take longer than writing the row.
-    return {name: getattr(row, name) for name in row.__match_args__}
+def _fetch(db: Db, column: sa.Column[int], values: Iterable[int]) -> list[StoredChange]:
+    rows = rows_among(db, _SELECT, column, values)
+    return sorted(map(StoredChange._make, rows), key=lambda change: change.id)
 
 
 def of_series(db: Db, series_ids: Iterable[int]) -> list[StoredChange]:
-    return _fetch(db, among(db, changes.c.series_id, series_ids))
+    return _fetch(db, changes.c.series_id, series_ids)
 
 
 def by_ids(db: Db, ids: Iterable[int]) -> dict[int, StoredChange]:
-    return {change.id: change for change in _fetch(db, among(db, changes.c.id, ids))}
+    return {change.id: change for change in _fetch(db, changes.c.id, ids)}
 
 
 def of_incidents(db: Db, incident_ids: Iterable[int]) -> list[StoredChange]:
-    return _fetch(db, among(db, changes.c.incident_id, incident_ids))
+    return _fetch(db, changes.c.incident_id, incident_ids)
 
 
 def count_in(db: Db, incident_id: int) -> int:
@@ -85,26 +83,18 @@ def count_in(db: Db, incident_id: int) -> int:
 
 
 def of_project(db: Db, project_id: int) -> list[StoredChange]:
-    return _fetch(db, changes.c.project_id == project_id)
+    return _fetch(db, changes.c.project_id, [project_id])
 
 
 def ending_at(db: Db, commit_ids: Iterable[int]) -> list[StoredChange]:
-    return _fetch(db, among(db, changes.c.first_bad_id, commit_ids))
+    return _fetch(db, changes.c.first_bad_id, commit_ids)
 
 
 def save(db: Db, project_id: int, edited: Sequence[StoredChange]) -> None:
     """Add the changes that have no id, and overwrite those that have one."""
-    new, known = [], []
-    for change in edited:
-        row = _columns(change) | {"project_id": project_id}
-        if change_id := row.pop("id"):
-            known.append(row | {"change": change_id})
-        else:
-            new.append(row)
-    if new:
-        db.execute(sa.insert(changes), new)
-    if known:
-        db.execute(sa.update(changes).where(changes.c.id == sa.bindparam("change")), known)
+    rows = [change._asdict() | {"project_id": project_id} for change in edited]
+    bulk.update(db, changes, [row for row in rows if row["id"]])
+    bulk.insert(db, changes, [row for row in rows if not row.pop("id")])
 
 
 def place(db: Db, ids: Sequence[int], incident_id: int | None, control_moved: bool | None) -> None:
@@ -122,10 +112,14 @@ def excursions_of(
     db: Db, series_ids: Iterable[int], commit_ids: Iterable[int] | None = None
 ) -> set[tuple[int, int]]:
     """Pairs of series id and commit id."""
-    query = sa.select(excursions).where(among(db, excursions.c.series_id, series_ids))
-    if commit_ids is not None:
-        query = query.where(among(db, excursions.c.commit_id, commit_ids))
-    return {(row.series_id, row.commit_id) for row in db.execute(query)}
+    if commit_ids is None:
+        rows = rows_among(db, _EXCURSIONS, excursions.c.series_id, series_ids)
+        return {(series_id, commit_id) for series_id, commit_id in rows}
+    # A range takes one probe of the key for each series, and a list one for each commit too.
+    wanted = set(commit_ids)
+    ends = {"first": min(wanted, default=0), "last": max(wanted, default=0)}
+    rows = rows_among(db, _EXCURSIONS_BETWEEN, excursions.c.series_id, series_ids, **ends)
+    return {(series_id, commit_id) for series_id, commit_id in rows if commit_id in wanted}
 
 
 def excursions_at(db: Db, commit_ids: Iterable[int]) -> set[tuple[int, int]]:
@@ -156,26 +150,18 @@ def severities(db: Db, case_ids: Iterable[int]) -> Sequence[Row]:
 
 
 def trends_of(db: Db, series_ids: Iterable[int]) -> dict[int, Trend]:
-    query = _SELECT_TRENDS.where(among(db, trends.c.series_id, series_ids))
-    return {row.series_id: Trend(*row) for row in db.execute(query)}
+    rows = rows_among(db, _TRENDS, trends.c.series_id, series_ids)
+    return {trend.series_id: trend for trend in map(Trend._make, rows)}
 
 
 def with_trends(db: Db, series_ids: Iterable[int]) -> set[int]:
     """Those of these series that have been analysed."""
-    query = sa.select(trends.c.series_id).where(among(db, trends.c.series_id, series_ids))
-    return set(db.scalars(query))
-
-
-@built_once
-def _save_trend(db: Db) -> sa.Insert:
-    insert = upsert(db, trends)
-    columns = {field.name: insert.excluded[field.name] for field in fields(Trend)[1:]}
-    return insert.on_conflict_do_update(index_elements=["series_id"], set_=columns)
+    return {row[0] for row in rows_among(db, _ANALYSED, trends.c.series_id, series_ids)}
 
 
 def save_trends(db: Db, project_id: int, edited: Mapping[int, Trend | None]) -> None:
     """Set each series' trend, or with None remove it."""
     if gone := [series_id for series_id, trend in edited.items() if trend is None]:
         db.execute(sa.delete(trends).where(among(db, trends.c.series_id, gone)))
-    if rows := [_columns(trend) | {"project_id": project_id} for trend in edited.values() if trend]:
-        db.execute(_save_trend(db), rows)
+    rows = [trend._asdict() | {"project_id": project_id} for trend in edited.values() if trend]
+    bulk.upsert(db, trends, rows)

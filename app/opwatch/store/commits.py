@@ -44,6 +44,11 @@ _EDIT = sa.update(commits).where(commits.c.id == sa.bindparam("commit"))
 _FIND_BRANCH = sa.select(branches.c.id).where(
     branches.c.project_id == sa.bindparam("project_id"), branches.c.name == sa.bindparam("name")
 )
+_BRANCHES = (
+    sa.select(*branches.c["name", "head_id", "known_through"])
+    .where(branches.c.project_id == sa.bindparam("project"))
+    .order_by(branches.c.id)
+)
 _REFERENCES = (
     runs.c.commit_id,
     branches.c.head_id,
@@ -128,22 +133,36 @@ def merge(db: Db, project_id: int, survivors: Mapping[int, int]) -> None:
     db.execute(sa.delete(commits).where(among(db, commits.c.id, survivors)))
 
 
-def _changed(project_id: int, revision: int) -> sa.ColumnElement[bool]:
-    return (commits.c.project_id == project_id) & (commits.c.revision > revision)
-
-
 def _unless_after_commit(received_at: sa.ColumnElement[datetime]) -> sa.ColumnElement[datetime]:
     """Null for nearly every row, which spares reading a date that casts no doubt."""
     return sa.case((commits.c.committed_at <= received_at, None), else_=received_at)
 
 
+_IS_CHANGED = sa.and_(
+    commits.c.project_id == sa.bindparam("project"), commits.c.revision > sa.bindparam("revision")
+)
+_CHANGED = sa.select(
+    *commits.c["id", "sha", "parents", "committed_at"], _unless_after_commit(commits.c.received_at)
+).where(_IS_CHANGED)
+_RUNS_OF_CHANGED = (
+    sa.select(
+        *runs.c["commit_id", "device_id", "epoch", "branch"],
+        RUN_TIME,
+        _unless_after_commit(runs.c.received_at),
+    )
+    .join_from(runs, commits)
+    .where(
+        runs.c.commit_id.in_(sa.select(commits.c.id).where(_IS_CHANGED).correlate(None)),
+        ~runs.c.dirty,
+        ~runs.c.hidden,
+    )
+    .order_by(runs.c.commit_id)
+)
+
+
 def changed_since(db: Db, project_id: int, revision: int) -> Iterable[Row]:
     """Rows of id, sha, parents, committed_at and, unless it follows that, received_at."""
-    query = sa.select(
-        *commits.c["id", "sha", "parents", "committed_at"],
-        _unless_after_commit(commits.c.received_at),
-    )
-    return db.execute(query.where(_changed(project_id, revision)))
+    return db.execute(_CHANGED, {"project": project_id, "revision": revision})
 
 
 def runs_of_changed(db: Db, project_id: int, revision: int) -> Iterable[Row]:
@@ -151,30 +170,12 @@ def runs_of_changed(db: Db, project_id: int, revision: int) -> Iterable[Row]:
 
     The last is null if it follows the commit's time.
     """
-    query = (
-        sa.select(
-            *runs.c["commit_id", "device_id", "epoch", "branch"],
-            RUN_TIME,
-            _unless_after_commit(runs.c.received_at),
-        )
-        .join_from(runs, commits)
-        .where(
-            runs.c.commit_id.in_(
-                sa.select(commits.c.id).where(_changed(project_id, revision)).correlate(None)
-            ),
-            ~runs.c.dirty,
-            ~runs.c.hidden,
-        )
-    )
-    return db.execute(query.order_by(runs.c.commit_id))
+    return db.execute(_RUNS_OF_CHANGED, {"project": project_id, "revision": revision})
 
 
 def branches_of(db: Db, project_id: int) -> list[Branch]:
     """In the order in which they were first seen."""
-    query = sa.select(branches.c.name, branches.c.head_id, branches.c.known_through).where(
-        branches.c.project_id == project_id
-    )
-    return [Branch(*row) for row in db.execute(query.order_by(branches.c.id))]
+    return [Branch(*row) for row in db.execute(_BRANCHES, {"project": project_id})]
 
 
 def record_branch(db: Db, project_id: int, name: str) -> None:

@@ -5,9 +5,9 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from opwatch.errors import Unavailable
-from opwatch.store import projects
+from opwatch.store import bulk, projects
 from opwatch.store.database import Database, Db
-from opwatch.store.dialect import insert_columns, is_sqlite
+from opwatch.store.dialect import is_sqlite
 from opwatch.store.schema import metadata
 from opwatch.store.tables import results
 
@@ -26,7 +26,8 @@ def replace_all(source: Db, target: Db) -> None:
         rows = source.execute(sa.select(table).execution_options(yield_per=_ROWS_AT_ONCE))
         for part in rows.mappings().partitions():
             if table is results:
-                insert_columns(target, table, {key: [row[key] for row in part] for key in part[0]})
+                columns = {key: [row[key] for row in part] for key in part[0]}
+                bulk.insert_numbers(target, table, columns)
             else:
                 target.execute(sa.insert(table), [dict(row) for row in part])
         if not is_sqlite(target) and (column := table.autoincrement_column) is not None:

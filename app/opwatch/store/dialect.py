@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from functools import cache, reduce
+from functools import reduce
 from typing import Any, TypeVar, TypeVarTuple, cast
 
 import numpy as np
@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 from sqlalchemy.dialects import postgresql, sqlite
 
-from opwatch.store.database import Db, Query
+from opwatch.store.database import Db, Query, Row
 
 Statement = TypeVar("Statement", bound=sa.Executable)
 Shape = TypeVarTuple("Shape")
@@ -89,6 +89,18 @@ def among_parameter(db: Db, column: sa.ColumnElement[Any], name: str) -> sa.Colu
     return _among(db, column, sa.bindparam(name, type_=_list_type(db, column)))
 
 
+def rows_among(
+    db: Db, query: Query, column: sa.Column[Any], values: Iterable[int], **given: Any
+) -> Sequence[Row]:
+    """The rows of a query that have one of these values. The query must be a module's constant."""
+    return db.execute(_narrowed(db, query, column), given | {"among": list(values)}).all()
+
+
+@built_once
+def _narrowed(db: Db, query: Query, column: sa.Column[Any]) -> Query:
+    return query.where(among_parameter(db, column, "among"))
+
+
 def _among(
     db: Db, column: sa.ColumnElement[Any], values: sa.BindParameter[Any]
 ) -> sa.ColumnElement[bool]:
@@ -96,10 +108,13 @@ def _among(
 
 
 def _list_type(db: Db, column: sa.ColumnElement[Any]) -> sa.types.TypeEngine[Any]:
-    if is_sqlite(db):
-        return _JsonList()
-    is_text = isinstance(column.type, sa.String)
-    return postgresql.ARRAY(column.type) if is_text else _Numbers(column.type)
+    return _JsonList() if is_sqlite(db) else array_of(column.type)
+
+
+def array_of(item_type: sa.types.TypeEngine[Any]) -> sa.types.TypeEngine[Any]:
+    """The type of a parameter that gives PostgreSQL a list."""
+    is_plain = isinstance(item_type, sa.Integer | sa.Double | sa.Boolean)
+    return _Numbers(item_type) if is_plain else postgresql.ARRAY(item_type, dimensions=1)
 
 
 def upsert(db: Db, table: sa.Table) -> Upsert:
@@ -125,24 +140,3 @@ def read_array(
         if is_sqlite(db):
             return np.fromiter(cast(Iterable[Any], result.cursor), record)
         return np.frombuffer(result.scalar() or b"", record.newbyteorder(">")).astype(record)
-
-
-def insert_columns(db: Db, table: sa.Table, columns: Mapping[str, Sequence[Any]]) -> None:
-    """Insert many rows of plain numbers, given column by column, by each driver's quickest way."""
-    if is_sqlite(db):
-        names, marks = ", ".join(columns), ", ".join("?" * len(columns))
-        rows = list(zip(*columns.values(), strict=True))
-        db.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({marks})", rows)
-    else:
-        db.execute(
-            _insert_arrays(table), {f"{name}_array": values for name, values in columns.items()}
-        )
-
-
-@cache
-def _insert_arrays(table: sa.Table) -> sa.Insert:
-    arrays = [
-        sa.bindparam(f"{column.name}_array", type_=_Numbers(column.type)) for column in table.c
-    ]
-    unnested = sa.func.unnest(*arrays).table_valued(*table.c.keys()).render_derived()
-    return sa.insert(table).from_select(table.c.keys(), sa.select(unnested))

@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 
 from opwatch.store.analysis_tables import incident_events, incidents, seen_changes
 from opwatch.store.database import Db, Query
-from opwatch.store.dialect import among
+from opwatch.store.dialect import among, rows_among
 from opwatch_agent.wire.answers import Cause, Event, IncidentKind, Standing, State
 
 
@@ -63,11 +64,20 @@ class IncidentFilter:
 
 
 _SELECT = sa.select(*(incidents.c[field.name] for field in fields(StoredIncident)))
-_UNMERGED = incidents.c.merged_into.is_(None)
+_SELECT_UNMERGED = _SELECT.where(incidents.c.merged_into.is_(None))
+_LAST_NUMBER = sa.select(sa.func.max(incidents.c.number)).where(
+    incidents.c.project_id == sa.bindparam("project")
+)
+_SAVE = sa.update(incidents).where(incidents.c.id == sa.bindparam("incident"))
 
 
 def _fetch(db: Db, query: Query) -> list[StoredIncident]:
     return [StoredIncident(*row) for row in db.execute(query)]
+
+
+def _columns(incident: StoredIncident) -> dict[str, Any]:
+    # dataclasses.asdict copies deeply, which would take longer than writing the row.
+    return {name: getattr(incident, name) for name in incident.__match_args__ if name != "id"}
 
 
 def find(db: Db, project_id: int, number: int) -> StoredIncident | None:
@@ -80,16 +90,17 @@ def find(db: Db, project_id: int, number: int) -> StoredIncident | None:
 
 
 def by_ids(db: Db, ids: Iterable[int]) -> list[StoredIncident]:
-    return _fetch(db, _SELECT.where(among(db, incidents.c.id, ids)))
+    return [StoredIncident(*row) for row in rows_among(db, _SELECT, incidents.c.id, ids)]
 
 
 def of_project(db: Db, project_id: int) -> list[StoredIncident]:
     """Listed or not, but for those that were merged away."""
-    return _fetch(db, _SELECT.where(incidents.c.project_id == project_id, _UNMERGED))
+    return _fetch(db, _SELECT_UNMERGED.where(incidents.c.project_id == project_id))
 
 
 def ending_at(db: Db, commit_ids: Iterable[int]) -> list[StoredIncident]:
-    return _fetch(db, _SELECT.where(among(db, incidents.c.first_bad_id, commit_ids), _UNMERGED))
+    rows = rows_among(db, _SELECT_UNMERGED, incidents.c.first_bad_id, commit_ids)
+    return [StoredIncident(*row) for row in rows]
 
 
 def listed(
@@ -127,23 +138,18 @@ def listed(
 
 
 def last_number(db: Db, project_id: int) -> int:
-    query = sa.select(sa.func.max(incidents.c.number)).where(incidents.c.project_id == project_id)
-    return db.scalar(query) or 0
+    return db.scalar(_LAST_NUMBER, {"project": project_id}) or 0
 
 
 def add(db: Db, incident: StoredIncident) -> int:
-    row = asdict(incident)
-    del row["id"]
+    row = _columns(incident)
     added: int = db.execute(sa.insert(incidents).returning(incidents.c.id), row).scalar_one()
     return added
 
 
 def save(db: Db, edited: Iterable[StoredIncident]) -> None:
-    rows = [asdict(incident) for incident in edited]
-    for row in rows:
-        row["incident"] = row.pop("id")
-    if rows:
-        db.execute(sa.update(incidents).where(incidents.c.id == sa.bindparam("incident")), rows)
+    if rows := [_columns(incident) | {"incident": incident.id} for incident in edited]:
+        db.execute(_SAVE, rows)
 
 
 def merge(db: Db, loser: int, survivor: int) -> None:

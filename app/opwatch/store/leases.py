@@ -10,12 +10,21 @@ from opwatch.store.dialect import built_once, is_sqlite
 
 _JULIAN_1970 = 2440587.5
 
+_OF_PROJECT = leases.c.project_id == sa.bindparam("project")
+_OF_HOLDER = leases.c.holder == sa.bindparam("worker")
+_END = sa.delete(leases).where(_OF_HOLDER)
+
 
 def clock(db: Db) -> sa.ColumnElement[Any]:
     """The database's clock, so that workers on hosts whose clocks differ agree on a lapse."""
     if is_sqlite(db):
         return (sa.func.julianday("now", type_=sa.Double) - _JULIAN_1970) * 86400
     return sa.cast(sa.extract("epoch", sa.func.clock_timestamp()), sa.Double)
+
+
+def deadline(db: Db) -> sa.ColumnElement[Any]:
+    """The `clock` once the parameter `seconds` has passed."""
+    return clock(db) + sa.bindparam("seconds", type_=sa.Double)
 
 
 def free_entries(db: Db, project_id: int, revision: int, limit: int) -> dict[int, int]:
@@ -39,28 +48,44 @@ def _free_entries(db: Db) -> sa.Select[int, int]:
 
 
 def any_held(db: Db, project_id: int) -> bool:
-    is_live = sa.exists().where(leases.c.project_id == project_id, leases.c.until > clock(db))
-    return bool(db.scalar(sa.select(is_live)))
+    return bool(db.scalar(_any_held(db), {"project": project_id}))
+
+
+@built_once
+def _any_held(db: Db) -> sa.Select[bool]:
+    return sa.select(sa.exists().where(_OF_PROJECT, leases.c.until > clock(db)))
 
 
 def add(db: Db, project_id: int, holder: str, series_ids: range, seconds: float) -> None:
-    values = {"first_series_id": series_ids[0], "last_series_id": series_ids[-1]}
-    insert = sa.insert(leases).values(until=clock(db) + seconds)
-    db.execute(insert, values | {"project_id": project_id, "holder": holder})
+    ends = {"first_series_id": series_ids[0], "last_series_id": series_ids[-1]}
+    db.execute(_add(db), ends | {"project_id": project_id, "holder": holder, "seconds": seconds})
+
+
+@built_once
+def _add(db: Db) -> sa.Insert:
+    return sa.insert(leases).values(until=deadline(db))
 
 
 def renew(db: Db, holder: str, seconds: float) -> bool:
     """False if the lease has lapsed, since another worker may then have its series."""
-    is_live = leases.c.holder == holder, leases.c.until > clock(db)
-    renewal = sa.update(leases).where(*is_live).values(until=clock(db) + seconds)
-    return db.execute(renewal).rowcount > 0
+    return db.execute(_renew(db), {"worker": holder, "seconds": seconds}).rowcount > 0
+
+
+@built_once
+def _renew(db: Db) -> sa.Update:
+    return (
+        sa.update(leases).where(_OF_HOLDER, leases.c.until > clock(db)).values(until=deadline(db))
+    )
 
 
 def end(db: Db, holder: str) -> None:
-    db.execute(sa.delete(leases).where(leases.c.holder == holder))
+    db.execute(_END, {"worker": holder})
 
 
 def end_lapsed(db: Db, project_id: int) -> None:
-    db.execute(
-        sa.delete(leases).where(leases.c.project_id == project_id, leases.c.until <= clock(db))
-    )
+    db.execute(_end_lapsed(db), {"project": project_id})
+
+
+@built_once
+def _end_lapsed(db: Db) -> sa.Delete:
+    return sa.delete(leases).where(_OF_PROJECT, leases.c.until <= clock(db))

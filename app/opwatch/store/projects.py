@@ -47,6 +47,9 @@ class Project:
     mutes_json: str | None = None
 
 
+_FIND = sa.select(projects).where(projects.c.name == sa.bindparam("project"))
+_BY_ID = sa.select(projects).where(projects.c.id == sa.bindparam("project"))
+_LOCK = _BY_ID.with_for_update(key_share=True)
 _REVISE = (
     sa.update(projects)
     .where(projects.c.name == sa.bindparam("project"))
@@ -61,7 +64,7 @@ def _project(row: Row) -> Project:
 
 
 def find(db: Db, name: str) -> Project | None:
-    row = db.execute(sa.select(projects).where(projects.c.name == name)).first()
+    row = db.execute(_FIND, {"project": name}).first()
     return _project(row) if row else None
 
 
@@ -71,8 +74,7 @@ def every(db: Db) -> list[Project]:
 
 def by_id(db: Db, project_id: int, *, lock: bool = False) -> Project | None:
     """With `lock`, other writers wait for this transaction, but the revision stays as it is."""
-    query = sa.select(projects).where(projects.c.id == project_id)
-    row = db.execute(query.with_for_update(key_share=True) if lock else query).first()
+    row = db.execute(_LOCK if lock else _BY_ID, {"project": project_id}).first()
     return _project(row) if row else None
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
+from opwatch.store import bulk
 from opwatch.store.database import Db, Query, Row
 from opwatch.store.dialect import (
     among,
     among_parameter,
     built_once,
-    insert_columns,
     read_array,
     select_for_array,
 )
@@ -56,7 +56,7 @@ def add(
         "sample_count": [min(count, _MOST_SAMPLES) for count in sample_counts],
         "status": [STATUSES.index(status) for status in statuses],
     }
-    insert_columns(db, results, columns)
+    bulk.insert_numbers(db, results, columns)
 
 
 def of_runs(db: Db, blocks: Iterable[_Block]) -> list[Row]:

@@ -3,9 +3,8 @@
 import hashlib
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pydantic_core
@@ -14,7 +13,14 @@ from numpy.typing import NDArray
 
 from opwatch.store import packing, results, tables
 from opwatch.store.database import Db, Query, Row
-from opwatch.store.dialect import among, among_parameter, built_once, read_array, select_for_array
+from opwatch.store.dialect import (
+    among,
+    among_parameter,
+    built_once,
+    read_array,
+    rows_among,
+    select_for_array,
+)
 from opwatch.store.tables import layouts, projects, run_bodies, runs, series
 
 # The fields of a result that repeat from run to run, and so live in its layout.
@@ -27,8 +33,7 @@ _VALUE = np.dtype([("commit_id", "i4"), ("epoch", "i4"), ("value", "f8"), ("stat
 _STORED_ELSEWHERE = {*_SHAPE, "value", "samples"}
 
 
-@dataclass(frozen=True, slots=True)
-class StoredRun:
+class StoredRun(NamedTuple):
     id: int
     public_id: str
     digest: str
@@ -52,7 +57,7 @@ class StoredRun:
     received_at: datetime
 
 
-_SELECT = sa.select(*(runs.c[field.name] for field in fields(StoredRun)))
+_SELECT = sa.select(*runs.c[StoredRun._fields])
 # The runs that make points.
 _COUNTED = ~runs.c.dirty & ~runs.c.hidden
 _FIND = _SELECT.where(
@@ -61,12 +66,23 @@ _FIND = _SELECT.where(
 _FIND_LAYOUT = sa.select(layouts.c.id).where(
     layouts.c.device_id == sa.bindparam("device_id"), layouts.c.digest == sa.bindparam("digest")
 )
+_COMMITS_SINCE = sa.select(runs.c.commit_id).where(
+    runs.c.device_id == sa.bindparam("device"), runs.c.id >= sa.bindparam("run")
+)
+_LAYOUTS = sa.select(layouts.c.id, layouts.c.series_ids)
+_LAYOUTS_AFTER = sa.select(layouts.c.series_ids).where(
+    layouts.c.id.in_(
+        sa.select(runs.c.layout_id).where(
+            runs.c.project_id == sa.bindparam("project"), runs.c.id > sa.bindparam("run")
+        )
+    )
+)
 _ADD = sa.insert(runs).returning(runs.c.id)
 _ADD_BODY = sa.insert(run_bodies)
 
 
 def _fetch(db: Db, query: Query, **given: Any) -> list[StoredRun]:
-    return [StoredRun(*row) for row in db.execute(query, given).all()]
+    return list(map(StoredRun._make, db.execute(query, given).all()))
 
 
 def find(db: Db, project_id: int, public_id: str) -> StoredRun | None:
@@ -130,12 +146,18 @@ def at_commits(
     counted_only: bool = True,
 ) -> list[StoredRun]:
     """In order of arrival."""
-    query = _SELECT.where(among(db, runs.c.commit_id, commit_ids))
-    if device_ids is not None:
-        # The sum keeps the planner off the device's index, which spans its whole history.
-        query = query.where(among(db, runs.c.device_id + 0, device_ids))
-    stored = _fetch(db, query.where(_COUNTED) if counted_only else query)
+    query = _at_commits(db, device_ids is not None, counted_only)
+    stored = _fetch(db, query, commits=list(commit_ids), devices=list(device_ids or ()))
     return sorted(stored, key=lambda run: run.id)
+
+
+@built_once
+def _at_commits(db: Db, of_devices: bool, counted_only: bool) -> Query:
+    query = _SELECT.where(among_parameter(db, runs.c.commit_id, "commits"))
+    if of_devices:
+        # The sum keeps the planner off the device's index, which spans its whole history.
+        query = query.where(among_parameter(db, runs.c.device_id + 0, "devices"))
+    return query.where(_COUNTED) if counted_only else query
 
 
 def newest(
@@ -164,16 +186,13 @@ def set_hidden(db: Db, run_id: int, hidden: bool) -> None:
 
 def commits_since(db: Db, device_id: int, run_id: int) -> list[int]:
     """The commits of a device's runs from this one on."""
-    query = sa.select(runs.c.commit_id).where(runs.c.device_id == device_id, runs.c.id >= run_id)
-    return list(db.scalars(query))
+    return list(db.scalars(_COMMITS_SINCE, {"device": device_id, "run": run_id}))
 
 
 def series_ids(db: Db, of: Iterable[StoredRun]) -> dict[int, list[int]]:
     """By layout id, the series of these runs' results, in the documents' order."""
-    query = sa.select(layouts.c.id, layouts.c.series_ids).where(
-        among(db, layouts.c.id, {run.layout_id for run in of})
-    )
-    return {row.id: packing.unpack_ids(row.series_ids) for row in db.execute(query)}
+    rows = rows_among(db, _LAYOUTS, layouts.c.id, {run.layout_id for run in of})
+    return {key: packing.unpack_ids(ids) for key, ids in rows}
 
 
 def work_counts(
@@ -195,8 +214,7 @@ def work_counts(
 
 def series_after(db: Db, project_id: int, run_id: int) -> set[int]:
     """The series of the runs that arrived after this one."""
-    later = sa.select(runs.c.layout_id).where(runs.c.project_id == project_id, runs.c.id > run_id)
-    packed = db.scalars(sa.select(layouts.c.series_ids).where(layouts.c.id.in_(later)))
+    packed = db.scalars(_LAYOUTS_AFTER, {"project": project_id, "run": run_id})
     return {series_id for ids in packed for series_id in packing.unpack_ids(ids)}
 
 

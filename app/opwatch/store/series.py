@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from opwatch.store import bulk
 from opwatch.store.database import Db, Query, Row
 from opwatch.store.dialect import among, among_parameter, built_once
 from opwatch.store.tables import cases, device_names, devices, series
@@ -60,6 +61,12 @@ _SELECT = (
     .where(series.c.joined_to.is_(None))
     .order_by(series.c.id)
 )
+_BUILD_CASES = sa.select(cases.c.id).where(
+    cases.c.project_id == sa.bindparam("project"),
+    cases.c.metric == "",
+    (cases.c.name == BUILD_RESULT) | (cases.c.suite == BENCH_SUITE),
+)
+_BUILDS = _SELECT.where(series.c.case_id.in_(_BUILD_CASES))
 _sibling = series.alias("sibling")
 # A series without a metric holds statuses that belong to its family. It shows only if it is alone.
 _IS_LISTED = (cases.c.metric != "") | ~sa.exists().where(
@@ -81,7 +88,12 @@ def _fetch(db: Db, query: Query, **given: Any) -> list[StoredSeries]:
 
 
 def by_ids(db: Db, ids: Iterable[int]) -> list[StoredSeries]:
-    return _fetch(db, _SELECT.where(among(db, series.c.id, ids)))
+    return _fetch(db, _by_ids(db), ids=list(ids))
+
+
+@built_once
+def _by_ids(db: Db) -> Query:
+    return _SELECT.where(among_parameter(db, series.c.id, "ids"))
 
 
 def find(db: Db, project_id: int, series_id: int) -> StoredSeries | None:
@@ -145,9 +157,7 @@ def of_same_builds(db: Db, ids: Iterable[int]) -> list[int]:
 
 def builds_of(db: Db, project_id: int) -> list[StoredSeries]:
     """The series of broken builds and benches."""
-    named = (cases.c.name == BUILD_RESULT) | (cases.c.suite == BENCH_SUITE)
-    build_cases = sa.select(cases.c.id).filter_by(project_id=project_id, metric="").where(named)
-    return _fetch(db, _SELECT.where(series.c.case_id.in_(build_cases)))
+    return _fetch(db, _BUILDS, project=project_id)
 
 
 def search(
@@ -220,7 +230,7 @@ def ensure_cases(
 
 
 def add(db: Db, rows: Sequence[Mapping[str, Any]]) -> None:
-    db.execute(sa.insert(series), rows)
+    bulk.insert(db, series, rows)
 
 
 def line_up_failures(db: Db, project_id: int, names: Iterable[str]) -> None:
@@ -244,8 +254,7 @@ def line_up_failures(db: Db, project_id: int, names: Iterable[str]) -> None:
 def describe(db: Db, learnt: Mapping[int, tuple[str, Better | None, bool]]) -> None:
     """Set series' unit, direction and control flag, by id."""
     rows = [
-        {"series": series_id, "unit": unit, "better": better, "control": control}
+        {"id": series_id, "unit": unit, "better": better, "control": control}
         for series_id, (unit, better, control) in learnt.items()
     ]
-    if rows:
-        db.execute(sa.update(series).where(series.c.id == sa.bindparam("series")), rows)
+    bulk.update(db, series, rows)

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from opwatch.store.analysis_tables import changes, trends
 from opwatch.store.database import Db
-from opwatch.store.dialect import among
+from opwatch.store.dialect import among, rows_among
 from opwatch.store.tables import cases, series
 
 
@@ -40,11 +40,20 @@ _CADENCE = (cases.c.suite, series.c.backend, series.c.variant, trends.c.tried_id
 _TRENDS = trends.join(series, trends.c.series_id == series.c.id).join(
     cases, series.c.case_id == cases.c.id
 )
+_CADENCES = sa.select(*_CADENCE, trends.c.measured).select_from(_TRENDS).distinct()
+_REMAINS = changes.c.remaining > sa.literal_column("0")
+_FATE = (trends.c.measured, changes.c.recovered_in_id, _REMAINS, trends.c.last_commit_id)
+_REMNANTS = (
+    sa.select(changes.c.incident_id, *_FATE, sa.func.max(changes.c.severity))
+    .join_from(changes, series, changes.c.series_id == series.c.id)
+    .join(trends, trends.c.series_id == series.c.id)
+    .where(~series.c.control)
+    .group_by(changes.c.incident_id, *_FATE)
+)
 
 
 def cadences(db: Db, device_id: int) -> list[Cadence]:
-    query = sa.select(*_CADENCE, trends.c.measured).select_from(_TRENDS).distinct()
-    return [Cadence(*row) for row in db.execute(query.where(series.c.device_id == device_id))]
+    return [Cadence(*row) for row in rows_among(db, _CADENCES, series.c.device_id, [device_id])]
 
 
 def is_any_measured(db: Db, project_id: int) -> bool:
@@ -65,16 +74,7 @@ def set_measured(db: Db, device_id: int, cadence: Cadence, measured: bool) -> se
 
 def remnants(db: Db, incident_ids: Iterable[int]) -> defaultdict[int, list[Remnant]]:
     """By incident id. Controls are left out, because they are only evidence."""
-    remains = changes.c.remaining > sa.literal_column("0")
-    alike = (trends.c.measured, changes.c.recovered_in_id, remains, trends.c.last_commit_id)
-    query = (
-        sa.select(changes.c.incident_id, *alike, sa.func.max(changes.c.severity))
-        .join_from(changes, series, changes.c.series_id == series.c.id)
-        .join(trends, trends.c.series_id == series.c.id)
-        .where(among(db, changes.c.incident_id, incident_ids), ~series.c.control)
-        .group_by(changes.c.incident_id, *alike)
-    )
     by_incident = defaultdict(list)
-    for incident_id, *remnant in db.execute(query):
+    for incident_id, *remnant in rows_among(db, _REMNANTS, changes.c.incident_id, incident_ids):
         by_incident[incident_id].append(Remnant(*remnant))
     return by_incident

@@ -26,6 +26,7 @@ class Token:
 
 _SELECT = sa.select(*(tokens.c[field.name] for field in fields(Token))).order_by(tokens.c.id)
 _LIVE = tokens.c.revoked_at.is_(None)
+_FIND_LIVE = _SELECT.where(tokens.c.digest == sa.bindparam("digest"), _LIVE)
 
 
 def add(db: Db, name: str, digest: str, role: Role, project: str | None) -> None:
@@ -37,7 +38,7 @@ def add(db: Db, name: str, digest: str, role: Role, project: str | None) -> None
 
 
 def find_live(db: Db, digest: str) -> Token | None:
-    row = db.execute(_SELECT.where(tokens.c.digest == digest, _LIVE)).first()
+    row = db.execute(_FIND_LIVE, {"digest": digest}).first()
     return Token(*row) if row else None
 
 

@@ -3,7 +3,6 @@
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Sequence, Set
-from dataclasses import replace
 from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
@@ -105,7 +104,7 @@ def _merge_twins(steps: list[Change]) -> list[Change]:
                 good = max(_last_good(step), _last_good(other))
                 bad = min(step.first_bad, other.first_bad)
                 likely = step.position if good < step.position <= bad else bad
-                step = replace(step, position=likely, last_good=good, first_bad=bad, confirmed=True)
+                step = step._replace(position=likely, last_good=good, first_bad=bad, confirmed=True)
         merged.append(step)
     return merged
 

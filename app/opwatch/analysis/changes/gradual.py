@@ -4,7 +4,6 @@ A drift can be of any length, but each of its two ends depends only on the point
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from opwatch.analysis.model import Change
 
@@ -21,7 +20,7 @@ def splice_drifts(known: Iterable[Change], detected: Iterable[Change], zone: ran
         alike = [start for start in starts if (start.kind, start.epoch) == (end.kind, end.epoch)]
         earlier = [start for start in alike if _start(start) < end.position]
         start = max(earlier, key=_start, default=end)
-        drifts.append(replace(end, last_good=start.last_good, before=start.before))
+        drifts.append(end._replace(last_good=start.last_good, before=start.before))
     return drifts
 
 

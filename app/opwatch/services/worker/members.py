@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from opwatch.analysis.changes import grouping, unknown_starts
 from opwatch.analysis.changes.ranges import overlap, suspects
@@ -54,7 +54,7 @@ def members_of(
     members = [
         Member(
             row,
-            replace(change, epoch=change.epoch_before) if row.id in unreported else change,
+            change._replace(epoch=change.epoch_before) if row.id in unreported else change,
             by_id[row.series_id],
         )
         for row in rows

@@ -12,6 +12,10 @@ from opwatch.analysis.memo import Memo
 from opwatch.store import caches
 from opwatch.store.database import Db
 
+# A new point brings a verdict and a last window, which the next point outdates. These two alone
+# are not worth rewriting an entry for.
+_FLEETING_ANSWERS = 2
+
 
 def load(db: Db, series_ids: Iterable[int]) -> dict[int, Memo]:
     """By series id, the memos that this version of the analysis wrote."""
@@ -28,7 +32,7 @@ def changed(memos: Mapping[int, Memo]) -> dict[int, bytes]:
     return {
         key: _stamp() + msgpack.packb(memo.used)
         for key, memo in memos.items()
-        if memo.used.keys() - memo.earlier.keys()
+        if len(memo.used.keys() - memo.earlier.keys()) > _FLEETING_ANSWERS
     }
 
 

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from opwatch.analysis.changes.detection import MARGIN, Subject, affected_range, find_changes_in
 from opwatch.analysis.changes.flaky import flaky_outcomes
@@ -236,7 +236,7 @@ def _save(
             continue
         edits.saved.append(row)
         # How much is left of a change moves with every run, and has no bearing on its group.
-        if old is None or row != replace(old, remaining=row.remaining, severity=row.severity):
+        if old is None or row != old._replace(remaining=row.remaining, severity=row.severity):
             was = located(line, old) if old else None
             edits.regroup_from += map(_first_suspect, filter(None, [change, was]))
 
@@ -266,7 +266,7 @@ def _as_stored(
     old: StoredChange | None,
 ) -> StoredChange:
     ratio = controls.ratio(change.before, change.after)
-    row = StoredChange(
+    return StoredChange(
         series_id,
         change.kind,
         line.commits[change.position],
@@ -284,10 +284,10 @@ def _as_stored(
         size_of(ratio**outcome.remaining) if ratio else outcome.remaining,
         None if outcome.recovered_at is None else line.commits[outcome.recovered_at],
         change.gradual,
+        old.control_moved if old else None,
+        old.incident_id if old else None,
+        old.id if old else 0,
     )
-    if old is None:
-        return row
-    return replace(row, id=old.id, incident_id=old.incident_id, control_moved=old.control_moved)
 
 
 def _trend(
@@ -306,7 +306,7 @@ def _trend(
         first = known.first_commit_id
     newest = window.points[-1]
     if known and line.positions.get(known.last_commit_id, 0) > newest.position and window.cut_after:
-        return replace(known, first_commit_id=first)
+        return known._replace(first_commit_id=first)
     head = head_of(believable, every)
     ratio = _recent_ratio(believable, every, head)
     faulty = newest.status in ("wrong", "failed")
