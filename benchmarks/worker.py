@@ -10,6 +10,7 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,13 +18,13 @@ import psutil
 
 from benchmarks import servers, workload
 from benchmarks.servers import Databases, Server, report
-from benchmarks.workload import PROJECT
 from opwatch import importers
 
 RELEASE = "ce6bbcf"
 REAL = {"CUDA.jl": "cuda-jl.data.js", "Metal.jl": "metal-jl.data.js"}
 REAL_TARGET, SYNTHETIC_TARGET = 10, 5
-SYNTHETIC_COMMITS = 600
+# More than either release reads of a series.
+SYNTHETIC_COMMITS = 420
 # The newest runs are uploaded one at a time, and each is analysed before the next.
 NEW_RUNS = 6
 
@@ -51,15 +52,14 @@ def main() -> None:
         for kind in [options.only] if options.only else servers.KINDS:
             print(f"{kind}: release 0.1's processor time for a new run over today's")
             with servers.databases(kind, Path(scratch)) as where:
-                for load in loads:
-                    compare(where, release, load)
+                measure(where, release, loads)
 
 
 def workloads() -> Iterator[Workload]:
     if folder := os.environ.get("OPWATCH_SAMPLE_DATA"):
         for name, file in REAL.items():
             content = Path(folder, "formats", "github-action-benchmark", file).read_bytes()
-            runs = importers.read(content, importers.Options(project=PROJECT)).complete()
+            runs = importers.read(content, importers.Options(project=name)).complete()
             documents = [run.model_dump_json(exclude_defaults=True).encode() for run in runs]
             yield Workload(name, documents, REAL_TARGET)
     else:
@@ -68,34 +68,41 @@ def workloads() -> Iterator[Workload]:
     yield Workload("synthetic", runs, SYNTHETIC_TARGET)
 
 
-def compare(where: Databases, release: Path, load: Workload) -> None:
-    history, new = load.runs[:-NEW_RUNS], load.runs[-NEW_RUNS:]
+def measure(where: Databases, release: Path, loads: list[Workload]) -> None:
     with (
         servers.opwatch(where.create("released"), release) as released,
         servers.opwatch(where.create("today")) as current,
     ):
         sides = released, current
-        for server in sides:
-            _load(server, history)
-        rounds = [[_analyse(where, server, run) for server in sides] for run in new]
+        # Loading is not measured, so both do it at once.
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda server: _load(server, loads), sides))
+        for load in loads:
+            compare(where, sides, load)
+
+
+def compare(where: Databases, sides: tuple[Server, Server], load: Workload) -> None:
+    new = load.runs[-NEW_RUNS:]
+    rounds = [[_analyse(where, server, run) for server in sides] for run in new]
     updates = sum(len(json.loads(run)["results"]) for run in new)
     old, today = (sum(seconds) / updates for seconds in zip(*rounds, strict=True))
     detail = f"{today * 1e3:.2f} against {old * 1e3:.2f} ms a series, {1 / today:,.0f} updates/s"
     report(f"{load.name}, {updates // NEW_RUNS} series", old / today, detail, least=load.target)
 
 
-def _load(server: Server, history: list[bytes]) -> None:
-    """Have a history analysed at once, and then its last run, so that all code has run before."""
+def _load(server: Server, loads: list[Workload]) -> None:
+    """Have the histories analysed at once, and then a further run, so that all code has run."""
+    histories = [load.runs[:-NEW_RUNS] for load in loads]
     # A worker that is stopped while it writes would keep the lock, so it must have started up.
-    server.upload(history[:1])
+    server.upload([history[0] for history in histories])
     server.wait_for_analysis()
     server.worker.suspend()
     try:
-        server.upload(history[1:-1])
+        server.upload([run for history in histories for run in history[1:-1]])
     finally:
         server.worker.resume()
     server.wait_for_analysis()
-    server.upload(history[-1:])
+    server.upload([history[-1] for history in histories])
     server.wait_for_analysis()
 
 
