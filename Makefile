@@ -14,7 +14,12 @@ setup: .venv/.installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,opencl]"
 	touch $@
 
-demo: setup
+# The demo needs none of the tests' tools, which take minutes to install.
+$(BIN)/opwatch: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+
+demo: $(BIN)/opwatch
 	$(BIN)/opwatch demo
 
 test: setup
