@@ -20,17 +20,17 @@ class Registry:
         return list(self._targets())
 
     def require(self, name: str) -> None:
-        if name not in self._targets():
+        if not self._is_built_in(name) and name not in self._targets():
             raise AgentError(
                 f"there is no {self.noun} named {name!r}",
                 f"Choose from: {', '.join(self.names())}.",
             )
 
     def load(self, name: str) -> object:
+        if self._is_built_in(name):
+            return pkgutil.resolve_name(self.built_in[name])
         self.require(name)
         target = self._targets()[name]
-        if name in self.built_in:
-            return pkgutil.resolve_name(target)
         try:
             return pkgutil.resolve_name(target)
         except Exception as error:
@@ -39,12 +39,13 @@ class Registry:
                 "Mend or uninstall the package that provides it.",
             ) from None
 
+    def _is_built_in(self, name: str) -> bool:
+        target = self.built_in.get(name)
+        return bool(target and importlib.util.find_spec(target.partition(":")[0]))
+
     def _targets(self) -> dict[str, str]:
-        targets = {
-            name: target
-            for name, target in self.built_in.items()
-            if importlib.util.find_spec(target.partition(":")[0])
-        }
+        """This reads every installed package's entry points, which takes a while."""
+        targets = {name: self.built_in[name] for name in filter(self._is_built_in, self.built_in)}
         for point in entry_points(group=self.group):
             targets.setdefault(point.name, point.value)
         return targets
