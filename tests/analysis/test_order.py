@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from opwatch.analysis.order import Node, branch_line, continued
 
 NAMES = {"main"}
@@ -38,6 +40,7 @@ def one_change(graph, line, chance, clock):
     return len(graph) + 1, with_a_run(node, chance, clock) if chance.random() < 0.8 else node
 
 
+@pytest.mark.slow
 def test_a_continued_line_is_the_one_worked_out_from_scratch():
     shortcuts = 0
     for seed in range(300):

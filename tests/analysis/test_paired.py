@@ -3,6 +3,7 @@ import pytest
 
 from opwatch.analysis.model import Rule
 from opwatch.analysis.verdicts import paired
+from support.marks import slow_except
 
 ROUNDS = 30
 # With no smallest change to hide behind, every interval that misses is a false verdict.
@@ -41,7 +42,7 @@ def looks(values, rule):
         yield [paired.judge(a[:rounds], b[:rounds], rule, plan.risk) for a, b in series]
 
 
-@pytest.mark.parametrize("noise", [smooth, spiky, two_modes, ticks, warming])
+@pytest.mark.parametrize("noise", slow_except([smooth, spiky, two_modes, ticks, warming], spiky))
 @pytest.mark.parametrize(("series", "trials"), [(1, 1000), (20, 200)])
 def test_identical_builds_show_no_change_99_times_in_100(noise, series, trials):
     random = np.random.default_rng(1)

@@ -167,6 +167,7 @@ def test_values_that_are_not_finite_are_refused(bad):
 @pytest.mark.filterwarnings("error")
 @settings(max_examples=150, deadline=None, database=None)
 @given(st.lists(st.tuples(st.floats(allow_nan=False, allow_infinity=False), st.integers(1, 12))))
+@pytest.mark.slow
 def test_any_finite_values_give_ordered_and_well_formed_steps(runs):
     values = [value for value, count in runs for _ in range(count)]
     steps = find_steps(values)

@@ -193,6 +193,7 @@ def test_the_verdict_allows_for_the_number_of_series_tested():
     assert verdicts == ["regression", "regression", "inconclusive"]
 
 
+@pytest.mark.slow
 def test_a_harmless_commit_with_200_series_fails_at_most_once_in_100():
     random = np.random.default_rng(1)
     failures = 0

@@ -15,6 +15,7 @@ from opwatch_agent.suites.checks import expect_close, expect_relative_l2
 from opwatch_agent.suites.elementwise import Operand
 from support import needs
 from support.gpus import cuda, device, opencl, opencl_environment  # noqa: F401
+from support.marks import slow_except
 
 # ruff: noqa: F811
 
@@ -70,8 +71,11 @@ def test_a_copy_past_the_end_of_a_buffer_is_refused(device):
         buffer.write(np.zeros(2), 3)
 
 
-@pytest.mark.parametrize("case", ops.cases(Options(batch=1)), ids=lambda case: case.name)
-def test_ops_match_ggml(device, case):
+@pytest.mark.parametrize(
+    "name", slow_except(ops.NAMES, "add_bias", "add_res", "gelu_erf", "concat")
+)
+def test_ops_match_ggml(device, name):
+    (case,) = (case for case in ops.cases(Options(batch=1)) if case.name == name)
     kernel, expected = device.prepare(ops.SUITE, case), golden("ops")["ops"][case.name]
     actual = output(kernel).astype(np.float64)
     tolerance = 1e-6 if case.name in ("gelu_erf", "flash_attn") else 0
@@ -103,6 +107,7 @@ def attend(backend, qkv, masks):
 
 
 @pytest.mark.parametrize("local_memory", [32 * 1024, 48 * 1024])
+@pytest.mark.slow
 def test_attention_is_right_for_any_mask(device, local_memory):
     rng, tokens = np.random.default_rng(2), ops.TOKENS
     qkv = rng.normal(0, 2, (2, tokens, 3, ops.HEADS, ops.HEAD_SIZE)).astype(np.float32)
@@ -116,6 +121,7 @@ def test_attention_is_right_for_any_mask(device, local_memory):
         expect_relative_l2(actual[item, :, head], expected, 1e-5, f"{item}, {head}")
 
 
+@pytest.mark.slow
 def test_attention_does_not_read_a_wholly_masked_tile(device):
     qkv = np.ones((1, ops.TOKENS, 3, ops.HEADS, ops.HEAD_SIZE), np.float32)
     masks = np.zeros((1, ops.TOKENS, ops.TOKENS), np.float16)
@@ -139,6 +145,7 @@ def test_dot4_matches_the_original(device, name):
 
 @pytest.mark.parametrize("name", ["alu", "dot4e"])
 @pytest.mark.parametrize("lanes", [1, 1001])
+@pytest.mark.slow
 def test_dot4_is_right_for_any_lane_count_at_either_width(device, name, lanes):
     case = Case(name=name, params={"lanes": lanes, "steps": 37})
     for backend in (device, changed(device, vector_width=1)):
@@ -176,6 +183,7 @@ def test_gdn_keeps_a_subnormal_state(device):
     [case for case in elementwise.cases(Options(quick=True)) if case.name in ("sub", "chain")],
     ids=lambda case: "-".join(map(str, case.params.values())),
 )
+@pytest.mark.slow
 def test_each_elementwise_layout_is_right(device, case):
     assert_measured(device, elementwise.SUITE, case)
 
@@ -209,6 +217,7 @@ def viewed(operand):
         (Operand.of((1001, 3, 1, 1), 1), Operand.of((1001, 3, 1, 1), 2)),
     ],
 )
+@pytest.mark.slow
 def test_elementwise_agrees_with_numpy_on_any_view(device, first, second):
     case = elementwise.make_case("any", ("sub",), first, second)
     repeats = np.floor_divide(first.ne, second.ne)[::-1]

@@ -46,6 +46,7 @@ def test_the_example_takes_the_option_that_it_declares_and_no_other(installed):
     assert "row: no such option\n  Choose from: rows, quick" in listed("row=1")
 
 
+@pytest.mark.slow
 def test_the_examples_check_catches_a_wrong_kernel(installed, tmp_path):
     module = shutil.copytree(installed, tmp_path / "site") / "opwatch_rowsum.py"
     module.write_text(module.read_text().replace("matrix.sum(", "matrix[:, 1:].sum("))

@@ -62,6 +62,7 @@ def test_the_outputs_of_onednn_are_matched_with_and_without_blocks(backend, name
 
 @on("host", CUDA)
 @pytest.mark.parametrize("name", chains.GOLDEN)
+@pytest.mark.slow
 def test_they_are_matched_with_everything_compiled_in_and_as_separate_passes(backend, name):
     expect_golden(backend, name, mode="always")
     expect_golden(backend, name, mode="never", fused=False)
@@ -82,12 +83,14 @@ def test_they_are_matched_with_everything_compiled_in_and_as_separate_passes(bac
     indirect=["backend"],
     ids=str,
 )
+@pytest.mark.slow
 def test_random_chains_match_the_reference(backend, seeds):
     for seed in seeds:
         chains.verify(backend, chains.random_case(seed))
 
 
 @on("host", OPENCL, CUDA)
+@pytest.mark.slow
 def test_one_kernel_takes_any_layouts_at_run_time(backend):
     for case in chains.random_arrangements("add:f32:{}+gelu_erf+mul:f32:{}", count=30):
         chains.verify(backend, case)
@@ -95,6 +98,7 @@ def test_one_kernel_takes_any_layouts_at_run_time(backend):
 
 @on("host", OPENCL, CUDA, "torch-CPU")
 @pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.slow
 def test_a_dw_takes_any_layout_and_size(backend, stride):
     for case in chains.random_arrangements(f"relu+dw:k3s{stride}p1+hardswish:0.25:0.5", count=20):
         chains.verify(backend, case)

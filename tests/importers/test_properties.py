@@ -15,11 +15,15 @@ from opwatch.services.ingest.validation import prepare
 from opwatch.settings import Settings
 from opwatch.store.projects import ProjectSettings
 from opwatch_agent.wire import Commit, Device
+from support.marks import slow_except
 from support.result_files import FILES, NAMES, files_of, outcomes, read, read_files, read_text, text
 
 LIMITS = Settings()
 HOST = Draft(commit=Commit(sha="r1"), device=Device(name="lab1"))
 ASV = files_of(FILES / "asv")
+JSON_FILES = [name for name in NAMES if ".js" in name]
+# A case of Google Benchmark's spans rows, so what is whole of it can be fewer repetitions.
+WHOLE_BY_ROW = [name for name in NAMES if not name.startswith("google")]
 TOKEN = re.compile(r'"[^"\n]*"|[\w.+-]+|\s+|.')
 ODD = st.sampled_from(
     [
@@ -72,14 +76,14 @@ def reshaped(draw, document):
     return copy
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", slow_except(NAMES, "data.js"))
 @quick
 @given(data=st.data())
 def test_a_damaged_file_gives_runs_or_a_clear_error(name, data):
     check(read_text, data.draw(damaged(text(name))))
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if ".js" in name])
+@pytest.mark.parametrize("name", slow_except(JSON_FILES, "data.js"))
 @quick
 @given(data=st.data())
 def test_json_of_another_shape_gives_runs_or_a_clear_error(name, data):
@@ -91,6 +95,7 @@ def test_json_of_another_shape_gives_runs_or_a_clear_error(name, data):
 @pytest.mark.parametrize("path", [path for path in sorted(ASV) if "machine" not in path])
 @quick
 @given(data=st.data())
+@pytest.mark.slow
 def test_a_damaged_asv_folder_gives_runs_or_a_clear_error(path, data):
     content = ASV[path].decode()
     changed = data.draw(damaged(content) | reshaped(json.loads(content)).map(json.dumps))
@@ -107,8 +112,7 @@ def test_any_bytes_give_runs_or_a_clear_error(start, rest):
     check(read_text, gzip.compress(start + rest))
 
 
-# A case of Google Benchmark's spans rows, so what is whole of it can be fewer repetitions.
-@pytest.mark.parametrize("name", [name for name in NAMES if not name.startswith("google")])
+@pytest.mark.parametrize("name", slow_except(WHOLE_BY_ROW, "data.js"))
 @quick
 @given(data=st.data())
 def test_cutting_a_file_never_changes_a_value(name, data):

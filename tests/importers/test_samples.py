@@ -8,6 +8,7 @@ import pytest
 from opwatch.errors import Invalid
 from opwatch_agent.wire import units
 from support import needs
+from support.marks import slow_except
 from support.result_files import read_path, results, series, value
 
 
@@ -19,6 +20,7 @@ def _expectations():
 
 
 EXPECTED = _expectations()
+SMALL = [name for name in EXPECTED if not name.endswith(".data.js")]
 
 
 def _text(result):
@@ -35,7 +37,7 @@ def _is_spot(result, spot):
     return named and fits and value(result) == pytest.approx(spot["value"], rel=1e-12)
 
 
-@pytest.mark.parametrize("name", EXPECTED)
+@pytest.mark.parametrize("name", slow_except(EXPECTED, *SMALL))
 def test_a_sample_holds_what_is_expected(name):
     path, expected = needs.sample_data("formats", name), EXPECTED[name]
     if not expected["values"]:
@@ -85,6 +87,7 @@ def test_a_reported_file_holds_what_its_tool_printed(name, count, case, in_base_
     assert units.parse(first.unit).to_base(value(first)) == pytest.approx(in_base_units, 1e-9, 0)
 
 
+@pytest.mark.slow
 def test_a_name_pattern_finds_reactants_devices():
     path = needs.sample_data("formats", "github-action-benchmark", "reactant-tflops.data.js")
     reading = read_path(path, name_pattern=r"/(?P<device>CPU|CUDA|TPU)/(?P<variant>.+)")

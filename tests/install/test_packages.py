@@ -160,6 +160,7 @@ def test_both_distributions_ask_the_same_for_the_agent():
     assert SERVER["requires-python"] == AGENT["requires-python"]
 
 
+@pytest.mark.slow
 def test_every_dependency_is_imported():
     providers = metadata.packages_distributions()
 

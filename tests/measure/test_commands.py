@@ -80,6 +80,7 @@ def test_each_device_is_uploaded_as_its_own_run(agent, plugin):
     ]
 
 
+@pytest.mark.slow
 def test_devices_lists_what_runs_and_what_is_missing(plugin, monkeypatch):
     monkeypatch.setattr(
         "opwatch_agent.registry.Registry.names", lambda _: ["cpu", "cards", "absent"]

@@ -98,6 +98,7 @@ def test_a_distributions_card_names_its_variant(api):
 
 
 @pytest.mark.only_on("sqlite", "postgresql")
+@pytest.mark.slow
 def test_a_long_series_is_thinned_as_if_it_had_been_read_whole(api, database, monkeypatch):
     chance = random.Random(0)
     for index, number in enumerate([*range(50), *chance.choices(range(50), k=40)]):

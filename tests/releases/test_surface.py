@@ -32,6 +32,7 @@ def test_a_new_value_of_a_literal_is_seen(monkeypatch):
     assert python_api.wire_literals()["Gate.verdict"] == ["pass", "waived"]
 
 
+@pytest.mark.slow
 def test_breaks_in_the_real_code_are_seen_and_cannot_be_refreshed_away(monkeypatch):
     def gate(self, project: str, head: str, device: str) -> answers.Gate: ...
 

@@ -136,6 +136,7 @@ def test_a_summary_counts_cases_and_not_names_and_bounds_an_absurd_ratio(api):
 
 
 @pytest.mark.parametrize(("status", "verb"), [("failed", "fail"), ("wrong", "give wrong results")])
+@pytest.mark.slow
 def test_a_case_that_fails_on_and_off_is_one_incident_until_it_is_calm(api, status, verb):
     listen(api)
     runs = history({"add_bias": [*FLAT[:4], *steps((status, 2), (1.0, 3)) * 5, *FLAT * 2]})

@@ -65,6 +65,7 @@ def test_the_same_case_on_another_device_is_covered_only_at_a_like_size(api, lev
     assert ("pi5" in api.get(f"incidents/{dismissed['id']}")["devices"]) == is_covered
 
 
+@pytest.mark.slow
 def test_a_like_change_leaves_once_it_proves_to_be_another_commits(api):
     dismiss_gelu(api)
     runs = history({"gelu": from_commit(18, 1.1)}, device="pi5", extra=hashed)
@@ -103,6 +104,7 @@ def test_a_dismissal_holds_for_changes_that_vanish_and_return(api):
     assert [(it["id"], names(it)) for it in api.incidents()] == [(1, names(dismissed))]
 
 
+@pytest.mark.slow
 def test_an_incident_that_was_opened_again_is_no_like_of_another_dismissal(api):
     first = dismiss_gelu(api)
     upload_pi5(api, gelu=from_commit(16, 2.5))
@@ -123,6 +125,7 @@ def test_recovered_by_hand_lasts_until_a_newer_commit_still_has_it(api):
     ]
 
 
+@pytest.mark.slow
 def test_each_reopening_is_told_and_so_is_the_recovery_after_it(api):
     incident = dismiss_gelu(api, "recovered", from_commit(16, 1.5))
     for number in (28, 29):
@@ -168,6 +171,7 @@ def test_an_edit_is_refused_if_it_would_overwrite_one_that_was_not_seen(api):
     assert [edit(note="Mine.").status_code, edit(state="acknowledged").status_code] == [200, 200]
 
 
+@pytest.mark.slow
 def test_an_export_keeps_what_a_dismissal_covers(api, new_database_url, open_api):
     dismiss_gelu(api)
     upload_pi5(api, gelu=from_commit(16, 1.1), matmul=from_commit(18, 2.5))

@@ -26,6 +26,7 @@ def epochs(api):
     return "".join("abcdef"[list(dict.fromkeys(keys)).index(key)] for key in keys)
 
 
+@pytest.mark.slow
 def test_another_model_under_one_name_is_an_epoch_of_its_own(api):
     api.upload(*(run_on(at, "EPYC 7763") for at in range(12)))
     assert gate(api, "other", 11, "Xeon 8370C", 1.5) == "no_baseline"

@@ -82,6 +82,7 @@ def test_wrong_results_and_failures_are_bisected_too(api, kind, fault):
 
 
 @pytest.mark.only_on("sqlite")
+@pytest.mark.slow
 def test_a_culprit_among_broken_commits_is_said_to_be_a_range(api):
     incident, bisection = investigated(
         api, lambda at: BROKEN_BUILD if at in (82, 84) else slower_from(CULPRIT)(at)
@@ -377,6 +378,7 @@ def test_the_queue_is_in_order_of_urgency_with_waits_from_earlier_steps(api, dat
     ]
 
 
+@pytest.mark.slow
 def test_a_writer_cancels_a_bisection_and_only_a_writer_starts_another(api, database):
     agent = Agent(api).announce().measure_history()
     agent.serve(agent.lease())

@@ -49,6 +49,7 @@ def two_agents(api):
     return agents
 
 
+@pytest.mark.slow
 def test_a_retired_device_gets_no_job_holds_no_request_and_is_not_counted(api):
     retired, active = two_agents(api)
     earlier = ask(api)
@@ -82,6 +83,7 @@ def test_a_request_does_not_wait_for_a_lab_whose_devices_are_all_retired(api):
 
 @pytest.mark.only_on("sqlite")
 @pytest.mark.parametrize("steps", [0, 1])
+@pytest.mark.slow
 def test_another_device_takes_up_what_a_retired_one_was_investigating(api, steps):
     first, second = Agent(api), Agent(api, name="two", device="b200")
     first.measure_history(), second.measure_history()
@@ -236,6 +238,7 @@ def test_lists_of_runs_tell_a_failed_run_from_a_good_one(api):
 
 @pytest.mark.only_on("sqlite")
 @pytest.mark.parametrize(("broken", "answer"), [((), [83]), ((82,), [82, 83])])
+@pytest.mark.slow
 def test_a_finished_bisection_lists_its_answer(api, broken, answer):
     slower = slower_from(CULPRIT)
     agent = Agent(api, lambda at: BROKEN_BUILD if at in broken else slower(at))

@@ -245,9 +245,8 @@ class Project(RuleBasedStateMachine):
         assert not told & {it["id"] for it in self.incidents if it["kind"] == "improvement"}
 
 
-@pytest.mark.parametrize(
-    ("projects", "steps"), [(2, 10), pytest.param(16, 20, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize(("projects", "steps"), [(2, 10), (16, 20)])
+@pytest.mark.slow
 def test_every_surface_tells_the_planted_truth(open_api, new_database_url, projects, steps):
     run_state_machine_as_test(
         lambda: Project(open_api(new_database_url("sqlite"))),

@@ -1,5 +1,7 @@
 """A short answer says what the whole one does, and a page about many devices stays small."""
 
+import pytest
+
 from support.api import make_run, result
 from support.pages import HOME, data
 from support.surfaces import page_text, store
@@ -41,6 +43,7 @@ def test_an_incident_with_its_largest_changes_is_described_from_all_of_them(api)
     assert data(api.http, f"{HOME}/{address}")["incident"]["changes"] == whole["changes"]
 
 
+@pytest.mark.slow
 def test_a_chart_of_many_devices_draws_those_that_changed_and_says_so(api):
     slow_down(api, {f"gpu-{n}": {"add_bias": 2.0 if n in (20, 30) else 1.0} for n in range(41)})
     (incident,) = api.incidents()

@@ -5,6 +5,7 @@ from itertools import zip_longest
 import pytest
 
 from support.api import commit, make_run, result, sha
+from support.marks import slow_except
 from support.pages import HOME, read
 from support.receivers import Receiver, deliver
 
@@ -46,9 +47,9 @@ def in_turns(*watches):
     return [run for runs in zip_longest(*watches) for run in runs if run]
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("fault", slow_except(FAULTS, "build"))
 @pytest.mark.parametrize("broken_from", [0, 5])
-@pytest.mark.parametrize("together", [False, True])
+@pytest.mark.parametrize("together", slow_except([False, True], True))
 def test_one_breakage_is_one_incident_and_one_message(api, messages, fault, broken_from, together):
     first, second = (watch(FAULTS[fault], broken_from, device) for device in ("h100", "b200"))
     [message] = messages(in_turns(first, second) if together else first + second)
@@ -66,6 +67,7 @@ def test_one_breakage_is_one_incident_and_one_message(api, messages, fault, brok
 
 
 @pytest.mark.parametrize("broken_from", [0, 5])
+@pytest.mark.slow
 def test_benches_that_take_turns_share_the_incident(api, messages, broken_from):
     watches = [
         watch(result(name, status="wrong"), broken_from, good=result(name), bench=name)
@@ -76,6 +78,7 @@ def test_benches_that_take_turns_share_the_incident(api, messages, broken_from):
 
 
 @pytest.mark.parametrize("broken_from", [0, 5])
+@pytest.mark.slow
 def test_a_dismissal_made_while_the_start_is_unknown_holds(api, messages, broken_from):
     first, second = (watch(FAULTS["build"], broken_from, device) for device in ("h100", "b200"))
     messages(first[:2])
@@ -95,6 +98,7 @@ def test_a_breakage_is_not_taken_for_an_earlier_one_that_was_repaired(api, messa
     ]
 
 
+@pytest.mark.slow
 def test_an_old_fault_hides_neither_a_new_case_nor_another_devices_fault(api, messages):
     old, new = (result(name, status="wrong") for name in ("gelu", "silu"))
     runs = [make_run(at, old, *[new] * (at >= 6)) for at in range(HEAD + 1)]

@@ -68,6 +68,7 @@ def test_the_chain_is_32_ops_as_one_batch_and_as_separate_launches():
     assert [*map(len, launches)] == [1, 32]
 
 
+@pytest.mark.slow
 def test_every_quick_case_is_measured_and_verified_and_is_a_case_of_its_own():
     options = Options(quick=True, reps=1, threads=1)
     backend, cases = cpu_targets.backend("host", options), elementwise.cases(options)

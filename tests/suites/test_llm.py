@@ -16,6 +16,7 @@ def product(case, stored, x=None):
 
 
 @pytest.mark.parametrize(("kind", "tokens"), [key for key in PRODUCTS if key[0] != "f16"])
+@pytest.mark.slow
 def test_one_wrong_block_among_the_weights_fails(kind, tokens):
     case, size = PRODUCTS[kind, tokens], quantised.TYPES[kind].size
     stored, caught = llm.weights(case), 0

@@ -13,20 +13,17 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
 
 from opwatch_agent.backends.cuda import CudaBackend, toolkit
 from opwatch_agent.errors import AgentError
 from opwatch_agent.extras import install_command
 from opwatch_agent.suites import Options
 from support import needs
+from support.marks import slow_except
 
 _compile_for = functools.cache(toolkit.compile_for)
-# Compiling everything takes seconds for each, so the quick tests take one.
-CAPABILITIES = [
-    "90",
-    *(pytest.param(other, marks=pytest.mark.slow) for other in ("75", "80", "100", "120")),
-]
+# Compiling everything takes seconds for each.
+CAPABILITIES = slow_except(["90", "75", "80", "100", "120"])
 _UUID = bytes(range(1, 17))
 
 
