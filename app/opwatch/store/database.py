@@ -2,10 +2,11 @@
 
 import sqlite3
 import threading
+from array import array
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sa
 import tenacity
@@ -168,7 +169,17 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
     return engine
 
 
+class _PackDoubles(list[float]):
+    """An aggregate of SQLite's. Its own would turn the numbers into text, and round them."""
+
+    step = list.append
+
+    def finalize(self) -> bytes:
+        return array("d", self).tobytes()
+
+
 def _configure_sqlite(connection: sqlite3.Connection, _record: Any) -> None:
+    connection.create_aggregate("pack_doubles", 1, cast(Any, _PackDoubles))
     with closing(connection.cursor()) as cursor:
         # Switching a new file to WAL ignores the busy timeout, so racing processes must retry.
         tenacity.Retrying(

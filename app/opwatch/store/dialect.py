@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import reduce
-from typing import Any, TypeVar, TypeVarTuple, cast
+from typing import Any, TypeVar, TypeVarTuple
 
 import numpy as np
 import pydantic_core
@@ -125,7 +125,15 @@ def upsert(db: Db, table: sa.Table) -> Upsert:
 def select_for_array(db: Db, columns: Sequence[sa.ColumnElement[Any]]) -> Query:
     """A query for `read_array`, of numbers that are never null."""
     if is_sqlite(db):
-        return sa.select(*columns)
+        # The driver takes twice as long to give a row for each record.
+        return sa.select(
+            *(
+                sa.func.pack_doubles(column)
+                if isinstance(column.type, sa.Double)
+                else sa.func.group_concat(column)
+                for column in columns
+            )
+        )
     senders = {sa.Double: "float8send", sa.Integer: "int4send", sa.SmallInteger: "int2send"}
     fields = [getattr(sa.func, senders[type(column.type)])(column) for column in columns]
     record = reduce(lambda left, right: left.op("||")(right), fields)
@@ -136,7 +144,13 @@ def read_array(
     db: Db, query: Query, record: np.dtype[np.void], given: Mapping[str, Any]
 ) -> NDArray[np.void]:
     """Many rows of plain numbers as one array, by each driver's quickest way."""
-    with db.execute(query, given) as result:
-        if is_sqlite(db):
-            return np.fromiter(cast(Iterable[Any], result.cursor), record)
-        return np.frombuffer(result.scalar() or b"", record.newbyteorder(">")).astype(record)
+    packed = db.execute(query, given).one()
+    if not packed[0]:
+        return np.empty(0, record)
+    if not is_sqlite(db):
+        return np.frombuffer(packed[0], record.newbyteorder(">")).astype(record)
+    columns = [
+        np.frombuffer(part) if isinstance(part, bytes) else np.fromstring(part, np.int64, sep=",")
+        for part in packed
+    ]
+    return np.rec.fromarrays(columns, record).view(record, np.ndarray)
