@@ -12,7 +12,8 @@ _BATCH = 1000
 
 
 def count(values: Floats) -> Ints:
-    counts: Ints = (~np.isnan(values)).sum(axis=-1)
+    # Along a short axis, `sum` takes several times as long.
+    counts: Ints = values.shape[-1] - np.einsum("...i->...", np.isnan(values), dtype=np.int64)
     return counts
 
 
@@ -39,9 +40,19 @@ def rolling_median(values: Floats, radius: int) -> Floats:
     """The median of each point and `radius` neighbours on both sides. Steps stay sharp in it."""
     padded = np.full((len(values), values.shape[1] + 2 * radius), np.nan)
     padded[:, radius:-radius] = values
+    if radius == 1:
+        return _median_of_three(padded[:, :-2], values, padded[:, 2:])
     windows = sliding_window_view(padded, 2 * radius + 1, axis=1)
     medians = [quantile(windows[row : row + _BATCH]) for row in range(0, len(values), _BATCH)]
     return np.where(np.isnan(values), np.nan, np.concatenate(medians))
+
+
+def _median_of_three(left: Floats, middle: Floats, right: Floats) -> Floats:
+    """Several times quicker than sorting. Either neighbour may be missing."""
+    low, high = np.fmin(left, right), np.fmax(left, right)
+    first, last = np.fmin(middle, low), np.fmax(middle, high)
+    of_two = np.where(np.isnan(middle), np.nan, first + (last - first) / 2)
+    return np.where(np.isnan(left) | np.isnan(right), of_two, middle.clip(low, high))
 
 
 def by_commit(values: Floats, positions: Ints, width: int) -> tuple[Floats, Ints]:

@@ -135,7 +135,9 @@ class JudgedBlock:
     def _decided(self, row: int, rule: Rule, baseline: Baseline) -> Judgement | None:
         if not self._needs_only_values[row]:
             return None
-        positions, values = self.positions[row].tolist(), self.values[row].tolist()
+        # Of the points before the level, only whether they make a history counts.
+        newest = row, slice(-max(baseline.points, LEAST_HISTORY), None)
+        positions, values = self.positions[newest].tolist(), self.values[newest].tolist()
         *history, head = (
             Point(position, "", "ok", value, (value,))
             for position, value in zip(
