@@ -29,7 +29,7 @@ _WIDEST_SPREAD = 2**31 - 1
 # SQLite joins at most 500 selects, and a statement is kept for every number of them.
 _BLOCKS_A_STATEMENT = 64
 
-_RECORD = np.dtype(
+RECORD = np.dtype(
     [("run_id", "i4"), ("series_id", "i4"), ("value", "f8"), ("spread", "i4"), ("status", "i2")]
 )
 
@@ -75,15 +75,15 @@ def of_runs(db: Db, blocks: Iterable[_Block]) -> list[Row]:
 
 
 def as_array(db: Db, run_ids: Collection[int]) -> NDArray[np.void]:
-    """These runs' results, with the fields of `_RECORD`. A missing value or spread is -1."""
-    return read_array(db, _records(db), _RECORD, {"runs": list(run_ids)})
+    """These runs' results, with the fields of `RECORD`. A missing value or spread is -1."""
+    return read_array(db, _records(db), RECORD, {"runs": list(run_ids)})
 
 
 @built_once
 def _records(db: Db) -> Query:
     columns = [
         sa.func.coalesce(column, sa.literal_column("-1")) if column.nullable else column
-        for column in results.c[_RECORD.names or ()]
+        for column in results.c[RECORD.names or ()]
     ]
     return select_for_array(db, columns).where(among_parameter(db, results.c.run_id, "runs"))
 

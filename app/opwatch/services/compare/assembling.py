@@ -51,7 +51,7 @@ def by_device(
     bases, base_runs = _bases(db, fork, epochs)
     plain = []
     if _is_forward(history.of(db, project).trunk, fork, head_id):
-        plain = plain_series.read(db, fork.line, fork.position, head_id, epochs)
+        plain = plain_series.read(db, project, fork.line, fork.position, head_id, epochs)
     plain_ids = {key for part in plain for key in part.ids.tolist()}
     wanted = _series_of(db, [*head_runs, *base_runs], plain_ids)
 

@@ -19,6 +19,7 @@ from opwatch.services.history import grids
 from opwatch.services.history.grids import Grid
 from opwatch.store import runs, series, series_kinds
 from opwatch.store.database import Db
+from opwatch.store.projects import Project
 from opwatch.store.results import STATUSES
 from opwatch.store.runs import StoredRun
 from opwatch.store.series_kinds import Kind
@@ -84,7 +85,12 @@ class _Device:
 
 
 def read(
-    db: Db, line: FirstParentLine, fork: int, head_id: int, epochs: Mapping[int, set[str]]
+    db: Db,
+    project: Project,
+    line: FirstParentLine,
+    fork: int,
+    head_id: int,
+    epochs: Mapping[int, set[str]],
 ) -> list[PlainSeries]:
     """The head is later than the position `fork`. `epochs` are the head's, by device id."""
     chosen = {
@@ -102,10 +108,10 @@ def read(
         for device, columns in chosen.items()
         if _is_of_one_epoch(by_device[device], columns, commits[device])
     ]
-    return [plain for batch in _batches(devices) for plain in _of_devices(db, batch)]
+    return [plain for batch in _batches(devices) for plain in _of_devices(db, project, batch)]
 
 
-def read_newest(db: Db, line: FirstParentLine, device: int) -> list[PlainSeries]:
+def read_newest(db: Db, project: Project, line: FirstParentLine, device: int) -> list[PlainSeries]:
     """With a head that is yet to come, and repeats the device's newest commit on the line."""
     newest = line.graph[line.commits[line.measured_by(device)[-1]]]
     epoch = min(epoch for device_id, epoch in newest.measured if device_id == device)
@@ -115,7 +121,7 @@ def read_newest(db: Db, line: FirstParentLine, device: int) -> list[PlainSeries]
     every_run = runs.at_commits(db, commits, [device])
     if not _is_of_one_epoch(every_run, columns, commits):
         return []
-    return list(_of_devices(db, [_Device(device, columns, commits, every_run)]))
+    return list(_of_devices(db, project, [_Device(device, columns, commits, every_run)]))
 
 
 def _columns(
@@ -158,8 +164,8 @@ def _batches(devices: Sequence[_Device]) -> Iterator[list[_Device]]:
         yield batch
 
 
-def _of_devices(db: Db, devices: Sequence[_Device]) -> Iterator[PlainSeries]:
-    tables = grids.read(db, [(device.commits, device.runs) for device in devices])
+def _of_devices(db: Db, project: Project, devices: Sequence[_Device]) -> Iterator[PlainSeries]:
+    tables = grids.read(db, project, [(device.commits, device.runs) for device in devices])
     spoilt = [key for pair in zip(devices, tables, strict=True) for key in _spoilt(*pair)]
     relatives = [stored.id for stored in series.with_families(db, spoilt)] if spoilt else []
     plain_ids = []

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opwatch.analysis.verdicts.arrays import Floats, Ints
-from opwatch.store import results
+from opwatch.services.history import run_results
 from opwatch.store.database import Db
+from opwatch.store.projects import Project
 from opwatch.store.results import SPREAD_UNIT, STATUSES
 from opwatch.store.runs import StoredRun
 
@@ -40,16 +41,15 @@ class Grid:
         )
 
 
-def read(db: Db, wanted: Sequence[tuple[Sequence[int], Sequence[StoredRun]]]) -> list[Grid]:
-    """In one query, a grid for each pair of commit ids and runs.
+def read(
+    db: Db, project: Project, wanted: Sequence[tuple[Sequence[int], Sequence[StoredRun]]]
+) -> list[Grid]:
+    """A grid for each pair of commit ids and runs.
 
     A grid has a column for each commit. Its runs are of those and one epoch, in order of id.
     """
-    stored = results.as_array(db, [run.id for _, runs in wanted for run in runs])
-    return [
-        _grid(commit_ids, runs, stored[np.isin(stored["run_id"], [run.id for run in runs])])
-        for commit_ids, runs in wanted
-    ]
+    stored = run_results.read(db, project, [runs for _, runs in wanted])
+    return [_grid(*pair, own) for pair, own in zip(wanted, stored, strict=True)]
 
 
 def _grid(commit_ids: Sequence[int], runs: Sequence[StoredRun], stored: NDArray[np.void]) -> Grid:

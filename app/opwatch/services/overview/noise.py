@@ -113,7 +113,7 @@ def _of_device(
     measured = line.measured_by(wanted[0].device_id)
     if not measured:
         return []
-    plain = plain_series.read_newest(db, line, wanted[0].device_id)
+    plain = plain_series.read_newest(db, project, line, wanted[0].device_id)
     plain_ids = {key for part in plain for key in part.ids.tolist()}
     others = [stored for stored in wanted if stored.id not in plain_ids]
     standing = cells.at(db, project, cells.Place(line, measured[-1]), others, with_rates=False)
