@@ -13,6 +13,9 @@ from opwatch.store.devices import IS_ACTIVE
 from opwatch.store.tables import cases, devices, runs, series
 from opwatch_agent.wire.answers import IncidentKind
 
+# How many of the most changed series are tried first, for each case that is to be ranked.
+_SERIES_A_CASE = 30
+
 
 @dataclass(frozen=True)
 class CaseFilter:
@@ -38,20 +41,31 @@ def count_cases(db: Db, project_id: int, wanted: CaseFilter) -> int:
 
 def ranked_cases(db: Db, project_id: int, wanted: CaseFilter, offset: int, limit: int) -> list[int]:
     """Case ids: those that changed most come first, and the rest by name."""
+    # Where very many series changed, the worst few usually fill the page.
+    worst = sa.select(trends.c.severity).filter_by(project_id=project_id)
+    worst = worst.order_by(trends.c.severity.desc()).offset(_SERIES_A_CASE * (offset + limit))
+    floor = db.scalar(worst.where(trends.c.severity > 0).limit(1)) or 0
+    rows = db.execute(_ranked(project_id, wanted, floor).offset(offset).limit(limit)).all()
+    if floor and not all(severity for _, severity in rows):
+        rows = db.execute(_ranked(project_id, wanted, 0).offset(offset).limit(limit)).all()
+    return [case_id for case_id, _ in rows]
+
+
+def _ranked(project_id: int, wanted: CaseFilter, floor: float) -> Query:
+    """Each case's id, and the severity of its worst series if that is above `floor`."""
     moved = (
         sa.select(series.c.shown_case_id, sa.func.max(trends.c.severity).label("severity"))
         .join_from(trends, series, trends.c.series_id == series.c.id)
-        .where(trends.c.project_id == project_id, trends.c.severity > 0, trends.c.measured)
+        .where(trends.c.project_id == project_id, trends.c.severity > floor, trends.c.measured)
         .group_by(series.c.shown_case_id)
         .subquery()
     )
-    query = (
-        sa.select(cases.c.id)
+    return (
+        sa.select(cases.c.id, moved.c.severity)
         .outerjoin(moved, moved.c.shown_case_id == cases.c.id)
         .where(*_matching(project_id, wanted))
         .order_by(sa.func.coalesce(moved.c.severity, 0).desc(), *cases.c["sort_key", "id"])
     )
-    return list(db.scalars(query.offset(offset).limit(limit)))
 
 
 def cases_by_name(db: Db, project_id: int, wanted: CaseFilter) -> list[int]:
@@ -97,7 +111,7 @@ def _matching(project_id: int, wanted: CaseFilter) -> list[sa.ColumnElement[bool
         sibling.c.family == own.c.family,
         sibling.c.id != own.c.id,
     )
-    shown = sa.exists().where(
+    shown = sa.select(own.c.id).where(
         own.c.shown_case_id == cases.c.id,
         own.c.joined_to.is_(None),
         ((own.c.case_id == cases.c.id) & (cases.c.metric != "")) | ~has_kin,
@@ -107,7 +121,8 @@ def _matching(project_id: int, wanted: CaseFilter) -> list[sa.ColumnElement[bool
     if wanted.device_id is not None:
         # The sum keeps the planner on the case's index, and off the device's.
         shown = shown.where(own.c.device_id + 0 == wanted.device_id)
-    return [*_named(project_id, wanted), shown]
+    # For EXISTS, PostgreSQL would read every series, and not just one of each case.
+    return [*_named(project_id, wanted), shown.limit(1).scalar_subquery().is_not(None)]
 
 
 def _named(project_id: int, wanted: CaseFilter) -> list[sa.ColumnElement[bool]]:

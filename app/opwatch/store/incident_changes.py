@@ -20,10 +20,11 @@ _relative = series.alias("relative")
 
 def _of_members(db: Db, query: Query) -> Query:
     """The query over the incidents' changes, but for those whose series or commit has gone."""
-    return query.join_from(changes, series, changes.c.series_id == series.c.id).where(
-        among_parameter(db, changes.c.incident_id, "incident_ids"),
-        series.c.joined_to.is_(None),
-        sa.exists().where(commits.c.id == changes.c.first_bad_id),
+    return (
+        query.join_from(changes, series, changes.c.series_id == series.c.id)
+        .join(commits, commits.c.id == changes.c.first_bad_id)
+        .where(among_parameter(db, changes.c.incident_id, "incident_ids"))
+        .where(series.c.joined_to.is_(None))
     )
 
 

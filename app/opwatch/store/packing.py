@@ -19,6 +19,13 @@ def unpack_json(packed: bytes) -> Any:
     return json.loads(zlib.decompress(packed))
 
 
+def unpack_header(packed: bytes) -> Any:
+    """A run's document without its results, which are most of it and so are not parsed."""
+    text = zlib.decompress(packed)
+    # No other list has this name, and only an id that the server made can follow it.
+    return json.loads(text[: text.index(b',"results":[')] + text[text.rindex(b"]") + 1 :])
+
+
 def pack_ids(ids: Sequence[int]) -> bytes:
     """Differences as little-endian int32, deflated. Consecutive ids take almost no room."""
     return zlib.compress(np.diff(ids, prepend=0).astype("<i4").tobytes(), _FAST)

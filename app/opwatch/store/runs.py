@@ -251,10 +251,7 @@ def headers(db: Db, run_ids: Iterable[int]) -> dict[int, dict[str, Any]]:
     query = sa.select(run_bodies.c.run_id, run_bodies.c.document).where(
         among(db, run_bodies.c.run_id, run_ids)
     )
-    documents = {row.run_id: packing.unpack_json(row.document) for row in db.execute(query)}
-    for document in documents.values():
-        del document["results"]
-    return documents
+    return {row.run_id: packing.unpack_header(row.document) for row in db.execute(query)}
 
 
 def documents(db: Db, of: Sequence[StoredRun]) -> dict[int, tuple[dict[str, Any], list[int]]]:
