@@ -2,7 +2,10 @@
 
 import argparse
 import itertools
+import os
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -15,10 +18,13 @@ import httpx
 from benchmarks import fleet_data, servers, workload
 from benchmarks.fleet_data import PROJECTS, PROPOSAL, SLOW_FROM
 from benchmarks.servers import Server, report
+from opwatch_agent.wire.report import EXIT_CODES
 
 WIDE = "/api/v1/projects/wide"
 GATES_AT_ONCE = 16
 ROUNDS = 3
+# The worst 50 rows, with their reasons, the count of the rest and the verdict.
+_MOST_LINES = 100
 # The server keeps a comparison, so a gate that is to be worked out afresh requires other devices.
 _DEVICES = [f"simulated-{number}" for number in range(PROJECTS["wide"].devices)]
 _REQUIREMENTS = itertools.combinations(_DEVICES, 2)
@@ -37,15 +43,32 @@ def main() -> None:
             print(kind)
             url = fleet_data.analysed(where)
             with servers.opwatch(url) as server:
-                server.get("/api/v1/projects/hundred/gate", head=PROPOSAL)
+                warm_up(server)
                 under_load(server)
+            with servers.opwatch(url) as server:
+                warm_up(server)
                 comparisons(server)
                 incidents(server)
                 many_devices(server)
+                paging(server)
 
 
 def median_seconds(server: Server, path: str, **query: Any) -> float:
     return statistics.median(server.seconds("GET", path, params=query) for _ in range(ROUNDS))
+
+
+def warm_up(server: Server) -> None:
+    """Templates are compiled and modules imported once in a server's life."""
+    server.get("/api/v1/projects/hundred/gate", head=PROPOSAL)
+    for page in ("/p/hundred", "/p/hundred/incidents/1"):
+        server.seconds("GET", page)
+
+
+def write_to_wide(server: Server) -> None:
+    """After any write, the server works out its comparisons and sums up its incidents anew."""
+    server.seconds("POST", f"{WIDE}/commits", json={"commits": []})
+    while not server.get(f"{WIDE}/incidents", kind="failure")["analysed"]:
+        time.sleep(0.2)
 
 
 def new_gate(head: str = PROPOSAL) -> dict[str, Any]:
@@ -102,17 +125,45 @@ def comparisons(server: Server) -> None:
         )
         report(f"seconds for a notable gate, {label}", statistics.median(seconds), detail, most=2)
 
+    gates("a server's first", [new_gate()])
     gates("50 series slower", [new_gate() for _ in range(ROUNDS)])
-    gates("all slower", [new_gate(workload.sha(SLOW_FROM))])
-    whole = server.seconds("GET", f"{WIDE}/gate", params=new_gate() | {"rows": "all"})
-    pages = [
-        server.seconds(
-            "GET", f"{WIDE}/compare", params={"head": PROPOSAL, "base": "main", "cursor": cursor}
+    gates("all slower", [new_gate(workload.sha(SLOW_FROM)) for _ in range(ROUNDS)])
+    report("lines of that gate's table in a terminal", table_lines(server), most=_MOST_LINES)
+
+
+def table_lines(server: Server) -> int:
+    token = server.http.headers["Authorization"].removeprefix("Bearer ")
+    variables = {"OPWATCH_URL": str(server.http.base_url), "OPWATCH_TOKEN": token}
+    gate = ["gate", workload.sha(SLOW_FROM), "--project", "wide"]
+    printed = subprocess.run(
+        [sys.executable, "-m", "opwatch_agent", *gate],
+        env=os.environ | variables | {"COLUMNS": "120"},
+        capture_output=True,
+        text=True,
+    )
+    if printed.returncode != EXIT_CODES["fail"]:
+        raise SystemExit(f"the gate ended with {printed.returncode}: {printed.stderr}")
+    return len(printed.stdout.splitlines())
+
+
+def paging(server: Server) -> None:
+    cursors = range(0, PROJECTS["wide"].devices * PROJECTS["wide"].cases, 1000)
+
+    def whole() -> float:
+        return server.seconds("GET", f"{WIDE}/gate", params=new_gate() | {"rows": "all"})
+
+    def pages() -> float:
+        write_to_wide(server)
+        asked = {"head": PROPOSAL, "base": "main"}
+        return sum(
+            server.seconds("GET", f"{WIDE}/compare", params=asked | {"cursor": cursor})
+            for cursor in cursors
         )
-        for cursor in range(0, PROJECTS["wide"].devices * PROJECTS["wide"].cases, 1000)
-    ]
-    detail = f"{sum(pages):.1f} s for {len(pages)} pages, against {whole:.1f} s"
-    report("paging through compare, over a whole gate", sum(pages) / whole, detail, most=1.25)
+
+    rounds = [(pages(), whole()) for _ in range(ROUNDS)]
+    paged, at_once = map(statistics.median, zip(*rounds, strict=True))
+    detail = f"{paged:.1f} s for {len(cursors)} pages, against {at_once:.1f} s"
+    report("paging through compare, over a whole gate", paged / at_once, detail, most=1.25)
 
 
 def incidents(server: Server) -> None:
@@ -121,10 +172,16 @@ def incidents(server: Server) -> None:
     (incident,) = answer.json()["items"]
     detail = f"of {incident['change_count']:,} changes"
     report("kB of incidents?limit=1&changes=20", len(answer.content) / 1e3, detail, most=100)
-    report("seconds for it", median_seconds(server, f"{WIDE}/incidents", **short), most=0.3)
-    page = f"/p/wide/incidents/{incident['id']}"
-    report("seconds for that incident's page", median_seconds(server, page), most=0.5)
-    report("seconds for the overview", median_seconds(server, "/p/wide"), most=0.5)
+
+    def read(label: str, path: str, most: float, **query: Any) -> None:
+        write_to_wide(server)
+        first = server.seconds("GET", path, params=query)
+        report(f"seconds for {label}", median_seconds(server, path, **query), most=most)
+        report("the same as the first read after a write", first, most=most)
+
+    read("it", f"{WIDE}/incidents", 0.3, **short)
+    read("that incident's page", f"/p/wide/incidents/{incident['id']}", 0.5)
+    read("the overview", "/p/wide", 0.5)
 
 
 def many_devices(server: Server) -> None:
