@@ -16,6 +16,7 @@ from support.api import PROJECT, START, commit, make_run, result, sha
 from support.commands import opwatch, refusal
 from support.histories import history, steps
 from support.lived_in import administer, answers, exported, live_in, off_trunk
+from support.surfaces import store
 
 one_kind = pytest.mark.only_on("sqlite")
 
@@ -162,6 +163,13 @@ def test_one_that_is_cut_off_gives_what_is_whole_and_the_rest_can_follow(
     other.analyse()
     assert "Stored 1 of 3 runs" in opwatch(other_url, "import", "-", stdin=whole).stderr
     assert other.incidents() == api.incidents()
+
+
+@one_kind
+def test_an_incident_is_not_said_to_be_gone_before_it_is_analysed_again(api, moved):
+    store(api, *history({"add_bias": steps((1.0, 12), (2.0, 6))}))
+    [incident] = moved().items("incidents")
+    assert incident["summary"].endswith("is not analysed yet.")
 
 
 def test_workers_wait_for_the_whole_project(api, new_database_url, database_kind, monkeypatch):

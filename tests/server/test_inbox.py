@@ -72,6 +72,8 @@ def test_undo_restores_every_field_but_leaves_what_others_did_since(api, ids, bo
 def test_a_search_finds_cases_devices_commits_and_text(api, ids):
     api.send("PATCH", f"incidents/{ids['softmax']}", {"note": "Größer by 100%, after NVCC."})
     api.send("POST", "commits", {"tags": {"v1.2": sha(24)}})
+    noted = api.send("PATCH", "incidents", {"ids": [ids["softmax"]], "note": "A zebra."})
+    api.send("POST", f"incidents/undo/{noted['undo']}", None)
     expected = {
         "FLASH": {"flash_attn"},
         "ops/matmul": {"matmul"},
@@ -79,7 +81,11 @@ def test_a_search_finds_cases_devices_commits_and_text(api, ids):
         "b200 softmax": set(),
         sha(16)[:7]: {"matmul"},
         sha(16): {"matmul"},
-        sha(15): set(),
+        sha(15): {"matmul"},
+        sha(14): set(),
+        "slower": {"flash_attn", "matmul", "softmax"},
+        "FASTER h100": {"concat"},
+        "zebra": set(),
         "v1.2": {"concat"},
         "GRÖßER nvcc": {"softmax"},
         "%": {"softmax"},

@@ -1,10 +1,10 @@
-"""Finding incidents by their changes, their commits and their history."""
+"""Finding incidents by their changes and their commits."""
 
 from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from opwatch.store.analysis_tables import changes, incident_events, incidents
+from opwatch.store.analysis_tables import changes, incidents
 from opwatch.store.database import Db
 from opwatch.store.dialect import among
 from opwatch.store.tables import cases, commits, series, tags
@@ -25,16 +25,6 @@ def with_series(db: Db, project_id: int, word: str) -> set[int]:
     )
     texts = (cases.c.words, title, series.c.backend, series.c.variant)
     return set(db.scalars(query.where(sa.or_(*(_holds(text, word) for text in texts))).distinct()))
-
-
-def histories(db: Db, project_id: int) -> list[tuple[int, str]]:
-    """An incident's id, with each note, link and reason for a mute that it has had."""
-    query = (
-        sa.select(*incident_events.c["incident_id", "note", "link", "mute"])
-        .join_from(incident_events, incidents)
-        .where(incidents.c.project_id == project_id)
-    )
-    return [(key, text) for key, *texts in db.execute(query) for text in texts if text]
 
 
 def commit_ids(db: Db, project_id: int, word: str, *, by_hash: bool) -> set[int]:

@@ -70,6 +70,14 @@ def describe(
     ]
 
 
+def summaries(db: Db, project: Project, stored: Sequence[StoredIncident]) -> dict[int, str]:
+    """By incident id, only the sentence that `describe` would give."""
+    names = {key: device.name for key, device in devices.of_project(db, project.id).items()}
+    digest_of = digests.of(db, [incident.id for incident in stored], names)
+    context = _context(db, project, stored, digest_of.values(), 0, names)
+    return {row.id: wording.sentence(_facts(row, digest_of[row.id], context)) for row in stored}
+
+
 def _context(
     db: Db,
     project: Project,
@@ -111,29 +119,8 @@ def _incident(
     events: list[Event],
     context: _Context,
 ) -> Incident:
-    rows = digest.traits
-    device_ids = digest.device_ids or context.devices.keys() & stored.device_ids
-    affected = sorted(context.devices[key] for key in device_ids)
-    unaffected_names = sorted({context.devices[key] for key in unaffected_ids} - set(affected))
-    good, bad = (
-        context.commits.get(end or 0) for end in (stored.last_good_id, stored.first_bad_id)
-    )
-    facts = wording.Facts(
-        stored.kind,
-        stored.cause,
-        stored.state,
-        digest.names,
-        digest.case_count,
-        {direction_of(row.unit, row.metric, row.better, row.rose) for row in rows},
-        [_change(key, context) for key in digest.extreme_ids],
-        {row.kind for row in rows},
-        affected,
-        good.sha if good else None,
-        bad.sha if bad else "a deleted commit",
-        _suspect_count(stored, context.line),
-        _environment_differences(rows, context),
-        stored.gradual,
-    )
+    facts = _facts(stored, digest, context)
+    unaffected_names = sorted({context.devices[key] for key in unaffected_ids} - set(facts.devices))
     return Incident(
         id=stored.number,
         kind=stored.kind,
@@ -148,9 +135,9 @@ def _incident(
         commits=facts.commits,
         recovered_in=context.sha(stored.recovered_in_id),
         severity=stored.severity,
-        devices=affected,
+        devices=list(facts.devices),
         unaffected_devices=unaffected_names,
-        evidence=list(_evidence(stored, rows, facts, unaffected_names)),
+        evidence=list(_evidence(stored, digest.traits, facts, unaffected_names)),
         changes=[_change(key, context) for key in digest.change_ids[:most_changes]],
         change_count=len(digest.change_ids),
         note=triage.newest(events, "note"),
@@ -162,6 +149,31 @@ def _incident(
         assignee=stored.assignee or None,
         gradual=stored.gradual,
         clue=context.clues.get(stored.id),
+    )
+
+
+def _facts(stored: StoredIncident, digest: Digest, context: _Context) -> wording.Facts:
+    rows = digest.traits
+    device_ids = digest.device_ids or context.devices.keys() & stored.device_ids
+    good, bad = (
+        context.commits.get(end or 0) for end in (stored.last_good_id, stored.first_bad_id)
+    )
+    return wording.Facts(
+        stored.kind,
+        stored.cause,
+        stored.state,
+        digest.names,
+        digest.case_count,
+        {direction_of(row.unit, row.metric, row.better, row.rose) for row in rows},
+        [_change(key, context) for key in digest.extreme_ids],
+        {row.kind for row in rows},
+        sorted(context.devices[key] for key in device_ids),
+        good.sha if good else None,
+        bad.sha if bad else "a deleted commit",
+        _suspect_count(stored, context.line),
+        _environment_differences(rows, context),
+        stored.gradual,
+        is_analysed=stored.standing is not None,
     )
 
 

@@ -37,6 +37,8 @@ class Facts:
     # Such as "driver 580 → 590".
     environment: Sequence[str]
     gradual: bool = False
+    # An imported incident has no changes until analysis has found them again.
+    is_analysed: bool = True
 
 
 def environment_difference(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
@@ -56,7 +58,8 @@ def sentence(facts: Facts) -> str:
 def _sentence(facts: Facts) -> str:
     on = f"on {listing(facts.devices, 'device')}"
     if not facts.names:
-        return f"A change {on} {_place(facts)} no longer shows in the results."
+        fate = "no longer shows in the results" if facts.is_analysed else "is not analysed yet"
+        return f"A change {on} {_place(facts)} {fate}."
     cases = _cases(facts.names, facts.case_count)
     past_tense, infinitive = _verbs(facts)
     if facts.state == "noise":
