@@ -76,7 +76,7 @@ def test_an_import_ends_with_the_regressions_that_remain(run_import, api, databa
         assert backlog.claim(db, projects.get(db, PROJECT).id, "another", 1 if held else 0)
     done = run_import("-", input="\n".join(map(json.dumps, rest)))
     count, *named, _ = done.stderr.splitlines()[-4:]
-    assert count == "ggml has had 3 regressions, 2 unresolved."
+    assert count == "ggml has had 3 regressions, of which 2 need attention."
     assert [line.split()[1] for line in named] == ["large", "small"]
     assert len(api.incidents()) == 3
 

@@ -37,4 +37,4 @@ def test_the_client_and_the_command_give_what_the_routes_do(server, tmp_path):
     (device,) = json.loads(report("v1", "v2", "--format", "json").stdout)["devices"]
     assert device["slowdown"] == pytest.approx(2)
     refused = report("v0", "v2")
-    assert (refused.returncode, "no commit or branch 'v0'" in refused.stderr) == (2, True)
+    assert (refused.returncode, "no commit, branch or tag 'v0'" in refused.stderr) == (2, True)

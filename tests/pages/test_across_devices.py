@@ -51,7 +51,7 @@ def test_every_page_and_its_data_answer_on_an_odd_history(api, runs):
 def test_a_mistyped_commit_keeps_the_form(api, page):
     store(api, sized(0))
     shown = read(api.http.get(f"{HOME}/{page}v9.9"), 404)
-    assert "no commit or branch 'v9.9'" in shown.text
+    assert "no commit, branch or tag 'v9.9'" in shown.text
     assert "v9.9" in shown.values("value")
 
 

@@ -29,7 +29,8 @@ def print_summary(database: Database, name: str, settings: Settings) -> None:
         largest = listing.describe(db, projects.get(db, name), standing[:_NAMED], most_changes=0)
     if regressions:
         total = counted(len(regressions), "regression")
-        say(f"{name} has had {total}, {len(standing):,} unresolved.")
+        verb = "needs" if len(standing) == 1 else "need"
+        say(f"{name} has had {total}, of which {len(standing):,} {verb} attention.")
     for incident in largest:
         say(f"  #{incident.id:<3} {incident.summary}")
     page = f"{settings.public_url.rstrip('/')}/p/{quote(name, safe='')}"

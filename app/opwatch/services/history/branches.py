@@ -24,6 +24,7 @@ from opwatch.store.commits import UNNAMED, Branch
 from opwatch.store.database import Db, is_writing
 from opwatch.store.projects import Project
 
+_TAGS_NAMED = 3
 _CACHED_PROJECTS = 16
 # What pages call the history of runs that name no branch.
 _MAIN = "main"
@@ -106,7 +107,9 @@ def find_commit(db: Db, project: Project, revision: str, field: str) -> int | No
 def get_commit(db: Db, project: Project, revision: str, field: str) -> int:
     commit_id = find_commit(db, project, revision, field)
     if commit_id is None:
-        raise NotFound(f"{project.name} has no commit or branch {revision!r}", field)
+        names = list(tags.commit_ids(db, project.id))
+        hint = f" (its tags include {', '.join(names[-_TAGS_NAMED:])})" if names else ""
+        raise NotFound(f"{project.name} has no commit, branch or tag {revision!r}{hint}", field)
     return commit_id
 
 
