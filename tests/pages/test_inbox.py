@@ -39,7 +39,7 @@ def test_all_that_match_are_dismissed_in_one_step_and_come_back_with_undo(api, i
     assert "For 2 incidents, you set the state to expected." in saved.text
     assert state_of(api) == before | {ids["flash_attn"]: "expected", ids["softmax"]: "expected"}
     undone = read(api.http.post(saved.values("action")[-1], data={"csrf": form["csrf"]}))
-    assert "2 found" in undone.text
+    assert "2 found 2 need attention" in undone.text
     assert state_of(api) == before
 
 
@@ -98,6 +98,9 @@ def test_a_case_is_muted_from_its_incident_and_unmuted_on_the_policys_page(api, 
     assert "Mine." in read(api.http.post(f"{incident}/mute", data=form), 422).text
     muted = read(api.http.post(f"{incident}/mute", data=form | {"mute_reason": "Flaky."}))
     assert all(text in muted.text for text in ("Muted ops/matmul until", "Flaky.", "Mine."))
+    for page in (muted, read(api.http.get(LIST))):
+        assert "You muted ops/matmul until" in page.text
+        assert not any("/undo/" in action for action in page.values("action"))
     api.analyse()
     assert "muted, or no longer in the results" in read(api.http.get(incident)).text
     policy = read(api.http.get(f"{HOME}/policy"))

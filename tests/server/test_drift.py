@@ -32,6 +32,8 @@ def test_a_drift_is_one_incident_that_grows_and_is_never_bisected(api):
     refusal = api.request("POST", f"incidents/{incident['id']}/bisection")
     assert (refusal.status_code, "drift" in refusal.text) == (409, True)
     assert "no commit to blame" in surfaces.page_text(api, f"{HOME}/incidents/{incident['id']}")
+    (row,) = data(api.http, f"{HOME}/incidents")["items"]
+    assert max(row["before"]) < 1.05e-3 < row["after"][len(row["after"]) // 2] < 1.18e-3
     assert "bad commit" not in surfaces.report(api, incident)
     assert data(api.http, f"{HOME}/commits/{sha(50)}")["incidents"] == []
 

@@ -80,12 +80,13 @@ def _page(
         view,
         Table(_Row, view.incidents),
         listed=listed,
+        improvements=sum(incident.kind == "improvement" for incident in matching),
         selections={
             row.id: pack_selection({row.id: seen[row.id]}) for row in view.incidents if seen
         },
         all_matching=pack_selection(seen) if len(seen) <= bulk.MOST_AT_ONCE else None,
         owners=inbox.owners(db, project, viewer),
-        undo=bulk.offered(db, project, viewer),
+        last_step=inbox.last_step(db, project, viewer),
         kept=kept,
         draft=draft,
         refusal=refusal,

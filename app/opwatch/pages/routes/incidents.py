@@ -1,8 +1,9 @@
 """One incident: its page, its triage, its bisection and muting its cases."""
 
-from typing import Literal
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from opwatch.api.dependencies import Id, ProjectName, Snapshot, Store
@@ -23,7 +24,7 @@ from opwatch.services.incidents import bulk, mutes, triage
 from opwatch.services.notifications import events
 from opwatch.services.policy import rules
 from opwatch.services.views import inbox, incident
-from opwatch.store.database import Database, Db
+from opwatch.store.database import Db
 from opwatch.store.incidents import StoredIncident
 from opwatch.store.projects import Project
 from opwatch_agent.wire.answers import Change
@@ -72,7 +73,7 @@ def _page(
         listed=listed,
         neighbours=_neighbours(db, project, stored, listed, viewer),
         owners=inbox.owners(db, project, viewer),
-        undo=bulk.offered(db, project, viewer),
+        last_step=inbox.last_step(db, project, viewer),
         mutes=[mute for mute in rules.of(project).mutes if mute.incident == stored.number],
         mute_days=list(MUTE_DAYS.items()),
         **CHOICES,
@@ -85,43 +86,35 @@ def show_report(visit: Visit, db: Snapshot, number: Id) -> Response:
     return PlainTextResponse(bug_report.markdown(view, visit.links), headers=HEADERS)
 
 
+@dataclass(frozen=True)
+class _TriageForm:
+    """What each of the form's buttons sends."""
+
+    request: Request
+    project: ProjectName
+    number: Id
+    actor: Writer
+    fields: Form
+    listed: Listed
+    database: Store
+
+
+_Submitted = Annotated[_TriageForm, Depends()]
+
+
 @router.post("/{number}/triage")
-def triage_incident(
-    request: Request,
-    project: ProjectName,
-    number: Id,
-    actor: Writer,
-    form: Form,
-    listed: Listed,
-    database: Store,
-) -> Response:
-    return _submit(request, database, project, number, actor, form, listed, "save")
+def triage_incident(form: _Submitted) -> Response:
+    return _submit(form, "save")
 
 
 @router.post("/{number}/bisection")
-def start_bisection(
-    request: Request,
-    project: ProjectName,
-    number: Id,
-    actor: Writer,
-    form: Form,
-    listed: Listed,
-    database: Store,
-) -> Response:
-    return _submit(request, database, project, number, actor, form, listed, "bisect")
+def start_bisection(form: _Submitted) -> Response:
+    return _submit(form, "bisect")
 
 
 @router.post("/{number}/mute")
-def mute_cases(
-    request: Request,
-    project: ProjectName,
-    number: Id,
-    actor: Writer,
-    form: Form,
-    listed: Listed,
-    database: Store,
-) -> Response:
-    return _submit(request, database, project, number, actor, form, listed, "mute")
+def mute_cases(form: _Submitted) -> Response:
+    return _submit(form, "mute")
 
 
 @router.post("/{number}/explanation")
@@ -135,25 +128,17 @@ def ask_for_explanation(
     return see_other(f"{Links(request, locked).incident(stored.number)}#explanation")
 
 
-def _submit(
-    request: Request,
-    database: Database,
-    project: str,
-    number: int,
-    actor: Actor,
-    form: dict[str, str],
-    listed: ListFilter,
-    action: Literal["save", "bisect", "mute"],
-) -> Response:
+def _submit(form: _TriageForm, action: Literal["save", "bisect", "mute"]) -> Response:
     """Every button is part of the triage form, so each saves what was typed there.
 
     A refusal gives the incident as it is now, with the draft still in its form.
     """
-    draft = Draft(form)
+    request, number, actor, listed = form.request, form.number, form.actor, form.listed
+    draft = Draft(form.fields)
     begin = projects.revise if action == "mute" else projects.lock
     try:
-        with database.write() as db:
-            locked = request.state.project = begin(db, project)
+        with form.database.write() as db:
+            locked = request.state.project = begin(db, form.project)
             stored = triage.get(db, locked, number)
             # It is found first, because the edit may move this incident in the list, or out of it.
             following = _neighbours(db, locked, stored, listed, actor).next
@@ -166,12 +151,12 @@ def _submit(
             else:
                 events.announce_triage(db, locked)
     except (Conflict, Invalid) as refusal:
-        with database.read() as db:
-            visit = reopen_visit(request, project, db)
+        with form.database.read() as db:
+            visit = reopen_visit(request, form.project, db)
             page = _page(visit, actor, db, number, listed, draft, refusal.reason)
         page.status_code = refusal.status
         return page
-    goes_on = action == "save" and "go_on" in form
+    goes_on = action == "save" and "go_on" in form.fields
     shown = following if goes_on and following else stored.number
     return see_other(Links(request, locked).incident(shown, **listed.query))
 

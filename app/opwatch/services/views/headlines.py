@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from opwatch.analysis.order import FirstParentLine
 from opwatch.services import history
 from opwatch.services.history import points
 from opwatch.services.incidents import listing, status
@@ -124,8 +125,10 @@ def describe(
         if row.number in largest and row.first_bad_id in line.positions:
             device = leading[largest[row.number]].device_id
             measured = line.measured_by(device)
-            middle = bisect_left(measured, line.positions[row.first_bad_id])
-            windows[row.number] = measured[max(0, middle - _REACH) : middle + _REACH]
+            start = bisect_left(measured, _onset(row, line))
+            end = bisect_left(measured, line.positions[row.first_bad_id])
+            window = measured[max(0, start - _REACH) : end + _REACH]
+            windows[row.number] = window[:: len(window) // (2 * _REACH) or 1]
             by_device[device].update(windows[row.number])
     by_series = points.at(db, line, list(leading.values()), by_device)
 
@@ -135,6 +138,13 @@ def describe(
         for point in by_series[largest[row.number]] if row.number in windows else ():
             if point.position in windows[row.number] and point.status != "skipped":
                 value = None if point.status != "ok" else point.value if point.values else 0.0
-                sides[point.position >= line.positions[row.first_bad_id]].append(value)
+                sides[point.position >= _onset(row, line)].append(value)
         headlines.append(Headline(incident=incident, before=sides[0], after=sides[1]))
     return headlines
+
+
+def _onset(incident: StoredIncident, line: FirstParentLine) -> int:
+    """The position from which the change shows. A drift shows over the whole of its range."""
+    if incident.gradual and incident.last_good_id in line.positions:
+        return line.positions[incident.last_good_id] + 1
+    return line.positions[incident.first_bad_id]

@@ -1,9 +1,11 @@
 """What working through a list of incidents needs: its order, and what its reader has seen."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from opwatch.services.access.actors import Actor
+from opwatch.services.incidents import bulk
 from opwatch.services.incidents.triage import Seen
 from opwatch.services.policy import rules
 from opwatch.services.views import headlines
@@ -12,6 +14,17 @@ from opwatch.store import incident_search
 from opwatch.store.database import Db
 from opwatch.store.incidents import StoredIncident
 from opwatch.store.projects import Project
+from opwatch.store.undos import StoredUndo
+from opwatch_agent.wire.triage import Mute
+
+_MUTE_IS_CONFIRMED = timedelta(minutes=10)
+
+
+class LastStep(NamedTuple):
+    """What the viewer has just done: triage that can be undone, or else muting some cases."""
+
+    undo: StoredUndo | None
+    mutes: list[Mute]
 
 
 class Neighbours(NamedTuple):
@@ -53,6 +66,15 @@ def seen(db: Db, listed: Sequence[StoredIncident]) -> dict[int, Seen]:
         )
         for incident in listed
     }
+
+
+def last_step(db: Db, project: Project, viewer: Actor | None) -> LastStep:
+    undo = bulk.offered(db, project, viewer)
+    since = undo.created_at if undo else datetime.now(UTC) - _MUTE_IS_CONFIRMED
+    own = [mute for mute in rules.of(project).mutes if viewer and mute.actor == viewer.name]
+    newest = max([since, *(mute.at for mute in own)])
+    muted = [mute for mute in own if mute.at == newest]
+    return LastStep(None if muted else undo, muted)
 
 
 def owners(db: Db, project: Project, viewer: Actor | None) -> list[str]:
