@@ -102,6 +102,27 @@ def test_a_doubtful_row_of_compare_asks_for_its_device_alone(api, database):
     assert [(job["device"], job["commits"]) for job in api.items("queue")] == [("h100", [sha(100)])]
 
 
+def test_compare_says_why_a_doubtful_row_cannot_be_measured_again(api, database):
+    api.upload(make_run(99), make_run(100, result(value=1.3)))
+    path = f"compare?base={sha(99)}&head={sha(100)}"
+    assert "cannot measure this commit: no agent is watching" in page(api, path).text
+    Agent(api, name="other", device="b200").announce()
+    assert "No agent would measure it again on this device." in page(api, path).text
+    Agent(api).announce()
+    sign_in_as(api, database, "read")
+    assert "Measuring it again needs the write role." in page(api, path).text
+
+
+def test_compare_says_that_a_pull_request_fails_the_gate_but_never_that_it_passes(api):
+    api.upload(make_run(COMMITS - 1, result(), result("conv")))
+    api.upload(make_run(PROPOSED, branch="pull/7"))
+    assert "the gate" not in page(api, "compare?head=pull/7").text
+    api.send("PUT", "policy", {"gate": {"lost": "fail"}})
+    shown = page(api, "compare?head=pull/7").text
+    assert "Fails the gate" in shown
+    assert "not measured at the head, and the policy allows no loss" in shown
+
+
 def test_a_bisection_is_offered_only_where_it_can_start(api):
     agent = Agent(api).measure_history()
     shown = page(api, "incidents/1").text

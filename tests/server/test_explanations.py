@@ -246,6 +246,8 @@ def test_a_gate_that_fails_on_a_requested_commit_gets_the_clues_in_its_comment(a
     assert (gate["explaining"], gate["clues"]) == (False, [CLUE])
     [comment] = github.comments
     assert r"1. \<script\>add\_bias\</script\> has 1 division" in comment["body"]
+    linked = pages.read(api.http.get(f"{pages.HOME}/compare?base={sha(128)}&head={sha('head')}"))
+    assert all(words in linked.text for words in ("Fails the gate", CLUE))
 
 
 @on_sqlite

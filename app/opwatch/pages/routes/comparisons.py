@@ -8,6 +8,7 @@ from opwatch.pages.figures import roofline
 from opwatch.pages.session import Viewer
 from opwatch.pages.visits import PageNumber, Visit
 from opwatch.services.jobs import requestable
+from opwatch.services.overview import report
 from opwatch.services.views import comparison, device_comparison
 from opwatch.services.views.device_comparison import DeviceComparison
 from opwatch.services.views.paging import paging
@@ -44,6 +45,8 @@ def compare_commits(
         rows=view.rows,
         folded=view.folded,
         requestable=lab_offer,
+        failed_gate=visit.is_page and comparison.failed_gate(db, visit.project, view, base.strip()),
+        tags=list(report.releases(db, visit.project)),
         paging=view.paging,
         **mistake,
     )
@@ -63,6 +66,7 @@ def compare_devices(
         "compare_devices.html",
         view,
         Table(DevicePair, view.pairs),
+        tags=list(report.releases(db, visit.project)),
         figure=roofline.figure(view.rooflines, visit.styles),
         paging=paging(page, _ROWS_ON_A_PAGE, len(view.pairs)),
         **mistake,

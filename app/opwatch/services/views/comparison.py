@@ -3,13 +3,13 @@
 from pydantic import Field
 
 from opwatch.services import history
-from opwatch.services.compare import comparisons
+from opwatch.services.compare import comparisons, gate
 from opwatch.services.views import commit
 from opwatch.services.views.commit import Commit
 from opwatch.services.views.paging import Paging, paging
 from opwatch.store.database import Db
 from opwatch.store.projects import Project
-from opwatch_agent.wire.answers import Answer, DeviceMean, Difference
+from opwatch_agent.wire.answers import Answer, DeviceMean, Difference, Gate
 
 
 class Comparison(Answer):
@@ -55,3 +55,17 @@ def of(
         counts=rows.counts,
         folded=rows.counts - rows.notable_counts,
     )
+
+
+def failed_gate(db: Db, project: Project, view: Comparison, base: str) -> Gate | None:
+    """The gate's answer, if the head is off the default branch and one of these rows fails it.
+
+    A pass is never shown, because only CI knows which devices it requires.
+    """
+    if view.head is None or not any(row.fails_gate for row in view.rows):
+        return None
+    head_id = history.get_commit(db, project, view.head.sha, "head")
+    if head_id in history.of(db, project).trunk.positions:
+        return None
+    decided = gate.decide(db, project, view.head.sha, base or None, ()).gate
+    return decided if decided.verdict == "fail" else None
