@@ -89,7 +89,7 @@ def test_a_writer_starts_a_bisection_sees_it_queued_and_cancels_it(api, token):
     sign_in(api.http, token)
     for job in api.items("queue"):
         submit(api, f"{HOME}/jobs/{job['id']}/cancel")
-    assert "has a job waiting or running" in read(api.http.get(f"{HOME}/lab")).text
+    assert "No job is waiting or running" in read(api.http.get(f"{HOME}/lab")).text
 
     assert "commits are still suspects" in read(submit(api, f"{INCIDENT}/bisection")).text
     lab = read(api.http.get(f"{HOME}/lab"))
