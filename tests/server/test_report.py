@@ -24,6 +24,13 @@ def markdown(api, **query):
     return api.request("GET", "report", params=query | {"format": "markdown"}).text
 
 
+@sqlite_only
+def test_a_possible_loss_from_a_base_that_stood_out_says_what_was_judged(api):
+    store(api, *history({"launch": steps((1, 19), (30, 1), (1, 10), (1.6, 1))}))
+    notes = markdown(api, base=sha(19), head=sha(30)).partition("### Possible losses")[2]
+    assert all(words in notes for words in ("× faster, judged ", "% slower from nearby commits"))
+
+
 def test_it_sorts_out_what_happened_and_agrees_with_compare(api):
     levels = {
         "slower": steps((1, 20), (2, 20)),
@@ -153,4 +160,4 @@ def test_many_cases_do_not_average_away_the_noise_that_they_share(api, together,
 def test_names_stay_text_in_the_markdown(api):
     name = "a|b `c` @team <img>"
     store(api, make_run(0), make_run(1, result(), result(name)))
-    assert "`` ops/a\\|b `c` @team <img> ``" in markdown(api, base=sha(0), head=sha(1))
+    assert "`` ops/a|b `c` @team <img> ``" in markdown(api, base=sha(0), head=sha(1))

@@ -9,7 +9,7 @@ from opwatch_agent.reports import Format
 from opwatch_agent.terminal import out, plain, print_table
 from opwatch_agent.wire import units
 from opwatch_agent.wire.explanation import ChangedFunction, Explanation, TimeProfile
-from opwatch_agent.wire.markdown import clue_list, code, prose
+from opwatch_agent.wire.markdown import clue_list, code, inline_code, prose
 from opwatch_agent.wire.text import clipped
 
 _MOST_FUNCTIONS, _MOST_TIMES, _MOST_FIGURES = 10, 8, 4
@@ -59,7 +59,10 @@ def markdown(explanation: Explanation) -> str:
     for function in explanation.functions:
         if function.code:
             # Each line begins with its mark, so none can close the fence.
-            blocks += [code(_title(function)), "\n".join(["```diff", *_unified(function), "```"])]
+            blocks += [
+                inline_code(_title(function)),
+                "\n".join(["```diff", *_unified(function), "```"]),
+            ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

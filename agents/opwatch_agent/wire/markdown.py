@@ -79,7 +79,12 @@ def _cell(column: str, text: str) -> str:
 
 
 def code(text: str) -> str:
-    text = clipped(printable(text), _LONGEST_TEXT).replace("|", r"\|")
+    """For a table's cell. Anywhere else the backslash before a pipe would show."""
+    return inline_code(text).replace("|", r"\|")
+
+
+def inline_code(text: str) -> str:
+    text = clipped(printable(text), _LONGEST_TEXT)
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     padding = " " if "`" in text else ""
     return f"{fence}{padding}{text}{padding}{fence}"

@@ -8,7 +8,7 @@ from opwatch.pages.links import Links, is_hash
 from opwatch.services.views.incident import IncidentView
 from opwatch_agent.wire import report
 from opwatch_agent.wire.answers import Incident
-from opwatch_agent.wire.markdown import code, searchable
+from opwatch_agent.wire.markdown import code, inline_code, searchable
 from opwatch_agent.wire.text import printable, short
 
 _MOST_ROWS = 20
@@ -120,7 +120,7 @@ def _fenced(text: str, language: str) -> str:
 
 
 def _commit(sha: str, links: Links) -> str:
-    name, address = code(short(sha)), links.forge(sha)
+    name, address = inline_code(short(sha)), links.forge(sha)
     return f"[{name}](<{address}>)" if address else name
 
 

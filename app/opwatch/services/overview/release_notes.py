@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from opwatch.analysis.ratios import FAULT_SEVERITY, size_of
 from opwatch.services.overview.crossings import LINKED
+from opwatch_agent.wire import doubt, units, wording
 from opwatch_agent.wire import report as rows_in_words
-from opwatch_agent.wire import units, wording
 from opwatch_agent.wire.answers import Difference, Incident, Series
-from opwatch_agent.wire.markdown import code, prose
+from opwatch_agent.wire.markdown import code, inline_code, prose
 from opwatch_agent.wire.overview import DeviceReport, EnvironmentChange, Mean, ReleaseReport
 from opwatch_agent.wire.text import counted, short
 
@@ -96,6 +96,8 @@ def row_change(row: Difference) -> str:
 def row_note(row: Difference, report: ReleaseReport) -> str:
     """What must be read with a row's change."""
     notes = ["without its change of environment"] if row.reason == LINKED else []
+    if row.doubtful and (judged := doubt.judged_to_show(row)):
+        notes.append(f"judged {wording.change(judged, row.series)} from nearby commits")
     if row.incident in {incident.id for incident in machine_incidents(report)}:
         notes.append("put down to the machine")
     return ", ".join(notes + [flag for flag in rows_in_words.flags(row) if flag != "doubtful"])
@@ -154,8 +156,9 @@ def _is_of_machine(incident: Incident) -> bool:
 
 def markdown(report: ReleaseReport, *, simulated: bool) -> str:
     """It has no links, since the readers of release notes may not reach the server."""
+    base, head = inline_code(report.base_name), inline_code(report.head_name)
     blocks = [
-        f"## Performance of {code(report.head_name)} against {code(report.base_name)}",
+        f"## Performance of {head} against {base}",
         "**Simulated data.** No real device measured any of this." if simulated else "",
         BACKWARDS if report.backwards else "",
         "" if report.analysed else NOT_ANALYSED,
@@ -165,14 +168,15 @@ def markdown(report: ReleaseReport, *, simulated: bool) -> str:
         blocks += _changes(heading, rows, report)
     for heading, entries in case_lists(report):
         lines = [
-            f"{code(rows_in_words.case(entry.series))} on {prose(entry.where)}" for entry in entries
+            f"{inline_code(rows_in_words.case(entry.series))} on {prose(entry.where)}"
+            for entry in entries
         ]
         blocks += _section(heading, lines)
     stories = [f"{prose(item.summary)} {prose(item.clue or '')}" for item in code_incidents(report)]
     blocks += _section("Incidents", [story.rstrip() for story in stories])
     blocks += _section(
         ENVIRONMENT,
-        [f"{code(change.device)}: {prose(effect(change))}." for change in report.environment]
+        [f"{inline_code(change.device)}: {prose(effect(change))}." for change in report.environment]
         + [prose(incident.summary) for incident in machine_incidents(report)],
     )
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -188,7 +192,9 @@ def _means(report: ReleaseReport) -> Iterator[str]:
 
     columns = ["Geometric mean of times and rates", "95% interval", "Cases"]
     yield _table(["Device", *columns], [[code(d.device), *cells(d)] for d in report.devices])
-    yield "\n".join(f"- {code(d.device)}: {prose(caveat(d))}" for d in report.devices if caveat(d))
+    yield "\n".join(
+        f"- {inline_code(d.device)}: {prose(caveat(d))}" for d in report.devices if caveat(d)
+    )
     if len(report.suites) > 1:
         rows = [[code(s.suite or "(no suite)"), *cells(s)] for s in report.suites]
         yield _table(["Suite", *columns], rows)
