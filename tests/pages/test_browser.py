@@ -1,4 +1,4 @@
-"""The simulated lab in Chromium, served by a real server under a path prefix."""
+"""The simulated lab in Chromium and Firefox, served by a real server under a path prefix."""
 
 from contextlib import closing
 from itertools import pairwise
@@ -12,7 +12,7 @@ from opwatch.demo import lab
 from opwatch.services.access import tokens
 from opwatch.settings import Settings
 from opwatch.store.schema import open_database
-from support import needs
+from support import firefox, needs
 from support.api import Api, make_run, result
 from support.pages import HOME, data, tell_story
 from support.processes import ServerProcess
@@ -264,3 +264,25 @@ def test_on_a_phone_triage_starts_on_the_first_screen(page, site):
     page.goto(f"{site.home}/incidents/{site.incident['id']}")
     page.wait_for_selector(".chart[data-drawn]")
     assert page.locator("#triage").bounding_box()["y"] < 844
+
+
+@pytest.mark.slow
+def test_firefox_draws_the_charts_and_sends_the_forms(site, tmp_path):
+    incident, case = site.incident["id"], site.incident["changes"][0]["series"]["case"]
+    with firefox.launch(tmp_path) as tab:
+        for path in ("/trends?q=gelu", f"/cases/{case}", "/report", f"/incidents/{incident}"):
+            tab.open(site.home + path)
+            assert tab.width(".chart[data-drawn] .scatterlayer") > 100, path
+        tab.click("#triage a")
+        tab.type("[name=token]", site.token)
+        tab.click("main button")
+        tab.type("#triage [name=assignee]", "fox")
+        tab.click("#triage .primary")
+        assert "you set the assignee to fox" in tab.text(".saved")
+        assert tab.errors() == []
+
+        # The page's own policy refuses this, which shows that errors would have been seen.
+        tab.run("document.head.appendChild(document.createElement('script')).text = '1'")
+        tab.open(site.home + "/policy")
+        assert "Content-Security-Policy" in "".join(tab.errors())
+    assert site.api.get(f"incidents/{incident}", lab.PROJECT)["assignee"] == "fox"
