@@ -5,7 +5,7 @@ from itertools import filterfalse
 from typing import NamedTuple
 
 from opwatch.analysis.ratios import FAULT_SEVERITY, size_of
-from opwatch.services.overview.crossings import LINKED
+from opwatch.services.overview.across_epochs import LINKED
 from opwatch_agent.wire import doubt, units, wording
 from opwatch_agent.wire import report as rows_in_words
 from opwatch_agent.wire.answers import Difference, Incident, Series

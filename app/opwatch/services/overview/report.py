@@ -16,8 +16,8 @@ from opwatch.services.compare.block_rows import Speeds
 from opwatch.services.compare.incident_links import joins_at
 from opwatch.services.incidents import listing, status
 from opwatch.services.memo import Memo
-from opwatch.services.overview import crossings, intervals, scores
-from opwatch.services.overview.crossings import Crossed
+from opwatch.services.overview import across_epochs, intervals, scores
+from opwatch.services.overview.across_epochs import LinkedRows
 from opwatch.services.overview.intervals import Cases
 from opwatch.store import devices, incidents, tags
 from opwatch.store.database import Db
@@ -43,7 +43,7 @@ class _Device:
     name: str
     base: str | None
     head: str | None
-    crossed: Crossed
+    crossed: LinkedRows
     behind: int | None = 0
     base_behind: int | None = 0
     # The plainly unchanged series, which have no rows and count only in the means.
@@ -140,7 +140,7 @@ def _compare(db: Db, project: Project, base: str, head_id: int) -> list[_Device]
         base_sha = None if base_at is None else fork.line.sha(base_at)
         if head_at is None or own_head is None or (own_head == own_base and own_head != head_id):
             if base_sha and device.is_active:
-                parts.append(_Device(device.name, base_sha, None, Crossed([], {})))
+                parts.append(_Device(device.name, base_sha, None, LinkedRows([], {})))
             continue
         comparison = compare_with(own_head)
         # The line may be newer than this snapshot of the runs.
@@ -148,10 +148,10 @@ def _compare(db: Db, project: Project, base: str, head_id: int) -> list[_Device]
             continue
         quiet_ids = {key for block in own.rows.blocks for key in block.quiet_ids.tolist()}
         ids = {*(row.series.id for row in own.rows.listed), *own.rows.unlisted_ids} - quiet_ids
-        crossed = Crossed(comparison.rows.of_series(db, sorted(ids)), {})
+        crossed = LinkedRows(comparison.rows.of_series(db, sorted(ids)), {})
         if own_base in line.positions:
             span = line.positions[own_base], head_at
-            crossed = crossings.cross(db, project, line, device, span, crossed.rows, quiet_ids)
+            crossed = across_epochs.link(db, project, line, device, span, crossed.rows, quiet_ids)
         behind = line.distance(head_at, line.positions[head_id])
         quiet = [speeds for block in own.rows.blocks for speeds in block.quiet_speeds()]
         base_behind: int | None = 0

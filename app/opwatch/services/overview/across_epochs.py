@@ -32,7 +32,7 @@ LINKED = "linked across a change of environment, whose own effect is left out"
 
 
 @dataclass(frozen=True)
-class Crossed:
+class LinkedRows:
     """A device's rows, with those that cross a change of environment filled in."""
 
     rows: list[Difference]
@@ -41,7 +41,7 @@ class Crossed:
     change: EnvironmentChange | None = None
 
 
-def cross(
+def link(
     db: Db,
     project: Project,
     line: FirstParentLine,
@@ -49,7 +49,7 @@ def cross(
     span: tuple[int, int],
     rows: Sequence[Difference],
     quiet_ids: Collection[int],
-) -> Crossed:
+) -> LinkedRows:
     """`span` has the positions of the device's base and head, in either order.
 
     The series of `quiet_ids` have no rows, because they are unchanged within one epoch.
@@ -62,7 +62,7 @@ def cross(
                 if device_id == device.id:
                     by_epoch[epoch].append(position)
     if len(by_epoch) < 2:
-        return Crossed(list(rows), {})
+        return LinkedRows(list(rows), {})
     ends = {at for positions in by_epoch.values() for at in positions[:_ENDS] + positions[-_ENDS:]}
     listed = series.search(db, project.id, SeriesFilter(device=device.name))
     wanted = [stored for stored in listed if stored.id not in quiet_ids]
@@ -94,7 +94,7 @@ def cross(
         if doubt.is_doubtful(row := crossed[key]) and not row.muted:
             crossed[key] = row.model_copy(update={"doubtful": True})
     change = _environment_change(db, project, device.name, epochs, effects) if effects else None
-    return Crossed(list(crossed.values()), links, change)
+    return LinkedRows(list(crossed.values()), links, change)
 
 
 def _code_ratio(good: Sequence[Point]) -> float | None:
