@@ -109,6 +109,12 @@ def is_behind(db: Db, project: Project) -> bool:
     return bool(db.scalar(query))
 
 
+def is_at_rest(db: Db, project_id: int) -> bool:
+    """Whether no worker will write to the project before its next revision."""
+    query = sa.select(_BEHIND).join_from(analyses, projects).where(projects.c.id == project_id)
+    return not db.scalar(query)
+
+
 def entries(db: Db, project_id: int) -> dict[int, int]:
     """By series id, the oldest run that analysis has yet to see."""
     query = sa.select(backlog.c.series_id, backlog.c.since_run_id).filter_by(project_id=project_id)

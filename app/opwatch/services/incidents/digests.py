@@ -1,15 +1,17 @@
 """All that is said of an incident's changes as a whole, at a small cost for each change."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from opwatch.analysis.ratios import FAULT_SEVERITY
-from opwatch.store import incident_changes
+from opwatch.services.memo import Memo
+from opwatch.store import backlog, incident_changes
 from opwatch.store.database import Db, Row
+from opwatch.store.projects import Project
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,22 @@ class Digest:
     traits: Sequence[Row]
 
 
-def of(db: Db, incident_ids: Collection[int], devices: Mapping[int, str]) -> dict[int, Digest]:
+# It has room for about this many changes.
+_kept: Memo[Digest] = Memo(200_000, lambda digest: len(digest.change_ids) + 100)
+
+
+def of(
+    db: Db, project: Project, incident_ids: Sequence[int], devices: Mapping[int, str]
+) -> dict[int, Digest]:
     """By incident id. `devices` are the names of the project's devices, by id."""
+    if not backlog.is_at_rest(db, project.id):
+        return dict(zip(incident_ids, _read(db, incident_ids, devices), strict=True))
+    keys = [(project.revision, incident_id) for incident_id in incident_ids]
+    kept = _kept.get_many(db, project, keys, lambda new: _read(db, [i for _, i in new], devices))
+    return {incident_id: digest for (_, incident_id), digest in kept.items()}
+
+
+def _read(db: Db, incident_ids: Sequence[int], devices: Mapping[int, str]) -> Iterator[Digest]:
     numbers = incident_changes.numbers(db, incident_ids)
     case_ids = np.unique(numbers["case"])
     cases = {row[0]: row for row in incident_changes.case_names(db, case_ids.tolist())}
@@ -48,7 +64,6 @@ def of(db: Db, incident_ids: Collection[int], devices: Mapping[int, str]) -> dic
     for row in incident_changes.traits(db, incident_ids):
         traits[row.incident_id].append(row)
 
-    digests = {}
     for incident_id in incident_ids:
         own = slice(*numbers["incident"].searchsorted([incident_id, incident_id + 1]))
         ids, has_ratio = numbers["id"][own], numbers["ratio"][own] > 0
@@ -61,7 +76,7 @@ def of(db: Db, incident_ids: Collection[int], devices: Mapping[int, str]) -> dic
             )
             for name in ([own_name] if own_name else map(_build_name, builds))
         )
-        digests[incident_id] = Digest(
+        yield Digest(
             change_ids=ids.tolist(),
             extreme_ids=by_size[[0, -1]].tolist() if len(by_size) else [],
             device_ids=set(numbers["device"][own].tolist()),
@@ -69,7 +84,6 @@ def of(db: Db, incident_ids: Collection[int], devices: Mapping[int, str]) -> dic
             case_count=len(titles),
             traits=traits[incident_id],
         )
-    return digests
 
 
 def _ranks(ids: NDArray[np.int32], texts: Mapping[int, str]) -> NDArray[np.int64]:

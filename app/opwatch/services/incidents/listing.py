@@ -60,7 +60,7 @@ def describe(
         return []
     ids = [incident.id for incident in stored]
     names = {key: device.name for key, device in devices.of_project(db, project.id).items()}
-    digest_of = digests.of(db, ids, names)
+    digest_of = digests.of(db, project, ids, names)
     context = _context(db, project, stored, digest_of.values(), most_changes, names)
     events = incidents.events(db, ids)
     unaffected_ids = unaffected.devices(db, context.line, stored, digest_of, names)
