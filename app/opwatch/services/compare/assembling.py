@@ -67,7 +67,8 @@ def by_device(
     at_base = points.at(db, fork.line, wanted, near)
     judged_rows, blocks = head.judge(head.pairs(judged, at_head, at_base), plain)
 
-    messages = _messages(db, judged, head_runs)
+    faulty = [stored for stored in judged if judged_rows[stored.id].verdict in _FAULTS]
+    messages = _messages(db, faulty, head_runs)
     rows = head.listed_rows(blocks)
     suites: defaultdict[int, dict[str, bool]] = defaultdict(dict)
     for part in plain:
@@ -158,7 +159,8 @@ def _messages(
     db: Db, wanted: Sequence[StoredSeries], head_runs: Sequence[StoredRun]
 ) -> dict[int, str]:
     """By series id, what the last of its wrong or failed results in these runs said."""
-    faulty = [run for run in head_runs if run.ok_count < run.result_count]
+    devices = {stored.device_id for stored in wanted}
+    faulty = [r for r in head_runs if r.device_id in devices and r.ok_count < r.result_count]
     if not faulty:
         return {}
     said = {
