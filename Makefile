@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
+PYTEST := $(BIN)/pytest --dist worksteal
+CORES := $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
+# Slow tests often wait for a server or an agent, and one more worker keeps the cores busy.
+SLOW_WORKERS := $(shell expr $(CORES) + 1)
 
 # Without bytecode, each process of a test run would compile the product and the tests again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -23,13 +26,13 @@ demo: $(BIN)/opwatch
 	$(BIN)/opwatch demo
 
 test: setup
-	$(PYTEST) -m "not slow"
+	$(PYTEST) --numprocesses $(CORES) -m "not slow"
 
 test-slow: setup
-	$(PYTEST) -m slow
+	$(PYTEST) --numprocesses $(SLOW_WORKERS) -m slow
 
 test-all: setup
-	$(PYTEST)
+	$(PYTEST) --numprocesses $(SLOW_WORKERS)
 
 surface: setup
 	PYTHONPATH=tests $(BIN)/python -m support.surface.record

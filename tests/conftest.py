@@ -34,6 +34,11 @@ hypothesis.settings.load_profile("opwatch")
 _SLOW_FIXTURES = {"postgres", "durable_postgres", "server", "start_replica", "browser"}
 # The second database, and the kernels' other instruction sets.
 _SLOW_PARAMETERS = {"postgresql", "backup postgresql", *cpu_targets.OTHERS}
+# Each has a test or a fixture that takes half a minute or more.
+_LONGEST_FILES = {
+    *("test_one_truth.py", "test_browser.py", "test_two_sheriffs.py", "test_fuzzing.py"),
+    *("test_agent_on_arm.py", "test_worker.py"),
+}
 
 
 def pytest_itemcollected(item):
@@ -42,6 +47,11 @@ def pytest_itemcollected(item):
     words = {value for value in parameters if isinstance(value, str)}
     if _SLOW_FIXTURES.intersection(item.fixturenames) or words & _SLOW_PARAMETERS:
         item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest go first, so that no worker begins one while the others run out of work."""
+    items.sort(key=lambda item: item.path.name not in _LONGEST_FILES)
 
 
 def pytest_configure():
