@@ -3,11 +3,11 @@
 import re
 
 import pytest
-from fastapi.routing import iter_route_contexts
 
 from opwatch.pages import session
 from opwatch.services.access import tokens
 from support.api import PROJECT, make_run
+from support.routes import routes_of
 
 ROLES = ("read", "write", "ci", "admin")
 RUN = make_run(id="1")
@@ -28,17 +28,6 @@ NEEDS = {
 LISTS_OF_PROJECTS = ("GET /", "GET /api/v1/projects")
 
 pytestmark = pytest.mark.only_on("sqlite")
-
-
-def routes_of(app):
-    routes = [
-        f"{method} {route.path}"
-        for route in iter_route_contexts(app.routes)
-        for method in (route.methods or {"GET"}) - {"HEAD"}
-        if route.methods or route.path != "/static"
-    ]
-    assert len(routes) > 40
-    return routes
 
 
 def needed_for(route):

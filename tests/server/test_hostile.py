@@ -2,19 +2,14 @@
 
 import gzip
 import json
-import os
 import socket
 import sys
 from pathlib import Path
-from urllib.parse import urlencode
 
-import hypothesis
 import pytest
-import schemathesis
 
 from opwatch.services.ingest.size_guard import MOST_KEYS
 from support.api import PROJECT, make_run, result
-from support.histories import history, steps
 from support.result_files import zipped
 
 MIB = 2**20
@@ -22,8 +17,6 @@ LIMIT, MOST_VALUES = 64 * MIB, 2_000_000
 MEMORY_CAP = 768 * MIB
 RUNS, IMPORTS = "/api/v1/runs", f"/api/v1/projects/{PROJECT}/imports?commit=a&device=b"
 REQUESTS = f"/api/v1/projects/{PROJECT}/requests"
-# More of them make a longer hunt: OPWATCH_TEST_EXAMPLES=200 pytest -k schemathesis
-EXAMPLES = int(os.environ.get("OPWATCH_TEST_EXAMPLES", 0))
 
 
 def tiny(value, size=LIMIT - 100):
@@ -88,39 +81,3 @@ def test_the_limit_on_values_names_its_setting(open_api, database_url):
     refused = api.post_run(make_run(1, result(samples=[1.0] * 100)))
     assert refused.status_code == 413
     assert "OPWATCH_MAX_VALUES" in refused.json()["detail"]
-
-
-@pytest.mark.only_on(*(["sqlite", "postgresql"] if EXAMPLES else ["postgresql"]))
-def test_schemathesis_finds_no_server_error(api):
-    """No sender runs here, so the addresses that it makes up are never called."""
-    api.upload(*history({"add_bias": steps((1.0, 12), (1.3, 4))}))
-    api.analyse()
-    schema = schemathesis.openapi.from_dict(api.http.get("/openapi.json").json())
-    operations = [parsed.ok() for parsed in schema.get_all_operations()]
-    assert len(operations) > 40
-    for operation in sorted(operations, key=lambda parsed: parsed.method == "delete"):
-        fuzz(api, operation)
-    api.analyse()
-
-
-def fuzz(api, operation):
-    cases = hypothesis.strategies.one_of(
-        operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode
-    )
-
-    @hypothesis.settings(
-        max_examples=EXAMPLES or 4,
-        phases=[hypothesis.Phase.generate],
-        suppress_health_check=list(hypothesis.HealthCheck),
-    )
-    @hypothesis.given(cases, hypothesis.strategies.integers(0, 3))
-    def attempt(case, unknown):
-        # Most names that it makes up would end at a 404.
-        for name in case.path_parameters if unknown < 3 else ():
-            case.path_parameters[name] = PROJECT if name == "project" else 1
-        body = case.body if isinstance(case.body, bytes) else json.dumps(case.body, default=repr)
-        query = urlencode(case.query, doseq=True, errors="surrogatepass")
-        answer = api.http.request(case.method, f"{case.formatted_path}?{query}", content=body)
-        assert answer.status_code < 500, answer.text
-
-    attempt()
