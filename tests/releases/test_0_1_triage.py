@@ -46,6 +46,13 @@ def test_nobody_is_told_of_what_is_newly_found_in_old_runs(upgraded):
     assert outbox(api) == sent
 
 
+def test_nobody_is_told_of_an_old_incident_that_is_no_longer_found(upgraded):
+    api = upgraded("UPDATE results SET value = 1")
+    sent = outbox(api)
+    assert [incident["standing"] for incident in api.incidents()] == ["vanished"]
+    assert outbox(api) == sent != []
+
+
 def test_a_dismissal_holds_but_not_for_what_arrives_before_the_first_analysis(upgraded):
     api = upgraded("UPDATE incidents SET state = 'expected', triaged_state = 'expected'")
     sent = outbox(api)

@@ -94,6 +94,38 @@ def test_an_incident_is_told_once_when_confirmed_and_once_when_it_recovers(
     assert recovered["text"].startswith(f"Regression 1 recovered in {sha(24)[:7]}.")
 
 
+def test_an_incident_that_was_told_is_closed_when_it_vanishes_and_reopened_when_it_returns(
+    api, hook, heard
+):
+    listen(api, hook.url)
+    heard(*REGRESSION)
+    for muted in (["add_bias"], [], ["add_bias"]):
+        api.configure(muted=muted)
+        heard()
+    api.request("POST", "reanalyse")
+    turns = ["confirmed", "vanished", "reopened", "vanished"]
+    assert heard() == [f"incident.{turn}" for turn in turns]
+    assert hook.messages[1]["text"].startswith(
+        "Regression 1 has vanished, which is not a recovery."
+    )
+    assert api.http.get("/p/ggml/incidents/1").status_code == 200
+
+
+@on_sqlite
+@pytest.mark.parametrize("how", ["unconfirmed", "dismissed", "recovered"])
+def test_nobody_is_told_that_an_incident_vanished_unless_they_take_it_to_stand(
+    api, hook, heard, how
+):
+    listen(api, hook.url)
+    heard(*REGRESSION[: 17 if how == "unconfirmed" else None])
+    if how == "dismissed":
+        api.send("PATCH", "incidents/1", {"state": "expected"})
+    told = heard(*RECOVERY if how == "recovered" else ())
+    api.configure(muted=["add_bias"])
+    assert heard() == told
+    assert api.get("incidents/1")["standing"] == "vanished"
+
+
 def test_a_bisection_is_told_although_no_run_follows_its_end(api, hook, heard):
     listen(api, hook.url)
     api.push(map(commit, range(130)), main=sha(129))

@@ -17,9 +17,11 @@ from opwatch.store.tables import acceptances, commits, runs
 
 Kind = Literal["webhook", "slack", "github"]
 DeliveryState = Literal["waiting", "sent", "failed"]
-Milestone = Literal["confirmed", "bisected", "recovered", "reopened"]
+Milestone = Literal["confirmed", "bisected", "recovered", "vanished", "reopened"]
 REQUEST_ENDED = "request ended"
 ACCEPTED = "accepted"
+# An incident may close and stand again any number of times.
+_TURNS: tuple[Milestone, ...] = ("recovered", "vanished", "reopened")
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ _REACHED: dict[Milestone, sa.ColumnElement[bool]] = {
     "reopened": incidents.c.confirmed & incidents.c.needs_attention & incidents.c.reopened,
     "bisected": sa.exists().where(jobs.c.incident_id == incidents.c.id, _ANSWERED),
     "recovered": incidents.c.confirmed & incidents.c.recovered_in_id.is_not(None),
+    "vanished": (incidents.c.standing == "vanished") & incidents.c.merged_into.is_(None),
 }
 
 
@@ -97,11 +100,12 @@ def unnoticed_incidents(db: Db, project_id: int, milestone: Milestone) -> list[i
     """Those that have reached it, unless that was noticed of them or of one merged into them."""
     query = sa.select(incidents.c.id).where(
         incidents.c.project_id == project_id,
-        incidents.c.listed,
         _REACHED[milestone],
         incidents.c.id.not_in(_noticed_incidents(project_id, milestone)),
     )
-    if milestone in ("reopened", "recovered"):
+    if milestone != "vanished":
+        query = query.where(incidents.c.listed)
+    if milestone in _TURNS:
         # These are news only to those who knew of it.
         query = query.where(incidents.c.id.in_(_noticed_incidents(project_id, "confirmed")))
     return list(db.scalars(query))
@@ -164,7 +168,7 @@ def notice(db: Db, project_id: int, event: str, subjects: Iterable[int]) -> None
 
 
 def forget_recovery(db: Db, project_id: int, incident_id: int) -> None:
-    """Make an incident's reopening, and its next recovery, news again."""
+    """Make an incident's reopening, and its next end, news again."""
     with_merged = sa.select(incidents.c.id).where(
         incidents.c.project_id == project_id,
         sa.func.coalesce(incidents.c.merged_into, incidents.c.id) == incident_id,
@@ -172,7 +176,7 @@ def forget_recovery(db: Db, project_id: int, incident_id: int) -> None:
     db.execute(
         sa.delete(notices).where(
             notices.c.project_id == project_id,
-            notices.c.event.in_(["reopened", "recovered"]),
+            notices.c.event.in_(_TURNS),
             notices.c.subject.in_(with_merged),
         )
     )

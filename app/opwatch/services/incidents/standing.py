@@ -32,7 +32,8 @@ def update(
         if old.merged_into:
             continue
         new = status.resolve_state(_assess(old, remnants[old.id], line))
-        if old.standing and old.state == "recovered" and new.needs_attention:
+        had_ended = old.standing == "vanished" or (old.standing and old.state == "recovered")
+        if had_ended and new.needs_attention:
             new = triage.mark_reopened(db, new)
         if new != old:
             incidents.save(db, [new])

@@ -136,6 +136,8 @@ def pass_over_history(db: Db, project: Project, through_run_id: int, last_number
     recovered = _unnoticed(db, project, "recovered")
     long_ago = [incident.id for incident in recovered if incident.recovered_in_id not in fresh]
     notifications.notice(db, project.id, "recovered", long_ago)
+    vanished = notifications.unnoticed_incidents(db, project.id, "vanished")
+    notifications.notice(db, project.id, "vanished", vanished)
 
 
 def _unnoticed(db: Db, project: Project, milestone: Milestone) -> list[StoredIncident]:
@@ -184,6 +186,8 @@ def _is_worth_sending(incident: StoredIncident, milestone: _Event, filtered: boo
         return milestone == "bisected" or (filtered and milestone == "confirmed")
     if milestone == "recovered":
         return incident.state == "recovered"
+    if milestone == "vanished":
+        return incident.state in status.UNRESOLVED
     return incident.needs_attention
 
 
@@ -193,6 +197,8 @@ def _text(milestone: _Event, incident: Incident, bisection: Bisection | None) ->
         return (
             f"{name} recovered in {short(incident.recovered_in or '')}. It was: {incident.summary}"
         )
+    if milestone == "vanished":
+        return f"{name} has vanished, which is not a recovery. {incident.summary}"
     answer = f"{bisection.summary} " if bisection and milestone == "bisected" else ""
     return f"{name} is {milestone}. {answer}{incident.summary} {incident.clue or ''}".rstrip()
 
