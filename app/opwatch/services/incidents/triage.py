@@ -11,7 +11,7 @@ from opwatch.errors import Conflict, Invalid, NotFound
 from opwatch.services import history
 from opwatch.services.access.actors import SERVER, Actor
 from opwatch.services.incidents.status import UNRESOLVED, resolve_state
-from opwatch.store import changes, incidents, notifications, projects, seen_changes
+from opwatch.store import changes, incidents, notices, projects, seen_changes
 from opwatch.store.database import Db
 from opwatch.store.incidents import StoredIncident
 from opwatch.store.projects import Project
@@ -182,7 +182,7 @@ def reopen(db: Db, incident: StoredIncident) -> StoredIncident:
 
 def mark_reopened(db: Db, incident: StoredIncident) -> StoredIncident:
     """Have it announced that an incident stands again, however often. The caller saves it."""
-    notifications.forget_recovery(db, incident.project_id, incident.id)
+    notices.forget_recovery(db, incident.project_id, incident.id)
     return replace(incident, reopened=True)
 
 

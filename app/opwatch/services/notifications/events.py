@@ -11,12 +11,13 @@ from opwatch.services import jobs
 from opwatch.services.incidents import listing, status
 from opwatch.services.notifications import explained, filters, stale_verdicts
 from opwatch.services.notifications.messages import Message, VerdictUpdate
-from opwatch.store import devices, explanations, notifications, projects, runs
+from opwatch.store import devices, explanations, notices, notifications, projects, runs
 from opwatch.store import incidents as incident_store
 from opwatch.store import jobs as job_store
 from opwatch.store.database import Database, Db
 from opwatch.store.incidents import StoredIncident
-from opwatch.store.notifications import Milestone, StoredDestination
+from opwatch.store.notices import Milestone
+from opwatch.store.notifications import StoredDestination
 from opwatch.store.projects import Project
 from opwatch_agent.wire.answers import Incident
 from opwatch_agent.wire.jobs import Bisection
@@ -49,8 +50,8 @@ def sweep(database: Database) -> None:
         project_ids = [
             project_id
             for project_id in notifications.projects_with_destinations(db)
-            if notifications.unnoticed_incidents(db, project_id, "bisected")
-            or notifications.unnoticed_requests(db, project_id, now - _RECENT)
+            if notices.unnoticed_incidents(db, project_id, "bisected")
+            or notices.unnoticed_requests(db, project_id, now - _RECENT)
             or explanations.unannounced(db, project_id)
         ]
     for project_id in project_ids:
@@ -65,20 +66,20 @@ def enqueue(db: Db, project: Project, destinations: Sequence[StoredDestination])
     """Queue the new events for these destinations, which may be none, and mark them handled."""
     now = datetime.now(UTC)
     reached: dict[_Event, list[int]] = {
-        milestone: notifications.unnoticed_incidents(db, project.id, milestone)
+        milestone: notices.unnoticed_incidents(db, project.id, milestone)
         for milestone in _MILESTONES
     }
     reached["bisected"] = explained.without_awaited(db, project, reached["bisected"], now)
-    ended = notifications.unnoticed_requests(db, project.id, now - _RECENT)
+    ended = notices.unnoticed_requests(db, project.id, now - _RECENT)
     for milestone, ids in reached.items():
-        notifications.notice(db, project.id, milestone, ids)
+        notices.notice(db, project.id, milestone, ids)
     # Of an incident that is announced only now, an earlier reopening is no news.
-    notifications.notice(
-        db, project.id, "reopened", notifications.unnoticed_incidents(db, project.id, "reopened")
+    notices.notice(
+        db, project.id, "reopened", notices.unnoticed_incidents(db, project.id, "reopened")
     )
-    notifications.notice(db, project.id, notifications.REQUEST_ENDED, ended)
-    accepted = notifications.unnoticed_acceptances(db, project.id, now - _RECENT)
-    notifications.notice(db, project.id, notifications.ACCEPTED, accepted)
+    notices.notice(db, project.id, notices.REQUEST_ENDED, ended)
+    accepted = notices.unnoticed_acceptances(db, project.id, now - _RECENT)
+    notices.notice(db, project.id, notices.ACCEPTED, accepted)
     new = explained.take_new(db, project)
     carried = {key for ids in reached.values() for key in ids}
     reached["explained"] = sorted(set(explained.incidents_of(db, project, new)) - carried)
@@ -103,7 +104,7 @@ def _reached_for(
 ) -> dict[_Event, list[int]]:
     """The events for a destination with a filter. It follows what it has heard of to the end."""
     later = {event: ids for event, ids in reached.items() if ids and event != "confirmed"}
-    known = notifications.known_to(db, destination) if later else set()
+    known = notices.known_to(db, destination.project_id, destination.id) if later else set()
     own: dict[_Event, list[int]] = {"confirmed": filters.take_new(db, project, destination)}
     for event, ids in later.items():
         own[event] = [key for key in ids if key in known]
@@ -129,19 +130,19 @@ def pass_over_history(db: Db, project: Project, through_run_id: int, last_number
         for incident in _unnoticed(db, project, "confirmed")
         if incident.number > last_number and incident.first_bad_id not in fresh
     ]
-    notifications.notice(db, project.id, "confirmed", opened)
+    notices.notice(db, project.id, "confirmed", opened)
     reopened = _unnoticed(db, project, "reopened")
     long_ago = [incident.id for incident in reopened if incident.first_bad_id not in fresh]
-    notifications.notice(db, project.id, "reopened", long_ago)
+    notices.notice(db, project.id, "reopened", long_ago)
     recovered = _unnoticed(db, project, "recovered")
     long_ago = [incident.id for incident in recovered if incident.recovered_in_id not in fresh]
-    notifications.notice(db, project.id, "recovered", long_ago)
-    vanished = notifications.unnoticed_incidents(db, project.id, "vanished")
-    notifications.notice(db, project.id, "vanished", vanished)
+    notices.notice(db, project.id, "recovered", long_ago)
+    vanished = notices.unnoticed_incidents(db, project.id, "vanished")
+    notices.notice(db, project.id, "vanished", vanished)
 
 
 def _unnoticed(db: Db, project: Project, milestone: Milestone) -> list[StoredIncident]:
-    return incident_store.by_ids(db, notifications.unnoticed_incidents(db, project.id, milestone))
+    return incident_store.by_ids(db, notices.unnoticed_incidents(db, project.id, milestone))
 
 
 def newest_run_id(db: Db, project: Project) -> int:
@@ -211,9 +212,9 @@ def _queue_verdicts(
     accepted: Sequence[int],
     now: datetime,
 ) -> None:
-    uploaded = notifications.pull_request_commits(db, project.id, destination.through_run_id)
+    uploaded = notices.pull_request_commits(db, project.id, destination.through_run_id)
     notifications.set_through_run(db, destination.id, newest_run_id(db, project))
-    changed = [*uploaded, *((sha, None) for sha in notifications.accepted_commits(db, accepted))]
+    changed = [*uploaded, *((sha, None) for sha in notices.accepted_commits(db, accepted))]
     # A verdict on a part of a request's runs would come and go.
     awaited = tuple(request.sha for request in job_store.open_requests(db, project.id))
     due = [

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from opwatch.services.policy import rules
-from opwatch.store import changes, incidents, notifications, series
+from opwatch.store import changes, incidents, notices, series
 from opwatch.store.changes import StoredChange
 from opwatch.store.database import Db
 from opwatch.store.incidents import StoredIncident
@@ -24,9 +24,11 @@ def take_new(db: Db, project: Project, destination: StoredDestination) -> list[i
     assigned. So each such destination has its own record of what it knows.
     """
     wanted = DestinationFilter.model_validate(destination.filter)
-    unknown = notifications.unknown_to(db, destination, "improvement" in wanted.kind)
+    unknown = notices.unknown_to(
+        db, destination.project_id, destination.id, "improvement" in wanted.kind
+    )
     new = concerning(db, project, destination, incidents.by_ids(db, unknown)) if unknown else []
-    notifications.mark_known(db, destination, new)
+    notices.mark_known(db, destination.project_id, destination.id, new)
     return new
 
 
