@@ -82,6 +82,7 @@ def test_every_form_needs_its_page_and_the_write_role(api, token, new_token):
     assert api.incidents()[0]["state"] == "open"
 
 
+@pytest.mark.slow
 def test_a_writer_starts_a_bisection_sees_it_queued_and_cancels_it(api, token):
     tell_story(api)
     offer = {"device": "b200", "bench": "ops"}

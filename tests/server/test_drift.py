@@ -1,5 +1,7 @@
 """A gradual loss is one incident, which blames no commit."""
 
+import pytest
+
 from support import surfaces
 from support.api import sha
 from support.histories import history
@@ -38,6 +40,7 @@ def test_a_drift_is_one_incident_that_grows_and_is_never_bisected(api):
     assert data(api.http, f"{HOME}/commits/{sha(50)}")["incidents"] == []
 
 
+@pytest.mark.slow
 def test_dismissing_a_drift_hides_no_step_within_its_range(api):
     surfaces.store(api, *history({"gelu": RAMP}))
     surfaces.set_state(api, *api.incidents(), "expected")

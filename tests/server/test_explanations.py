@@ -108,6 +108,7 @@ def test_a_regression_is_explained_once_it_is_down_to_one_commit(api):
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_an_agent_that_does_not_say_that_it_explains_is_never_asked(api):
     old = Agent(api).announce().measure_history()
     assert next_task(old) is None
@@ -122,6 +123,7 @@ def test_an_agent_that_does_not_say_that_it_explains_is_never_asked(api):
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_an_improvement_is_explained_by_hand_and_a_failure_may_be_tried_again(api):
     agent = explainer(api, lambda at: result(value=1 if at >= CULPRIT else 2)).measure_history()
     assert next_task(agent) is None
@@ -146,6 +148,7 @@ def test_an_improvement_is_explained_by_hand_and_a_failure_may_be_tried_again(ap
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_one_that_kills_its_agents_is_given_up(api, database):
     first = explainer(api).measure_history()
     task = next_task(first)
@@ -168,6 +171,7 @@ def test_a_document_that_is_too_large_or_unsound_is_refused(api):
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_it_is_in_the_export(api, new_database_url, open_api):
     agent = explainer(api).measure_history()
     answer(agent, next_task(agent))
@@ -181,6 +185,7 @@ def test_it_is_in_the_export(api, new_database_url, open_api):
 
 @on_sqlite
 @pytest.mark.parametrize("late", [False, True])
+@pytest.mark.slow
 def test_the_bisections_message_carries_the_clue_unless_that_is_late(api, database, late):
     with Receiver() as hook, Slack() as slack:
         api.send("POST", "notifications", {"kind": "webhook", "url": hook.url})

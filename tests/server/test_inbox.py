@@ -142,6 +142,7 @@ def test_a_mute_needs_a_reason_and_yields_to_the_policy(api, ids):
     assert "rule 1" in api.request("POST", path, json={"reason": "Noisy."}).json()["detail"]
 
 
+@pytest.mark.slow
 def test_an_export_keeps_assignees_and_mutes(api, database, ids):
     api.send("PATCH", f"incidents/{ids['matmul']}", {"assignee": "ada"})
     api.send("POST", f"incidents/{ids['softmax']}/mutes", {"reason": "Noisy."})

@@ -5,8 +5,8 @@ Importing takes the agent a second and the server four, and tests start hundreds
 and descriptors that were asked for, which runs the program's `__main__` and exits as usual.
 
 A program is started afresh if it could tell the difference: on a terminal, with options for the
-interpreter, with other values of the variables that are read while importing, or with a
-`PYTHONPATH` that replaces a module. `OPWATCH_TEST_NO_FORKS=1` starts every one afresh.
+interpreter, with other values of the variables that are read while importing, or with a module
+of its own in place of one that was imported. `OPWATCH_TEST_NO_FORKS=1` starts every one afresh.
 """
 
 import contextlib
@@ -78,9 +78,12 @@ class _Request:
     new_session: bool
 
     @property
-    def python_path(self):
-        listed = self.env.get("PYTHONPATH")
-        return [str(Path(self.folder, entry)) for entry in listed.split(":")] if listed else []
+    def import_path(self):
+        """What a new interpreter would put first on `sys.path`."""
+        entries = self.env["PYTHONPATH"].split(":") if self.env.get("PYTHONPATH") else []
+        if "-P" not in self.program:
+            entries.insert(0, "." if "-m" in self.program else Path(self.program[-1]).parent)
+        return [str(Path(self.folder, entry)) for entry in entries]
 
 
 class _Starter:
@@ -162,7 +165,7 @@ def _serve(link):
         if not message:
             os._exit(0)
         request = _Request(**pickle.loads(message))
-        on_path = {module.name for module in pkgutil.iter_modules(request.python_path)}
+        on_path = {module.name for module in pkgutil.iter_modules(request.import_path)}
         if on_path & {*sys.modules, "sitecustomize"}:
             link.send(b"0")
         elif parent := os.fork():
@@ -198,14 +201,11 @@ def _set_up(request, received):
 def _run(request):
     *_, target = request.program
     sys.argv = [target, *request.arguments]
-    sys.path[:0] = request.python_path
-    if "-m" not in request.program:
-        sys.path.insert(0, str(Path(target).parent))
+    sys.path[:0] = request.import_path
+    if "-m" in request.program:
+        runpy.run_module(target, run_name="__main__", alter_sys=True)
+    else:
         runpy.run_path(target, run_name="__main__")
-        return
-    if "-P" not in request.program:
-        sys.path.insert(0, request.folder)
-    runpy.run_module(target, run_name="__main__", alter_sys=True)
 
 
 def _main(link, modules):
