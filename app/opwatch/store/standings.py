@@ -12,7 +12,7 @@ from opwatch.store.dialect import among, rows_among
 from opwatch.store.tables import cases, series
 
 
-class Cadence(NamedTuple):
+class SeriesGroup(NamedTuple):
     """Some series of one suite on a device, which were tried at the same recent commits."""
 
     suite: str
@@ -24,7 +24,7 @@ class Cadence(NamedTuple):
     measured: bool
 
 
-class Remnant(NamedTuple):
+class ChangeGroup(NamedTuple):
     """Some changes of one incident that fared alike."""
 
     measured: bool
@@ -36,14 +36,14 @@ class Remnant(NamedTuple):
 
 
 _HAS_VALUES = trends.c.value.is_not(None) & ~series.c.control
-_CADENCE = (cases.c.suite, series.c.backend, series.c.variant, trends.c.tried_ids, _HAS_VALUES)
+_SERIES_GROUP = (cases.c.suite, series.c.backend, series.c.variant, trends.c.tried_ids, _HAS_VALUES)
 _TRENDS = trends.join(series, trends.c.series_id == series.c.id).join(
     cases, series.c.case_id == cases.c.id
 )
-_CADENCES = sa.select(*_CADENCE, trends.c.measured).select_from(_TRENDS).distinct()
+_SERIES_GROUPS = sa.select(*_SERIES_GROUP, trends.c.measured).select_from(_TRENDS).distinct()
 _REMAINS = changes.c.remaining > sa.literal_column("0")
 _FATE = (trends.c.measured, changes.c.recovered_in_id, _REMAINS, trends.c.last_commit_id)
-_REMNANTS = (
+_CHANGE_GROUPS = (
     sa.select(changes.c.incident_id, *_FATE, sa.func.max(changes.c.severity))
     .join_from(changes, series, changes.c.series_id == series.c.id)
     .join(trends, trends.c.series_id == series.c.id)
@@ -52,8 +52,10 @@ _REMNANTS = (
 )
 
 
-def cadences(db: Db, device_id: int) -> list[Cadence]:
-    return [Cadence(*row) for row in rows_among(db, _CADENCES, series.c.device_id, [device_id])]
+def series_groups(db: Db, device_id: int) -> list[SeriesGroup]:
+    return [
+        SeriesGroup(*row) for row in rows_among(db, _SERIES_GROUPS, series.c.device_id, [device_id])
+    ]
 
 
 def is_any_measured(db: Db, project_id: int) -> bool:
@@ -61,9 +63,9 @@ def is_any_measured(db: Db, project_id: int) -> bool:
     return bool(db.scalar(sa.select(measured)))
 
 
-def set_measured(db: Db, device_id: int, cadence: Cadence, measured: bool) -> set[int]:
+def set_measured(db: Db, device_id: int, group: SeriesGroup, measured: bool) -> set[int]:
     """Returns the ids of the incidents that these series have changes in."""
-    alike = (column == value for column, value in zip(_CADENCE[:4], cadence, strict=False))
+    alike = (column == value for column, value in zip(_SERIES_GROUP[:4], group, strict=False))
     query = sa.select(trends.c.series_id).select_from(_TRENDS)
     ids = list(db.scalars(query.where(series.c.device_id == device_id, *alike)))
     chosen = sa.update(trends).where(among(db, trends.c.series_id, ids))
@@ -72,9 +74,9 @@ def set_measured(db: Db, device_id: int, cadence: Cadence, measured: bool) -> se
     return set(filter(None, db.scalars(homes)))
 
 
-def remnants(db: Db, incident_ids: Iterable[int]) -> defaultdict[int, list[Remnant]]:
+def change_groups(db: Db, incident_ids: Iterable[int]) -> defaultdict[int, list[ChangeGroup]]:
     """By incident id. Controls are left out, because they are only evidence."""
     by_incident = defaultdict(list)
-    for incident_id, *remnant in rows_among(db, _REMNANTS, changes.c.incident_id, incident_ids):
-        by_incident[incident_id].append(Remnant(*remnant))
+    for incident_id, *group in rows_among(db, _CHANGE_GROUPS, changes.c.incident_id, incident_ids):
+        by_incident[incident_id].append(ChangeGroup(*group))
     return by_incident

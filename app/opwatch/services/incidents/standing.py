@@ -11,7 +11,7 @@ from opwatch.store import devices, incidents, standings
 from opwatch.store.database import Db
 from opwatch.store.incidents import StoredIncident
 from opwatch.store.projects import Project
-from opwatch.store.standings import Remnant
+from opwatch.store.standings import ChangeGroup
 from opwatch_agent.wire.answers import Standing
 
 
@@ -27,17 +27,17 @@ def update(
     for device in devices.of_project(db, project.id).values():
         if device_ids is None or device.id in device_ids:
             due |= _mark_measured(db, line, device)
-    remnants = standings.remnants(db, due)
+    groups = standings.change_groups(db, due)
     for old in incidents.by_ids(db, due):
         if old.merged_into:
             continue
-        new = status.resolve_state(_assess(old, remnants[old.id], line))
+        new = status.resolve_state(_assess(old, groups[old.id], line))
         had_ended = old.standing == "vanished" or (old.standing and old.state == "recovered")
         if had_ended and new.needs_attention:
             new = triage.mark_reopened(db, new)
         if new != old:
             incidents.save(db, [new])
-        if _is_recovery_refuted(new, remnants[old.id], line):
+        if _is_recovery_refuted(new, groups[old.id], line):
             triage.reopen(db, new)
         elif new.state != old.state and old.standing:
             triage.log_state(db, new)
@@ -47,36 +47,36 @@ def _mark_measured(db: Db, line: FirstParentLine, device: devices.StoredDevice) 
     """Note which of a device's series are still measured. Returns the incidents concerned."""
     at = line.positions
     tried = {
-        cadence: [at[commit] for commit in cadence.tried_ids if commit in at]
-        for cadence in standings.cadences(db, device.id)
+        group: [at[commit] for commit in group.tried_ids if commit in at]
+        for group in standings.series_groups(db, device.id)
     }
     newest: defaultdict[tuple[str, str, str], int] = defaultdict(lambda: -1)
-    for cadence, positions in tried.items():
-        if cadence.has_values:
-            newest[cadence[:3]] = max([newest[cadence[:3]], *positions])
+    for group, positions in tried.items():
+        if group.has_values:
+            newest[group[:3]] = max([newest[group[:3]], *positions])
     device_newest, device_runs = max(newest.values(), default=-1), line.measured_by(device.id)
     altered = set()
-    for cadence, positions in tried.items():
+    for group, positions in tried.items():
         measured = device.is_active and is_still_measured(
-            positions, device_runs, newest[cadence[:3]], device_newest
+            positions, device_runs, newest[group[:3]], device_newest
         )
-        if measured != cadence.measured:
-            altered |= standings.set_measured(db, device.id, cadence, measured)
+        if measured != group.measured:
+            altered |= standings.set_measured(db, device.id, group, measured)
     return altered
 
 
 def _assess(
-    incident: StoredIncident, remnants: Sequence[Remnant], line: FirstParentLine
+    incident: StoredIncident, groups: Sequence[ChangeGroup], line: FirstParentLine
 ) -> StoredIncident:
-    if not remnants:
+    if not groups:
         return replace(
             incident, standing="vanished", severity=0.0, held_open=False, listed=incident.kept
         )
     # What is no longer measured cannot recover, so it does not hold back the rest.
-    known = [remnant for remnant in remnants if remnant.measured or remnant.recovered_in_id]
-    left = [remnant.severity for remnant in known if remnant.remains]
+    known = [group for group in groups if group.measured or group.recovered_in_id]
+    left = [group.severity for group in known if group.remains]
     standing: Standing = "stands" if left else "undone" if known else "unmeasured"
-    fixes = [remnant.recovered_in_id for remnant in known if remnant.recovered_in_id]
+    fixes = [group.recovered_in_id for group in known if group.recovered_in_id]
     fix = None if left else max(fixes, key=lambda fix: line.positions.get(fix, -1), default=None)
     return replace(
         incident,
@@ -88,15 +88,15 @@ def _assess(
 
 
 def _is_recovery_refuted(
-    incident: StoredIncident, remnants: Sequence[Remnant], line: FirstParentLine
+    incident: StoredIncident, groups: Sequence[ChangeGroup], line: FirstParentLine
 ) -> bool:
     """Whether it was set to recovered by hand, and a commit measured since then still has it."""
     if incident.triaged_state != "recovered" or incident.triaged_head_id is None:
         return False
     at = line.positions
     return any(
-        remnant.measured
-        and remnant.remains
-        and at.get(remnant.last_commit_id, -1) > at.get(incident.triaged_head_id, -1)
-        for remnant in remnants
+        group.measured
+        and group.remains
+        and at.get(group.last_commit_id, -1) > at.get(incident.triaged_head_id, -1)
+        for group in groups
     )
