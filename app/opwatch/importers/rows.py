@@ -55,6 +55,10 @@ class AboutProject:
     commit_times: dict[str, datetime] = field(default_factory=dict)
 
 
+class _Plain:
+    pass
+
+
 @dataclass
 class Collector:
     """Collects the rows of one file, or of all the files in one folder."""
@@ -172,12 +176,15 @@ class Collector:
 
     def compacted(self, result: Result) -> Result:
         """A new result, made to share its equal parts with earlier ones. That halves its memory."""
-        fields = vars(result)
-        for name, value in fields.items():
+        # Unlike pydantic's dicts, those of a plain class's instances share their keys.
+        fields = vars(_Plain())
+        for name, value in vars(result).items():
             if type(value) is str:
-                fields[name] = sys.intern(value)
+                value = sys.intern(value)
             elif type(value) is dict:
-                fields[name] = self._shared.setdefault(repr(value), value)
+                value = self._shared.setdefault(repr(value), value)
+            fields[name] = value
+        object.__setattr__(result, "__dict__", fields)
         given = self._shared.setdefault(frozenset(result.model_fields_set), result.model_fields_set)
         object.__setattr__(result, "__pydantic_fields_set__", given)
         return result
