@@ -1,10 +1,12 @@
 """The noise around each point of a stretch, and the single points that stand out of it."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from opwatch.analysis.detector.drifts import median_of_five
-from opwatch.analysis.detector.ragged import Values
+from opwatch.analysis.detector.ragged import Indices, Values
 from opwatch.analysis.model import Rule
 
 SURROUNDINGS = 20
@@ -18,16 +20,17 @@ def local_noise(values: Values) -> Values:
     differences = np.abs(values[1:] - values[:-1])
     if len(differences) < 3:
         return np.zeros(len(values))
-    if len(differences) > SURROUNDINGS:
-        # The same as np.pad, which takes as long as all the rest.
-        start, end = differences[SURROUNDINGS:0:-1], differences[-2 : -SURROUNDINGS - 2 : -1]
-        padded = np.concatenate((start, differences, end))
-    else:
-        padded = np.pad(differences, SURROUNDINGS, mode="reflect")
+    padded = differences.take(_mirrored(len(differences)))
     windows = as_strided(padded, (len(values), 2 * SURROUNDINGS), padded.strides * 2)
     # The median difference of Gaussian neighbours is 0.95 standard deviations.
     noise: Values = np.sort(windows)[:, SURROUNDINGS] / 0.95
     return noise
+
+
+@lru_cache(maxsize=64)
+def _mirrored(count: int) -> Indices:
+    """The indices of values that go on as their mirror image at both ends. np.pad is slow."""
+    return np.pad(np.arange(count), SURROUNDINGS, mode="reflect")
 
 
 def excursions(values: Values, noise: Values, rule: Rule) -> list[int]:

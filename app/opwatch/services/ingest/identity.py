@@ -110,7 +110,7 @@ def epoch_key(facts: Mapping[str, str]) -> str:
 
 
 def digest(value: Any) -> str:
-    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"), check_circular=False)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
