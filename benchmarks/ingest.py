@@ -46,15 +46,20 @@ def ingest(where: Databases, server: Server, bare: Server) -> None:
         runs = workload.runs(range(start, start + COMMITS_A_ROUND))
         rounds.append([len(runs) * RESULTS / target.upload(runs) for target in (bare, server)])
         server.wait_for_analysis()
-        sizes.append(where.size("lab"))
+        sizes.append((where.size("lab"), where.cache_size("lab")))
     ratio = statistics.median(ours / theirs for theirs, ours in rounds)
     theirs, ours = map(statistics.median, zip(*rounds, strict=True))
     detail = f"{ours:,.0f} against {theirs:,.0f} results a second, medians of {ROUNDS} rounds"
     report("ingest over the bare route's rate", ratio, detail, least=0.8)
     # The first round also pays for the schema and the series, which no later result does.
     added = (ROUNDS - 1) * COMMITS_A_ROUND * DEVICES * RESULTS
-    per_result = (sizes[-1] - sizes[0]) / added
-    report(f"bytes a result of {SAMPLES} samples", per_result, f"growth over {added:,}", most=150)
+    whole, cached = (
+        (last - first) / added for first, last in zip(sizes[0], sizes[-1], strict=True)
+    )
+    # A cache holds a series' newest few hundred results, which in so short a history are all.
+    detail = f"growth over {added:,}; {whole:.0f} with the caches, which are still filling"
+    report(f"bytes a result of {SAMPLES} samples", whole - cached, detail, most=150)
+    report("kB of cache a series", sizes[-1][1] / (DEVICES * RESULTS) / 1e3)
 
 
 def reads_during_import(server: Server, commits: range) -> None:

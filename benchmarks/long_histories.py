@@ -38,7 +38,7 @@ def ensure(where: Databases, name: str, length: int) -> None:
     if where.port is None:
         _build(where.create(name), length)
     else:
-        _copy(f"{where.folder / name}.db", where.create(name))
+        copy_to_postgresql(f"{where.folder / name}.db", where.create(name))
     done.touch()
 
 
@@ -82,7 +82,7 @@ def _repeat_period(db: Db, start: int) -> None:
     db.execute(sa.insert(results).from_select(list(columns), first))
 
 
-def _copy(path: str, url: str) -> None:
+def copy_to_postgresql(path: str, url: str) -> None:
     """As `opwatch db copy` does, but by PostgreSQL's COPY."""
     open_database(url).close()
     with closing(sqlite3.connect(path)) as source, psycopg.connect(url) as target:

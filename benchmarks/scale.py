@@ -106,7 +106,8 @@ def growth(where: Databases) -> None:
         report("runs that one worker analyses a minute", 60 / per_run, "one a device", least=50)
         labs[-1].server.report_memory("at 10 million")
         stored = LENGTHS["ten_million"] * DEVICES * RESULTS
-    report("bytes a result at 10 million", where.size("ten_million") / stored, most=150)
+    detail = f"of which {where.cache_size('ten_million') / stored:.1f} are the worker's caches"
+    report("bytes a result at 10 million", where.size("ten_million") / stored, detail, most=150)
 
 
 def _slowdown(labs: list[Lab], label: str, measure: Callable[[Lab], float], rounds: int) -> float:

@@ -65,9 +65,19 @@ class Databases:
                 query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
                 return int(file.execute(query).fetchall()[0][0])
         with psycopg.connect(self.url(name), autocommit=True) as connection:
-            # As autovacuum would within a minute, so that the backlog's room is used again.
-            connection.execute("VACUUM backlog, trends")
+            # As autovacuum would within a minute, so that the room of dead rows is used again.
+            connection.execute("VACUUM backlog, trends, cached_results, cached_memos")
             return int(connection.execute("SELECT pg_database_size(%s)", [name]).fetchall()[0][0])
+
+    def cache_size(self, name: str) -> int:
+        """The part of `size` that the worker's caches take, dead rows included."""
+        if self.port is None:
+            with closing(sqlite3.connect(self.folder / f"{name}.db")) as file:
+                query = "SELECT sum(pgsize) FROM dbstat WHERE name LIKE 'cached%'"
+                return int(file.execute(query).fetchall()[0][0])
+        with psycopg.connect(self.url(name)) as connection:
+            sizes = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"
+            return int(connection.execute(f"{sizes} WHERE relname LIKE 'cached%'").fetchall()[0][0])
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import shutil
 import tempfile
 import time
 from contextlib import closing
@@ -9,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import servers, workload
+from benchmarks import long_histories, servers, workload
 from benchmarks.servers import Databases, Server, report
 from benchmarks.workload import PROJECT
+from opwatch.cli.context import tune_interpreter
 from opwatch.services.ingest import storing, validation
 from opwatch.settings import Settings
 from opwatch.store.schema import open_database
@@ -27,10 +29,11 @@ def main() -> None:
     parser.add_argument("--only", choices=servers.KINDS)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
+        queued = build(Path(scratch, "queued.db"))
         for kind in [options.only] if options.only else servers.KINDS:
             print(kind)
             with servers.databases(kind, Path(scratch)) as where:
-                measure(where)
+                measure(where, queued)
 
 
 def run(project: str, number: int, device: int, values: list[float]) -> bytes:
@@ -45,16 +48,25 @@ def run(project: str, number: int, device: int, values: list[float]) -> bytes:
     return json.dumps(document).encode()
 
 
-def measure(where: Databases) -> None:
+def build(path: Path) -> Path:
     """Every series of the large project doubles at its last commit, which is the most work."""
-    url, random = where.create("fleet"), np.random.default_rng(0)
-    with closing(open_database(url)) as database, database.write() as db:
+    tune_interpreter()
+    random = np.random.default_rng(0)
+    with closing(open_database(f"sqlite:///{path}")) as database, database.write() as db:
         for number in range(COMMITS):
             for device in range(DEVICES):
                 values = random.normal(2 if number == COMMITS - 1 else 1, 0.01, CASES).tolist()
                 document = Run.model_validate_json(run(PROJECT, number, device, values))
                 storing.store(db, validation.prepare(document, Settings()))
-    waits = []
+    return path
+
+
+def measure(where: Databases, queued: Path) -> None:
+    url, waits = where.create("fleet"), []
+    if where.port is None:
+        shutil.copy(queued, where.folder / "fleet.db")
+    else:
+        long_histories.copy_to_postgresql(str(queued), url)
     with servers.opwatch(url) as server:
         while server.get("/healthz")["analysis_backlog"]:
             waits.append(wait_for_incident(server, f"small-{len(waits)}"))
