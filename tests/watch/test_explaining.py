@@ -6,10 +6,12 @@ from opwatch_agent.explain.changed_files import with_changed_files
 from opwatch_agent.watch import job_plans
 from opwatch_agent.watch.session import open_watch
 from opwatch_agent.wire.explanation import ChangedFunction, Explanation
-from opwatch_agent.wire.jobs import ExplanationTask
+from opwatch_agent.wire.jobs import ExplanationTask, Offer
 from support import needs, pages
-from support.api import PROJECT
+from support.api import PROJECT, sha
 from support.builds import need_perf
+from support.histories import history, steps
+from support.processes import wait_until
 
 pytestmark = pytest.mark.only_on("sqlite")
 
@@ -89,6 +91,32 @@ def test_a_commit_off_the_branch_is_explained_only_where_it_could_be_measured(la
             with pytest.raises(job_plans.RefusalError, match="is not on main"):
                 job_plans.explained_commits(refused, watch, watcher.branch)
         assert job_plans.explained_commits(task, allowing, watcher.branch) == (base, head)
+
+
+@pytest.mark.slow
+def test_an_explanation_that_is_ready_while_the_server_is_away_is_not_made_again(lab, monkeypatch):
+    for name, value in lab.env.items():
+        monkeypatch.setenv(name, value)
+    lab.commit()
+    with open_watch(lab.file) as watcher:
+        link = watcher.server
+        link.offers = [Offer(device="h100", bench="ops")]
+        runs = history({"add_bias": steps((1.0, 12), (2.0, 3))}, extra=lambda _: {"bench": "ops"})
+        lab.api.upload(*runs)
+        link.exchange([])
+        lab.api.push(main=sha(14))
+        lab.api.analyse()
+        lab.api.send("POST", "incidents/1/explanation", None)
+        task = link.exchange([]).explain
+
+        lab.server.stop()
+        monkeypatch.setattr(link._client, "patience", 0)
+        link.report_explanation(task, Explanation(clues=[], functions=[], unchanged=7, warnings=[]))
+        lab.server.start()
+        assert wait_until(lambda: link.exchange([]), "a lease").explain is None
+    lab.api.push(main=sha(14))
+    lab.api.analyse()
+    assert lab.api.get("incidents/1/explanation")["unchanged"] == 7
 
 
 @pytest.mark.parametrize(

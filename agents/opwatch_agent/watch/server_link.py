@@ -57,6 +57,7 @@ class ServerLink:
         self._heartbeat_seconds = 20.0
         self._leased_job: Job | None = None
         self._lost_job: Job | None = None
+        self._unsent_explanation: tuple[ExplanationTask, Explanation | None, str] | None = None
 
     def exchange(self, kinds: Sequence[JobKind]) -> Lease | None:
         """Bring the server up to date and ask it for a job. None while it is away."""
@@ -64,6 +65,9 @@ class ServerLink:
         if time.monotonic() >= self._resume_at:
             with self._backing_off_on_errors():
                 self._update_server()
+                unsent, self._unsent_explanation = self._unsent_explanation, None
+                if unsent:
+                    self._send_explanation(*unsent)
                 lease = self._jobs.lease(kinds)
                 self._heartbeat_seconds = lease.seconds / _HEARTBEATS_PER_LEASE
                 self._leased_job, self._lost_job = lease.job, None
@@ -101,14 +105,21 @@ class ServerLink:
     def report_explanation(
         self, task: ExplanationTask, explanation: Explanation | None, message: str = ""
     ) -> None:
-        """If the server is away, it asks for the explanation again later."""
+        """If the server is away, it is sent on its return. Making it again would use an attempt."""
+        self._unsent_explanation = task, explanation, message
         with self._backing_off_on_errors():
-            try:
-                self._jobs.report_explanation(task, explanation, message)
-            except ServerError as error:
-                # It has gone to another agent, or has been asked for anew.
-                if error.status not in (404, 409):
-                    raise
+            self._send_explanation(task, explanation, message)
+            self._unsent_explanation = None
+
+    def _send_explanation(
+        self, task: ExplanationTask, explanation: Explanation | None, message: str
+    ) -> None:
+        try:
+            self._jobs.report_explanation(task, explanation, message)
+        except ServerError as error:
+            # It has gone to another agent, or has been asked for anew.
+            if error.status not in (404, 409):
+                raise
 
     @contextlib.contextmanager
     def staying_present(self) -> Iterator[None]:
