@@ -73,7 +73,7 @@ def describe(
 def summaries(db: Db, project: Project, stored: Sequence[StoredIncident]) -> dict[int, str]:
     """By incident id, only the sentence that `describe` would give."""
     names = {key: device.name for key, device in devices.of_project(db, project.id).items()}
-    digest_of = digests.of(db, [incident.id for incident in stored], names)
+    digest_of = digests.of(db, project, [incident.id for incident in stored], names)
     context = _context(db, project, stored, digest_of.values(), 0, names)
     return {row.id: wording.sentence(_facts(row, digest_of[row.id], context)) for row in stored}
 
