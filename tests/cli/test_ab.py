@@ -81,8 +81,9 @@ def test_a_slowdown_without_a_verdict_is_doubtful(run_ab):
     assert ended.reason.endswith("; 1 series is doubtful (gelu, 9.0× slower).")
 
 
-def test_a_time_of_zero_is_doubtful_and_no_improvement(run_ab):
-    ended = run_ab(source=results(gelu=0, add=1))
+@pytest.mark.parametrize("time", [0, 0.0001])
+def test_a_time_of_about_zero_is_doubtful_and_no_improvement(run_ab, time):
+    ended = run_ab(source=results(gelu=time, add=1))
     assert (ended.verdicts["gelu"], ended.doubtful, ended.rounds) == ("inconclusive", 1, 5)
     assert "not believable" in ended.rows[0]["reason"]
 

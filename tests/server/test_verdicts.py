@@ -7,6 +7,7 @@ import pytest
 from support import needs
 from support.api import make_run, result, sha
 from support.histories import history, noisy, steps
+from support.surfaces import store
 
 pytestmark = pytest.mark.only_on("sqlite")
 
@@ -81,6 +82,23 @@ def test_a_time_of_zero_is_not_believed(api):
     assert "Nothing got worse" not in gate["reason"]
     assert compare(api, sha(BASE), sha("head")) == row
     assert compare(api, sha("head"), sha(BASE))["verdict"] == "unchanged"
+
+
+@pytest.mark.parametrize("names", [NAMES[:2], NAMES[:12]], ids=["alone", "in a block"])
+def test_a_time_that_all_but_vanishes_is_no_good_news(api, names):
+    store(api, *history(dict.fromkeys(names, FLAT)))
+    gate = propose(api, *slowed(1e-4, names[:1]), *slowed(1, names[1:]))
+    (row,) = (row for row in gate["rows"] if row["verdict"] != "unchanged")
+    assert (row["verdict"], row["implausible"], row["doubtful"]) == ("inconclusive", True, True)
+    assert gate["devices"][0]["slowdown"] == pytest.approx(1, abs=0.03)
+    real = propose(api, *slowed(0.01, names[:1]), *slowed(1, names[1:]), label="real")
+    assert real["counts"]["improvement"] == 1
+
+
+def test_an_incident_says_when_a_speed_up_is_not_believable(api):
+    store(api, *history({"add_bias": [*FLAT, *steps((1e-4, 3))]}))
+    (incident,) = api.incidents()
+    assert incident["summary"].endswith("is not believable: check that the work still runs.")
 
 
 @pytest.mark.parametrize("zeros", [1, 12])

@@ -38,8 +38,9 @@ def log_slowdowns(ratios: Iterable[tuple[Series, float | None]]) -> list[float]:
 
 
 def speed_ratios(rows: Iterable[Difference]) -> Iterable[tuple[Series, float | None]]:
-    """The speed of a wrong result is worth nothing, so it does not count."""
-    return ((row.series, row.ratio) for row in rows if row.verdict != "wrong")
+    """The speed of a wrong or an unbelievable result is worth nothing, so it does not count."""
+    counted = (row for row in rows if row.verdict != "wrong" and not row.implausible)
+    return ((row.series, row.ratio) for row in counted)
 
 
 def mean_of_rows(rows: Iterable[Difference]) -> MeanSlowdown:

@@ -7,7 +7,8 @@ from statistics import median
 from typing import Any
 
 from opwatch.analysis.model import Rule
-from opwatch.analysis.verdicts import paired
+from opwatch.analysis.ratios import TOO_FAST, is_too_fast
+from opwatch.analysis.verdicts import controls, paired
 from opwatch.analysis.verdicts.judging import IMPLAUSIBLE
 from opwatch.importers import Draft
 from opwatch_agent.wire import Result, doubt, units
@@ -116,6 +117,8 @@ def _row(
     if not rule.is_plausible(median(after.values())):
         is_new = rule.is_plausible(median(before.values()))
         return row("inconclusive" if is_new else "unchanged", IMPLAUSIBLE, implausible=True)
+    if is_too_fast(series.unit, controls.ratio(median(before.values()), median(after.values()))):
+        return row("inconclusive", TOO_FAST, implausible=True)
     shared = sorted(before.keys() & after.keys())
     if risk is None or len(shared) < paired.fewest_rounds(len(base.series)):
         pairs = [(before[number], after[number]) for number in shared]

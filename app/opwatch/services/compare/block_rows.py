@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from opwatch.analysis.model import Judgement, Point
 from opwatch.analysis.order import FirstParentLine
+from opwatch.analysis.ratios import MOST_BELIEVABLE_SPEEDUP
 from opwatch.analysis.verdicts import judging
 from opwatch.analysis.verdicts.arrays import Floats
 from opwatch.analysis.verdicts.blocks import JudgedBlock
@@ -22,8 +23,8 @@ from opwatch.store.series import StoredSeries
 from opwatch_agent.wire import wording
 from opwatch_agent.wire.answers import Difference
 
-# As a logarithm. The ratio of values that lie further apart may overflow.
-_FARTHEST = 700
+# As a logarithm. Values that lie further apart are no plain change, and their ratio may overflow.
+_FARTHEST = np.log(MOST_BELIEVABLE_SPEEDUP)
 
 
 class Speeds(NamedTuple):

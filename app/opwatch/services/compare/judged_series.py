@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from opwatch.analysis.model import Judgement, Point, Rule
 from opwatch.analysis.order import FirstParentLine
+from opwatch.analysis.ratios import TOO_FAST, is_too_fast
 from opwatch.analysis.verdicts import controls
 from opwatch.analysis.verdicts.decision import NEIGHBOURS, Case
 from opwatch.analysis.verdicts.judging import HISTORY, has_value
@@ -179,6 +180,10 @@ def row(line: FirstParentLine, ends: Ends, judgement: Judgement) -> Difference:
             "the build is the same as the base's, so the machine moved",
         )
     value = head.value if head.values else None
+    ratio = controls.ratio(base.value if base else None, value)
+    is_implausible = judgement.is_implausible
+    if verdict == "improvement" and is_too_fast(ends.stored.item.unit, ratio):
+        verdict, reason, is_implausible = "inconclusive", TOO_FAST, True
     baseline = None
     if judgement.level is not None:
         baseline = Baseline(level=judgement.level, commits=list(map(line.sha, judgement.baseline)))
@@ -186,7 +191,7 @@ def row(line: FirstParentLine, ends: Ends, judgement: Judgement) -> Difference:
         series=ends.stored.item,
         base=base.value if base else None,
         head=value,
-        ratio=controls.ratio(base.value if base else None, value),
+        ratio=ratio,
         verdict=verdict,
         reason=reason,
         base_commit=line.sha(base.position) if base else None,
@@ -196,7 +201,7 @@ def row(line: FirstParentLine, ends: Ends, judgement: Judgement) -> Difference:
         basis=judgement.basis,
         judged_ratio=judgement.ratio,
         detectable=judgement.detectable,
-        implausible=judgement.is_implausible,
+        implausible=is_implausible,
     )
 
 

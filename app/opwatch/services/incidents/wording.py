@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from opwatch.analysis.model import ChangeKind
-from opwatch.analysis.ratios import size_of
+from opwatch.analysis.ratios import TOO_FAST, is_too_fast, size_of
 from opwatch.services.ingest.identity import MODEL
 from opwatch_agent.wire.answers import Cause, Change, IncidentKind, State
 from opwatch_agent.wire.run import EPOCH_KEYS
@@ -52,7 +52,10 @@ def environment_difference(before: Mapping[str, str], after: Mapping[str, str]) 
 
 def sentence(facts: Facts) -> str:
     # A case's name keeps its spelling at the start of a sentence, but "the build" is no name.
-    return re.sub("^the ", "The ", _sentence(facts))
+    text = re.sub("^the ", "The ", _sentence(facts))
+    if any(is_too_fast(change.series.unit, change.ratio) for change in facts.extremes):
+        return f"{text} {TOO_FAST.capitalize()}."
+    return text
 
 
 def _sentence(facts: Facts) -> str:
