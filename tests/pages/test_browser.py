@@ -281,8 +281,8 @@ def test_firefox_draws_the_charts_and_sends_the_forms(site, tmp_path):
         assert "you set the assignee to fox" in tab.text(".saved")
         assert tab.errors() == []
 
-        # The page's own policy refuses this, which shows that errors would have been seen.
-        tab.run("document.head.appendChild(document.createElement('script')).text = '1'")
+        # An error that the page's own script throws would have been seen.
+        tab.run("window.setTimeout(window.Plotly.newPlot, 0, 'nowhere')")
         tab.open(site.home + "/policy")
-        assert "Content-Security-Policy" in "".join(tab.errors())
+        assert "nowhere" in "".join(tab.errors())
     assert site.api.get(f"incidents/{incident}", lab.PROJECT)["assignee"] == "fox"
