@@ -90,7 +90,11 @@ def test_gdn_rounds_its_update_once(kernels):
 
 
 @pytest.mark.parametrize(
-    ("capability", "modes"), [("89", ["stream", "graph"]), ("90", ["stream", "graph", "pdl"])]
+    ("capability", "modes"),
+    [
+        pytest.param("89", ["stream", "graph"], marks=pytest.mark.slow),
+        ("90", ["stream", "graph", "pdl"]),
+    ],
 )
 def test_two_operators_are_also_measured_as_chains(monkeypatch, capability, modes):
     driver = Driver(monkeypatch, capability)

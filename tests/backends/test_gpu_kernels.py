@@ -153,6 +153,7 @@ def test_dot4_is_right_for_any_lane_count_at_either_width(device, name, lanes):
         np.testing.assert_array_equal(actual, dot4.reference(name, np.arange(lanes), 37, 2))
 
 
+@pytest.mark.slow
 def test_the_peak_kernels_are_right(device):
     fma = Case(name="fma", params={"lanes": 5001, "steps": 77}, operations=1, unit="FLOP/s")
     assert_measured(device, peak.SUITE, Case(name="copy", params={"mib": 1}))

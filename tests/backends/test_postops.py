@@ -105,6 +105,7 @@ def test_a_dw_takes_any_layout_and_size(backend, stride):
 
 
 @on("host", CUDA)
+@pytest.mark.slow
 def test_each_function_is_right_from_tiny_to_huge_inputs(backend):
     sizes = np.concatenate([np.geomspace(1e-30, 1e30, 2000), np.linspace(0, 12, 4000)])
     source = np.concatenate([sizes, -sizes])

@@ -69,6 +69,7 @@ def test_a_new_shape_or_rank_compiles_nothing(backend, compiled):
 
 
 @both
+@pytest.mark.slow
 def test_a_new_constant_or_layout_at_run_time_compiles_nothing(backend, compiled):
     for alpha, layout in [(2, "nchw"), (-0.5, "nchw"), (0, "nhwc"), (3, "NChw2n4c2n2c")]:
         chains.verify(backend, chains.case(GATE.format(alpha), layout=layout, mode="never"))

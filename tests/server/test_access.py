@@ -7,6 +7,7 @@ import pytest
 from opwatch.pages import session
 from opwatch.services.access import tokens
 from support.api import PROJECT, make_run
+from support.marks import slow_except
 from support.routes import routes_of
 
 ROLES = ("read", "write", "ci", "admin")
@@ -57,7 +58,7 @@ def is_refused(answer):
     return answer.status_code in (401, 403) or "/sign-in" in answer.headers.get("Location", "")
 
 
-@pytest.mark.parametrize("private", [True, False], ids=["private", "open"])
+@pytest.mark.parametrize("private", slow_except([True, False], True), ids=["private", "open"])
 def test_every_route_admits_exactly_those_who_may_use_it(open_api, database, database_url, private):
     api = open_api(database_url, private=private)
     api.upload(RUN)

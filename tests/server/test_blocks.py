@@ -11,6 +11,7 @@ from opwatch.services.memo import Memo
 from opwatch.services.overview import noise, report
 from opwatch_agent.wire import doubt
 from support.api import make_run, result, sha
+from support.marks import slow_except
 from support.surfaces import store
 
 SERIES = 24
@@ -66,9 +67,7 @@ def approximately(value):
     return pytest.approx(value, rel=1e-6, abs=1e-12) if isinstance(value, float) else value
 
 
-@pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))]
-)
+@pytest.mark.parametrize("seed", slow_except(range(6), 0))
 def test_blocks_change_no_row(api, monkeypatch, seed):
     rng = random.Random(seed)
     commits = [18, 4, 9, judging.HISTORY + 12][seed % 4]

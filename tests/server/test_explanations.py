@@ -207,6 +207,7 @@ def test_the_bisections_message_carries_the_clue_unless_that_is_late(api, databa
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_an_upgraded_agent_explains_old_incidents_and_nobody_is_told_again(api, database):
     listen(api)
     agent = Agent(api).announce().measure_history()

@@ -126,6 +126,7 @@ def test_nobody_is_told_that_an_incident_vanished_unless_they_take_it_to_stand(
     assert api.get("incidents/1")["standing"] == "vanished"
 
 
+@pytest.mark.slow
 def test_a_bisection_is_told_although_no_run_follows_its_end(api, hook, heard):
     listen(api, hook.url)
     api.push(map(commit, range(130)), main=sha(129))

@@ -91,6 +91,7 @@ def test_analysing_run_by_run_stores_what_analysing_from_scratch_does(api, datab
     assert incremental[0]
 
 
+@pytest.mark.slow
 def test_timelines_have_the_points_of_the_rows_whatever_the_cache_holds(api, database):
     runs = eventful_runs(random.Random(4), 40)
     surfaces.store(api, *runs[:30])

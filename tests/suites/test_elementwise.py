@@ -106,6 +106,7 @@ def test_random_shapes_strides_and_broadcasts_match_numpy(target):
 
 @pytest.mark.parametrize("target", cpu_targets.ALL)
 @pytest.mark.parametrize("within", [None, (420, 12, 4, 2)])
+@pytest.mark.slow
 def test_rows_that_share_a_long_row_match_numpy_where_bands_and_strips_end_short(target, within):
     case = simple((400, 11, 3, 2), (400, 1, 3, 1), within)
     for workers in (1, 4):
