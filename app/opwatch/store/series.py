@@ -49,6 +49,9 @@ class SeriesFilter:
     q: str | None = None
 
 
+# Rows become series a part at a time, so that a whole project is not in memory twice.
+_ROWS_AT_ONCE = 1000
+
 _SELECT = (
     sa.select(
         *series.c["id", "device_id", "family", "backend", "variant", "unit", "better", "control"],
@@ -80,7 +83,11 @@ def _fetch(db: Db, query: Query, **given: Any) -> list[StoredSeries]:
     result = db.execute(query, given)
     # Row._asdict takes longer than the query and the validation together.
     names = tuple(result.keys())
-    rows = (dict(zip(names, row, strict=True)) for row in result.all())
+    rows = (
+        dict(zip(names, row, strict=True))
+        for part in result.partitions(_ROWS_AT_ONCE)
+        for row in part
+    )
     return [
         StoredSeries(row["id"], row["device_id"], row["family"], Series.model_validate(row))
         for row in rows
