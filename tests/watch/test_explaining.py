@@ -2,6 +2,7 @@
 
 import pytest
 
+from opwatch_agent.client import UnavailableError
 from opwatch_agent.explain.changed_files import with_changed_files
 from opwatch_agent.watch import job_plans
 from opwatch_agent.watch.session import open_watch
@@ -112,6 +113,8 @@ def test_an_explanation_that_is_ready_while_the_server_is_away_is_not_made_again
         lab.server.stop()
         monkeypatch.setattr(link._client, "patience", 0)
         link.report_explanation(task, Explanation(clues=[], functions=[], unchanged=7, warnings=[]))
+        with pytest.raises(UnavailableError):
+            link._send_explanation(*link._unsent_explanation)
         lab.server.start()
         assert wait_until(lambda: link.exchange([]), "a lease").explain is None
     lab.api.push(main=sha(14))

@@ -65,9 +65,8 @@ class ServerLink:
         if time.monotonic() >= self._resume_at:
             with self._backing_off_on_errors():
                 self._update_server()
-                unsent, self._unsent_explanation = self._unsent_explanation, None
-                if unsent:
-                    self._send_explanation(*unsent)
+                if self._unsent_explanation:
+                    self._send_explanation(*self._unsent_explanation)
                 lease = self._jobs.lease(kinds)
                 self._heartbeat_seconds = lease.seconds / _HEARTBEATS_PER_LEASE
                 self._leased_job, self._lost_job = lease.job, None
@@ -106,16 +105,18 @@ class ServerLink:
         self, task: ExplanationTask, explanation: Explanation | None, message: str = ""
     ) -> None:
         """If the server is away, it is sent on its return. Making it again would use an attempt."""
-        self._unsent_explanation = task, explanation, message
         with self._backing_off_on_errors():
             self._send_explanation(task, explanation, message)
-            self._unsent_explanation = None
 
     def _send_explanation(
         self, task: ExplanationTask, explanation: Explanation | None, message: str
     ) -> None:
+        self._unsent_explanation = None
         try:
             self._jobs.report_explanation(task, explanation, message)
+        except UnavailableError:
+            self._unsent_explanation = task, explanation, message
+            raise
         except ServerError as error:
             # It has gone to another agent, or has been asked for anew.
             if error.status not in (404, 409):
