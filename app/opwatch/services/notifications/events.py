@@ -199,7 +199,10 @@ def _text(milestone: _Event, incident: Incident, bisection: Bisection | None) ->
             f"{name} recovered in {short(incident.recovered_in or '')}. It was: {incident.summary}"
         )
     if milestone == "vanished":
-        return f"{name} has vanished, which is not a recovery. {incident.summary}"
+        return (
+            f"{name} has vanished, which is not a recovery. It is no longer tracked, because "
+            "its cases were muted, its runs were hidden, or later runs put the change in doubt."
+        )
     answer = f"{bisection.summary} " if bisection and milestone == "bisected" else ""
     return f"{name} is {milestone}. {answer}{incident.summary} {incident.clue or ''}".rstrip()
 
