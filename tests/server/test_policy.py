@@ -188,3 +188,24 @@ def test_a_rule_follows_a_renamed_device(api):
     set_rules(api, {"match": {"device": "h100"}, "mute": True})
     api.send("PATCH", "devices", {"device": "h100", "name": "hopper"})
     assert api.get("policy")["rule"][0]["match"] == {"device": "hopper"}
+
+
+@on_sqlite
+def test_a_hold_that_no_rerun_can_end_says_what_would(api):
+    api.upload(*history({"add_bias": FLAT}))
+    propose(api, result("add_bias", 1e-5))
+    set_rules(api, doubt="hold")
+    assert ask_gate(api)["reason"].startswith("The policy holds the gate for a fix or an accept")
+    api.send("POST", "acceptances", {"commit": sha("head")})
+    assert ask_gate(api)["verdict"] == "pass"
+
+
+@on_sqlite
+def test_a_loss_that_fails_the_gate_is_named_beside_a_slowdown(api):
+    api.upload(*history({"add_bias": FLAT, "conv": FLAT}))
+    propose(api, result("add_bias", 2))
+    set_rules(api, lost="fail")
+    assert ask_gate(api)["reason"] == (
+        "add_bias got worse on h100; 1 series is lost (conv on h100), "
+        "and the policy allows no loss."
+    )

@@ -93,3 +93,10 @@ def test_devices_are_scored_apart_and_a_misspelt_name_is_refused(api):
     assert scores(api, device="gpu2") == [100, 50]
     refused = api.request("GET", "scores", params={"suite": "opz"})
     assert (refused.status_code, "did you mean 'ops'" in refused.text) == (404, True)
+
+
+@pytest.mark.only_on("sqlite")
+def test_work_that_vanishes_earns_nothing_but_the_fix_of_a_hang_is_credited(api):
+    times = [1, 1e-5, 2e-5, 4, 10_000, 1]
+    store(api, *(make_run(at, result("steady"), result("odd", ms)) for at, ms in enumerate(times)))
+    assert scores(api) == [100, 100, 100, 50, 1, 100]

@@ -209,3 +209,20 @@ def test_a_time_of_zero_is_doubtful_until_most_runs_measure_work(api):
         ("fail", 0),
     ]
     assert answers[1]["reason"].endswith("(add_bias on h100, whose time is not believable).")
+
+
+@pytest.mark.parametrize(("unit", "value"), [("ms", 1e-5), ("GB/s", 1e5)])
+@pytest.mark.parametrize("build", ["same", "other"])
+def test_no_time_or_rate_is_believed_to_be_thousands_of_times_better(api, unit, value, build):
+    past = [make_run(at, result(value=noisy(1, "", at), unit=unit)) for at in range(BASE + 1)]
+    store(api, *(run | {"build": {"hash": "same"}} for run in past))
+    gate = propose(api, result(value=value, unit=unit), build={"hash": build})
+    assert (gate["doubtful"], gate["devices"][0]["slowdown"]) == (1, None)
+    assert "is not believable" in gate["reason"]
+
+
+def test_a_verdict_on_simulated_data_says_so(api):
+    store(api, *history({"add_bias": FLAT}))
+    api.configure(simulated=True)
+    reasons = {propose(api, result())["reason"], api.get("compare", head=sha("head"))["reason"]}
+    assert reasons == {"Simulated data. Nothing got worse."}

@@ -44,10 +44,10 @@ def sentence(
     If the rows are only a part, `gate` has the counts of the whole, and `failures` all that fails.
     """
     failed, concerns = _failed(failures or _failures(rows)), _concerns(rows, gate)
-    if lead or failed:
+    if loss_fails := any(row.lost and row.fails_gate for row in rows):
+        concerns += ", and the policy allows no loss"
+    if lead or failed or loss_fails:
         return "; ".join(filter(None, [lead, failed, concerns])) + "."
-    if any(row.lost and row.fails_gate for row in rows):
-        return f"{concerns}, and the policy allows no loss."
     tested = [row for row in rows if not row.series.control]
     unsure = sum(row.verdict == "inconclusive" and not row.muted for row in tested)
     if unsure and not concerns:
@@ -141,7 +141,8 @@ def _described(row: Difference) -> str:
     """Such as "gemm on h100, 9.0× slower"."""
     ratio = doubt.worse_ratio(row)
     if row.implausible:
-        return f"{_located(row)}, whose time is not believable"
+        what = "rate" if row.series.better == "higher" else "time"
+        return f"{_located(row)}, whose {what} is not believable"
     if ratio and row.verdict in ("regression", "inconclusive"):
         against = " than its baseline" if ratio == doubt.judged_to_show(row) else ""
         return f"{_located(row)}, {wording.change(ratio, row.series)}{against}"

@@ -12,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from opwatch.analysis.ratios import MOST_BELIEVABLE_SPEEDUP
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
@@ -37,12 +39,15 @@ class Chain:
     # Each series' group, and each group's logarithmic score.
     groups: Ints
     levels: Floats
+    # The best speed that each series has been believed to have.
+    fastest: Floats
     # By epoch, the speeds that each group last had in it, and its score at that time.
     last: Mapping[str, tuple[Floats, Floats]] = field(default_factory=dict)
 
     @classmethod
     def start(cls, groups: Sequence[int]) -> "Chain":
-        return cls(np.array(groups, np.int64), np.zeros(max(groups) + 1))
+        unknown = np.full(len(groups), np.nan)
+        return cls(np.array(groups, np.int64), np.zeros(max(groups) + 1), unknown)
 
     def extended(self, position: int, epoch: str, speeds: Floats) -> tuple["Chain", Link]:
         """`speeds` has the logarithm of each series' speed, or NaN if it has no good value."""
@@ -51,6 +56,9 @@ class Chain:
             return np.bincount(self.groups, weights.astype(np.float64)).astype(np.float64)
 
         old_speeds, old_levels = self.last.get(epoch, (np.full_like(speeds, np.nan), self.levels))
+        # Work that was compiled away earns nothing, and its return is held to the speed before.
+        is_too_fast = speeds - self.fastest > np.log(MOST_BELIEVABLE_SPEEDUP)
+        speeds = np.where(is_too_fast, old_speeds, speeds)
         changes = speeds - old_speeds
         is_linked = ~np.isnan(changes)
         measured, linked = by_group(~np.isnan(speeds)), by_group(is_linked)
@@ -62,7 +70,8 @@ class Chain:
             np.where(is_measured, levels, old_levels),
         )
         link = Link(position, epoch, measured, linked, (levels - self.levels) * linked)
-        return Chain(self.groups, levels, {**self.last, epoch: last}), link
+        fastest = np.fmax(self.fastest, speeds)
+        return Chain(self.groups, levels, fastest, {**self.last, epoch: last}), link
 
 
 class Scores(NamedTuple):

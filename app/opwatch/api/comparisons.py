@@ -44,7 +44,8 @@ def compare_commits(
     start, stop = cursor or 0, (cursor or 0) + limit
     following = str(stop) if stop < len(compared.rows) else None
     items = compared.rows.part(db, start, stop)
-    page = compared.summary.model_copy(update={"items": items, "next": following})
+    reason = comparisons.marked_if_simulated(project, compared.summary.reason)
+    page = compared.summary.model_copy(update={"items": items, "next": following, "reason": reason})
     return cast(DifferencePage, in_format(page, Difference, format))
 
 

@@ -117,7 +117,7 @@ def _row(
     if not rule.is_plausible(median(after.values())):
         is_new = rule.is_plausible(median(before.values()))
         return row("inconclusive" if is_new else "unchanged", IMPLAUSIBLE, implausible=True)
-    if is_too_fast(series.unit, controls.ratio(median(before.values()), median(after.values()))):
+    if is_too_fast(series, controls.ratio(median(before.values()), median(after.values()))):
         return row("inconclusive", TOO_FAST, implausible=True)
     shared = sorted(before.keys() & after.keys())
     if risk is None or len(shared) < paired.fewest_rounds(len(base.series)):

@@ -35,7 +35,8 @@ def compare_commits(
             visit.size(_ROWS_ON_A_PAGE),
         )
     lab_offer = None
-    if view.head and view.doubtful:
+    unbelievable = sum(row.doubtful and row.implausible for row in view.rows)
+    if view.head and view.doubtful > unbelievable:
         lab_offer = requestable.of(db, visit.project, view.head.sha, viewer)
     return visit.answer(
         "compare.html",

@@ -98,3 +98,8 @@ def fork_of(db: Db, project: Project, base: str | None, head_id: int) -> Fork:
         return Fork(line, line.positions[base_id])
     position = order.merge_base(known.trunk, head_id)
     return Fork(known.trunk, -1 if position is None else position)
+
+
+def marked_if_simulated(project: Project, sentence: str) -> str:
+    """A verdict is pasted where no page's banner goes with it."""
+    return f"Simulated data. {sentence}" if sentence and project.settings.simulated else sentence

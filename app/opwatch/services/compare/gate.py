@@ -52,7 +52,7 @@ def decide(
     if head_id is None:
         waiting = [_device(name, _ABSENT, None, required=True) for name in named]
         rows = Rows(db, project, None, {})
-        return Decision(_gate(head, None, waiting, rows, hint), rows)
+        return Decision(_gate(project, head, None, waiting, rows, hint), rows)
 
     required = {device.id for device in named.values() if device}
     fork = comparisons.fork_of(db, project, base, head_id)
@@ -69,7 +69,7 @@ def decide(
         for key, comparison in compared.devices.items()
     ]
     verdicts += [_device(name, _ABSENT, fork, required=True) for name in named if not named[name]]
-    gate = _gate(fork.line.graph[head_id].sha, fork.sha, verdicts, compared.rows, hint)
+    gate = _gate(project, fork.line.graph[head_id].sha, fork.sha, verdicts, compared.rows, hint)
     gate = clues.with_clues(db, project, gate, compared.rows.failures)
     return Decision(gate.model_copy(update={"rows": compared.rows.notable(db)}), compared.rows)
 
@@ -128,7 +128,12 @@ def _device(
 
 
 def _gate(
-    head: str, merge_base: str | None, verdicts: list[GateDevice], rows: Rows, hint: str
+    project: Project,
+    head: str,
+    merge_base: str | None,
+    verdicts: list[GateDevice],
+    rows: Rows,
+    hint: str,
 ) -> Gate:
     given = {device.verdict for device in verdicts} or {"pending"}
     verdict = next(ranked for ranked in _RANKING if ranked in given)
@@ -140,7 +145,7 @@ def _gate(
         reason += " Send its history with `opwatch-agent commits`, or name a base."
     return Gate(
         verdict=verdict,
-        reason=reason + hint,
+        reason=comparisons.marked_if_simulated(project, reason + hint),
         head=head,
         merge_base=merge_base,
         devices=verdicts,
@@ -161,7 +166,9 @@ def _lead(
         case "pending" if not deciding:
             return "No results for this commit yet"
         case "pending" if late[0].held:
-            return f"The policy holds the gate for reruns on {on}"
+            reruns_help = any(row.doubtful and not row.implausible for row in rows.listed)
+            remedy = "reruns" if reruns_help else "a fix or an acceptance"
+            return f"The policy holds the gate for {remedy} on {on}"
         case "pending":
             return f"Waiting for results from {on}"
         case "no_baseline" if merge_base is None:

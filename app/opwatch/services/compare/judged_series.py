@@ -182,7 +182,7 @@ def row(line: FirstParentLine, ends: Ends, judgement: Judgement) -> Difference:
     value = head.value if head.values else None
     ratio = controls.ratio(base.value if base else None, value)
     is_implausible = judgement.is_implausible
-    if verdict == "improvement" and is_too_fast(ends.stored.item.unit, ratio):
+    if verdict in ("improvement", "inconclusive") and is_too_fast(ends.stored.item, ratio):
         verdict, reason, is_implausible = "inconclusive", TOO_FAST, True
     baseline = None
     if judgement.level is not None:

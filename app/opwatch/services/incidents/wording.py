@@ -53,7 +53,7 @@ def environment_difference(before: Mapping[str, str], after: Mapping[str, str]) 
 def sentence(facts: Facts) -> str:
     # A case's name keeps its spelling at the start of a sentence, but "the build" is no name.
     text = re.sub("^the ", "The ", _sentence(facts))
-    if any(is_too_fast(change.series.unit, change.ratio) for change in facts.extremes):
+    if any(is_too_fast(change.series, change.ratio) for change in facts.extremes):
         return f"{text} {TOO_FAST.capitalize()}."
     return text
 

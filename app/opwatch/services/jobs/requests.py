@@ -165,8 +165,9 @@ def _is_inconclusive(db: Db, project: Project, sha: str, at_head: Sequence[Store
     """Whether more runs like these could settle a verdict."""
     measured = {series_id for ids in runs.series_ids(db, at_head).values() for series_id in ids}
     return any(
-        row.verdict == "inconclusive" and row.series.id in measured and not row.series.control
+        row.verdict == "inconclusive" and not (row.series.control or row.implausible)
         for row in comparisons.between(db, project, None, sha).rows.listed
+        if row.series.id in measured
     )
 
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from opwatch.services import history
 from opwatch.services.compare import gate
+from opwatch.services.compare.comparisons import marked_if_simulated
 from opwatch.services.notifications.calls import Undelivered, call
 from opwatch.services.notifications.messages import VerdictUpdate, project_link
 from opwatch.store import runs
@@ -79,11 +80,9 @@ class _Comment(BaseModel):
 def verdict(db: Db, project: Project, update: VerdictUpdate, public_url: str) -> Verdict:
     decided, rows = gate.decide(db, project, update.commit, None, ())
     state, reason = _STATES[decided.verdict], decided.reason
-    brief = summary.brief(decided.rows, decided, rows.failures)
+    brief = marked_if_simulated(project, summary.brief(decided.rows, decided, rows.failures))
     if update.fault and decided.verdict == "pending":
-        state, reason, brief = "error", update.fault, ""
-    if project.settings.simulated:
-        reason, brief = f"Simulated data. {reason}", brief and f"Simulated data. {brief}"
+        state, reason, brief = "error", marked_if_simulated(project, update.fault), ""
     ends = {"base": decided.merge_base, "head": decided.head}
     query = urlencode({end: sha for end, sha in ends.items() if sha})
     link = project_link(public_url, project.name, f"/compare?{query}") if rows else None
