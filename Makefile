@@ -20,7 +20,7 @@ setup: .venv/.installed
 # The demo needs none of the tests' tools, which take minutes to install.
 $(BIN)/opwatch: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable .
 
 demo: $(BIN)/opwatch
 	$(BIN)/opwatch demo
