@@ -1,5 +1,8 @@
 """A watch explains a planted slowdown in a real C repository, with nobody's help."""
 
+import random
+import time
+
 import pytest
 
 from opwatch_agent.client import UnavailableError
@@ -71,6 +74,30 @@ def test_the_incident_page_names_the_commit_the_function_and_the_change(lab, set
     assert incident["clue"] in page
     assert "div esi" in page
     assert ("x = (x + i) % size;" in page) == bool(settings)
+
+
+@pytest.mark.slow
+def test_an_agent_that_is_killed_while_it_explains_loses_and_doubles_nothing(lab):
+    needs.program("cc", "apt install gcc")
+    need_perf()
+    for source in (SPREAD, SPREAD.replace("& (size - 1)", "% size")):
+        lab.repo.commit({"main.c": MAIN, "spread.c": source})
+    lab.configure("", BENCHES.replace("{artifacts}", 'artifacts = ["kernel"]'))
+    moments = random.Random(0)
+    # The third attempt is the last.
+    for attempt in (1, 2):
+        agent = lab.start()
+        wait_until(lambda n=attempt: lab.messages.read_text().count("Explaining") == n, "its start")
+        runs = lab.runs()
+        time.sleep(moments.uniform(0, 0.1))
+        agent.kill()
+        agent.wait()
+
+    lab.watch()
+
+    [incident] = lab.api.incidents(kind="regression")
+    assert incident["clue"].startswith("spread has 1 division where it had none")
+    assert lab.runs() == runs
 
 
 def test_a_commit_off_the_branch_is_explained_only_where_it_could_be_measured(lab, monkeypatch):
